@@ -1,0 +1,3 @@
+//! The `lanternfish` command.
+
+fn main() {}

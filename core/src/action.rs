@@ -1,0 +1,49 @@
+use crate::{ConnId, Frame, Peer, neon, rooms};
+
+/// Receives the server's actions, in the order in which they must be carried out.
+///
+/// Actions borrow the input and the server's own buffers, so nothing is copied or allocated on the
+/// way to the caller's socket or send queue.
+pub type Actions<'a> = dyn FnMut(Action<'_>) + 'a;
+
+/// Something that the server needs its driver to do.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Action<'a> {
+    /// Send one datagram to each of these UDP or DTLS peers.
+    Datagram {
+        /// The recipients.
+        to: &'a [Peer],
+        /// The Neon packet.
+        bytes: &'a [u8],
+    },
+    /// Send one frame on each of these WebSockets.
+    Frame {
+        /// The recipients.
+        to: &'a [ConnId],
+        /// The frame.
+        frame: Frame<'a>,
+    },
+    /// Send a close frame behind what was sent before, give it a second to leave, and close the
+    /// socket. The server has already forgotten the connection.
+    Close {
+        /// The WebSocket.
+        conn: ConnId,
+        /// The close code, if there is one.
+        code: Option<u16>,
+        /// The reason text.
+        reason: &'static str,
+    },
+    /// Something happened that an operator may want to know. Nothing needs doing.
+    Event(Event),
+}
+
+/// Something that an operator may want to know. Events hold neither secrets nor payloads.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// From the Neon relay.
+    Neon(neon::RelayEvent),
+    /// From the rooms server.
+    Rooms(rooms::ServerEvent),
+}

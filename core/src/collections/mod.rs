@@ -1,0 +1,10 @@
+//! Containers in which no single call does work in proportion to their size, and whose
+//! observable order never depends on a hash.
+
+mod slab;
+mod table;
+mod timers;
+
+pub(crate) use slab::{Key, Slab};
+pub(crate) use table::Table;
+pub(crate) use timers::Timers;

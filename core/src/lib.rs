@@ -1,0 +1,27 @@
+//! Every protocol decision of Lanternfish, with no I/O.
+
+#![forbid(unsafe_code)]
+
+mod action;
+mod collections;
+pub mod config;
+mod limits;
+pub mod neon;
+mod peer;
+mod random;
+mod room_sessions;
+pub mod rooms;
+mod server;
+mod tally;
+mod time;
+mod websocket;
+
+pub use action::{Action, Actions, Event};
+pub use config::{Config, ConfigError};
+pub use peer::{Peer, Transport};
+pub use random::Seed;
+pub use room_sessions::UdpEndpoint;
+pub use server::{Counters, Server};
+pub use tally::{Label, Tally};
+pub use time::Time;
+pub use websocket::{Closure, ConnId, Endpoint, Frame, Upgrade};

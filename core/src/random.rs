@@ -1,0 +1,31 @@
+use rand_chacha::ChaCha12Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+
+/// The source of all of a state machine's randomness: tokens, ids, codes and hash keys.
+///
+/// In production take it from the operating system, and keep it secret.
+pub type Seed = [u8; 32];
+
+/// A cryptographically secure generator.
+pub(crate) struct Random(ChaCha12Rng);
+
+impl Random {
+    pub fn new(seed: Seed) -> Self {
+        Self(ChaCha12Rng::from_seed(seed))
+    }
+
+    /// An independent generator.
+    pub fn fork(&mut self) -> Self {
+        Self::new(self.bytes())
+    }
+
+    pub fn u64(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    pub fn bytes<const N: usize>(&mut self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.0.fill_bytes(&mut bytes);
+        bytes
+    }
+}

@@ -1,0 +1,1 @@
+//! The core's clients, joined to sockets.

@@ -1,0 +1,4 @@
+//! What both Lanternfish drivers need that is not an event loop.
+
+pub mod client;
+pub mod secure;

@@ -1,0 +1,5 @@
+//! Lanternfish on mio.
+
+mod client;
+
+pub use client::*;

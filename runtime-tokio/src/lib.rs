@@ -1,0 +1,5 @@
+//! Lanternfish on tokio.
+
+mod client;
+
+pub use client::*;
