@@ -1,6 +1,8 @@
 //! The Signal Fish rooms protocol.
 #![allow(unused)]
 
+pub mod wire;
+
 use std::time::Duration;
 
 use crate::random::Random;
