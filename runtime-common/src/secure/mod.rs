@@ -1,1 +1,30 @@
-//! Certificates, TLS and DTLS.
+//! Encryption, with no I/O: a server's [`Identity`], a client's [`Trust`], DTLS and TLS.
+
+mod dtls;
+mod fingerprint;
+mod identity;
+mod pem;
+mod tls;
+mod trust;
+
+pub use dtls::{
+    DTLS_OVERHEAD, DtlsClient, DtlsCounters, DtlsDrop, DtlsLimits, DtlsServer, HandshakeStep,
+    MAX_DTLS_PACKET, is_dtls,
+};
+pub use fingerprint::{Fingerprint, FingerprintError};
+pub use identity::Identity;
+pub use pem::PemError;
+pub use tls::Tls;
+pub use trust::Trust;
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+
+/// Named in every configuration, so that it never matters what else a program links.
+#[allow(
+    deprecated,
+    reason = "it lacks post-quantum groups, as does the DTLS beside it"
+)]
+static RING: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));

@@ -1,0 +1,142 @@
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::time::Duration;
+
+use lanternfish_core::Time;
+
+use super::handshake::Handshake;
+use super::record::Record;
+use super::session::{Opened, Session};
+use crate::secure::Trust;
+
+/// The wait before a flight is repeated grows by half each time, between these. Flights are small
+/// and a player is waiting, so both are shorter than the RFC's.
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// A client's DTLS association with one server.
+///
+/// After each call, send what [`DtlsClient::poll_transmit`] yields, even after an error: it may be
+/// an alert. An error is final.
+pub struct DtlsClient {
+    state: State,
+    transmits: VecDeque<Vec<u8>>,
+}
+
+enum State {
+    Shaking {
+        handshake: Box<Handshake>,
+        wait: Duration,
+        repeat_at: Time,
+    },
+    Ready(Box<Session>),
+    Closed,
+}
+
+impl DtlsClient {
+    /// Starts a handshake with the server that was dialled as `host`.
+    pub fn new(now: Time, trust: &Trust, host: &str) -> io::Result<Self> {
+        let mut handshake = Box::new(Handshake::connect(trust, host)?);
+        Ok(Self {
+            transmits: std::iter::from_fn(|| handshake.poll_transmit()).collect(),
+            state: State::Shaking {
+                handshake,
+                wait: FIRST_WAIT,
+                repeat_at: now + FIRST_WAIT,
+            },
+        })
+    }
+
+    /// Whether the handshake has ended, and the association has not.
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, State::Ready(_))
+    }
+
+    /// Reads a datagram from the server. If it held a packet, that is decrypted in place and the
+    /// result says where. Datagrams that are forged, damaged or repeated are ignored.
+    pub fn open(&mut self, now: Time, datagram: &mut [u8]) -> io::Result<Option<Range<usize>>> {
+        let State::Ready(session) = &mut self.state else {
+            let read = |handshake: &mut Handshake| {
+                Record::all(datagram).try_for_each(|record| handshake.read(record))
+            };
+            return self.shake(now, |_| FIRST_WAIT, read).map(|()| None);
+        };
+        match session.open(datagram) {
+            Ok(Opened::Packet(packet)) => Ok(Some(packet)),
+            Ok(Opened::Closed) => {
+                self.close();
+                let cause = "the server closed the DTLS association";
+                Err(io::Error::new(io::ErrorKind::ConnectionAborted, cause))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Appends to `out` the datagram that carries `packet`. Returns false, and appends nothing, if
+    /// the association is not ready or the packet is over [`super::MAX_DTLS_PACKET`].
+    pub fn seal(&mut self, packet: &[u8], out: &mut Vec<u8>) -> bool {
+        match &mut self.state {
+            State::Ready(session) => session.seal(packet, out).is_ok(),
+            _ => false,
+        }
+    }
+
+    /// Ends the association, and tells the server.
+    pub fn close(&mut self) {
+        if let State::Ready(mut session) = std::mem::replace(&mut self.state, State::Closed) {
+            self.transmits.extend(session.close());
+        }
+    }
+
+    /// The next datagram of the handshake or the close.
+    pub fn poll_transmit(&mut self) -> Option<Vec<u8>> {
+        self.transmits.pop_front()
+    }
+
+    /// When to call [`DtlsClient::handle_timeout`].
+    pub fn poll_timeout(&self) -> Option<Time> {
+        match self.state {
+            State::Shaking { repeat_at, .. } => Some(repeat_at),
+            _ => None,
+        }
+    }
+
+    /// Repeats an unanswered flight, and fails after about a minute of that. Does nothing if early.
+    pub fn handle_timeout(&mut self, now: Time) -> io::Result<()> {
+        if self.poll_timeout().is_none_or(|at| now < at) {
+            return Ok(());
+        }
+        let longer = |wait: Duration| LONGEST_WAIT.min(wait * 3 / 2);
+        self.shake(now, longer, Handshake::repeat)
+    }
+
+    /// Takes one step of the handshake. If that sends a flight, the next wait starts.
+    fn shake(
+        &mut self,
+        now: Time,
+        next_wait: impl FnOnce(Duration) -> Duration,
+        step: impl FnOnce(&mut Handshake) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let State::Shaking {
+            handshake,
+            wait,
+            repeat_at,
+        } = &mut self.state
+        else {
+            return Ok(());
+        };
+        let (outcome, queued) = (step(handshake), self.transmits.len());
+        (self.transmits).extend(std::iter::from_fn(|| handshake.poll_transmit()));
+        if self.transmits.len() > queued || *repeat_at <= now {
+            *wait = next_wait(*wait);
+            *repeat_at = now + *wait;
+        }
+        if outcome.is_err() {
+            self.state = State::Closed;
+        } else if let Some(session) = handshake.take_session() {
+            self.state = State::Ready(Box::new(session));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,28 @@
+//! DTLS 1.2 with ECDHE and AES-128-GCM.
+//!
+//! `rtc-dtls` runs each handshake, and only `handshake` and `provider` know of it. Before it stands
+//! a cookie exchange that keeps no state (`hello`). After it, the agreed keys move to a `Session`,
+//! which protects records in place at a tenth of the memory.
+
+mod associations;
+mod client;
+mod counters;
+mod handshake;
+mod hello;
+mod pending;
+mod provider;
+mod quota;
+mod record;
+mod server;
+mod session;
+
+pub use client::DtlsClient;
+pub use counters::{DtlsCounters, DtlsDrop, HandshakeStep};
+pub use server::{DtlsLimits, DtlsServer};
+pub use session::{DTLS_OVERHEAD, MAX_DTLS_PACKET};
+
+/// Whether a datagram is DTLS, on a port that also carries Neon packets and STUN.
+#[inline]
+pub fn is_dtls(datagram: &[u8]) -> bool {
+    matches!(datagram.first(), Some(0x14..=0x17 | 0x20..=0x3F))
+}

@@ -1,0 +1,199 @@
+//! The cryptography that `rtc-dtls` is given for one handshake: ring's, with two additions.
+//!
+//! It remembers the record keys, which the library does not hand out. And it hashes the hello that
+//! the client really sent in place of the one that the library was shown (see `Handshake::accept`).
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use ring::aead::{AES_128_GCM, LessSafeKey, UnboundKey};
+use rtc_crypto::providers::{RingCrypto, RingRandom};
+use rtc_crypto::{
+    ActiveKeyExchange, AeadAlgorithm, AeadCipher, CryptoAlgorithm, CryptoError, HashAlgorithm,
+    HmacAlgorithm, KeyExchangeAlgorithm, Mac, PublicKey, PublicKeyEncoding, RTCCrypto,
+    RTCCryptoProvider, RTCRandom, SignatureScheme, SigningKey,
+};
+
+use super::session::{Direction, Session};
+use crate::secure::Identity;
+
+type Result<T> = std::result::Result<T, CryptoError>;
+
+#[derive(Default)]
+pub struct Provider {
+    keys: Arc<Mutex<Keys>>,
+    hello: OnceLock<Substitute>,
+}
+
+#[derive(Default)]
+struct Keys {
+    sending: Option<Direction>,
+    receiving: Option<Direction>,
+}
+
+struct Substitute {
+    shown: Vec<u8>,
+    real: Vec<u8>,
+}
+
+impl Provider {
+    /// From now on, a transcript that starts with `shown` is hashed as starting with `real`.
+    pub fn substitute(&self, shown: Vec<u8>, real: Vec<u8>) {
+        self.hello.get_or_init(|| Substitute { shown, real });
+    }
+
+    /// Takes over from the library, which must not encrypt again: a nonce would be used twice.
+    pub fn take_session(&self) -> Option<Session> {
+        let mut keys = self.keys.lock();
+        Some(Session::new(keys.sending.take()?, keys.receiving.take()?))
+    }
+}
+
+impl RTCCryptoProvider for Provider {
+    fn name(&self) -> &'static str {
+        "lanternfish"
+    }
+
+    fn crypto(&self) -> &dyn RTCCrypto {
+        self
+    }
+
+    fn random(&self) -> &dyn RTCRandom {
+        &RingRandom
+    }
+}
+
+impl RTCCrypto for Provider {
+    fn supports(&self, algorithm: CryptoAlgorithm) -> bool {
+        RingCrypto.supports(algorithm)
+    }
+
+    fn hash(&self, algorithm: HashAlgorithm, data: &[u8]) -> Result<Vec<u8>> {
+        if let Some(hello) = self.hello.get()
+            && let Some(rest) = data.strip_prefix(hello.shown.as_slice())
+        {
+            return RingCrypto.hash(algorithm, &[&hello.real, rest].concat());
+        }
+        RingCrypto.hash(algorithm, data)
+    }
+
+    fn new_hmac(&self, algorithm: HmacAlgorithm, key: &[u8]) -> Result<Box<dyn Mac>> {
+        RingCrypto.new_hmac(algorithm, key)
+    }
+
+    fn new_aead(&self, algorithm: AeadAlgorithm, key: &[u8]) -> Result<Box<dyn AeadCipher>> {
+        let copy = (UnboundKey::new(&AES_128_GCM, key).ok())
+            .filter(|_| algorithm == AeadAlgorithm::Aes128Gcm)
+            .ok_or(CryptoError::UnsupportedAlgorithm(CryptoAlgorithm::Aead(
+                algorithm,
+            )))?;
+        Ok(Box::new(Cipher {
+            inner: RingCrypto.new_aead(algorithm, key)?,
+            key: LessSafeKey::new(copy),
+            keys: self.keys.clone(),
+        }))
+    }
+
+    fn start_key_exchange(&self, kind: KeyExchangeAlgorithm) -> Result<Box<dyn ActiveKeyExchange>> {
+        RingCrypto.start_key_exchange(kind)
+    }
+
+    fn verify_signature(
+        &self,
+        scheme: SignatureScheme,
+        key: PublicKey<'_>,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<()> {
+        RingCrypto.verify_signature(scheme, key, message, signature)
+    }
+}
+
+/// Learns its direction, salt and position from the records that it protects.
+struct Cipher {
+    inner: Box<dyn AeadCipher>,
+    key: LessSafeKey,
+    keys: Arc<Mutex<Keys>>,
+}
+
+impl Cipher {
+    fn after(&self, nonce: &[u8], aad: &[u8]) -> Option<Direction> {
+        Some(Direction {
+            key: self.key.clone(),
+            salt: *nonce.first_chunk()?,
+            newest: u64::from_be_bytes(*aad.first_chunk()?),
+        })
+    }
+}
+
+impl AeadCipher for Cipher {
+    fn tag_len(&self) -> usize {
+        self.inner.tag_len()
+    }
+
+    fn seal_in_place(
+        &mut self,
+        nonce: &[u8],
+        aad: &[u8],
+        text: &mut [u8],
+        tag: &mut [u8],
+    ) -> Result<()> {
+        self.keys.lock().sending = self.after(nonce, aad);
+        self.inner.seal_in_place(nonce, aad, text, tag)
+    }
+
+    fn open_in_place(
+        &mut self,
+        nonce: &[u8],
+        aad: &[u8],
+        text: &mut [u8],
+        tag: &[u8],
+    ) -> Result<()> {
+        self.inner.open_in_place(nonce, aad, text, tag)?;
+        self.keys.lock().receiving = self.after(nonce, aad);
+        Ok(())
+    }
+}
+
+/// Signs with the key that rustls loaded, since the library itself reads only PKCS#8.
+pub struct Signer {
+    key: Arc<dyn rustls::sign::SigningKey>,
+    public_key: Vec<u8>,
+}
+
+impl Signer {
+    pub fn new(identity: &Identity) -> Self {
+        let key = identity.certified.key.clone();
+        let public_key = key.public_key().map(|der| der.to_vec()).unwrap_or_default();
+        Self { key, public_key }
+    }
+
+    fn signer(&self, scheme: SignatureScheme) -> Option<Box<dyn rustls::sign::Signer>> {
+        use rustls::SignatureScheme as Rustls;
+        self.key.choose_scheme(&[match scheme {
+            SignatureScheme::EcdsaP256Sha256 => Rustls::ECDSA_NISTP256_SHA256,
+            SignatureScheme::EcdsaP384Sha384 => Rustls::ECDSA_NISTP384_SHA384,
+            SignatureScheme::RsaPkcs1Sha256 => Rustls::RSA_PKCS1_SHA256,
+            _ => return None,
+        }])
+    }
+}
+
+impl SigningKey for Signer {
+    fn supports(&self, scheme: SignatureScheme) -> bool {
+        self.signer(scheme).is_some()
+    }
+
+    fn public_key(&self) -> PublicKey<'_> {
+        PublicKey {
+            encoding: PublicKeyEncoding::SubjectPublicKeyInfoDer,
+            bytes: &self.public_key,
+        }
+    }
+
+    fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>> {
+        let unsupported = CryptoError::UnsupportedAlgorithm(CryptoAlgorithm::Signature(scheme));
+        (self.signer(scheme).ok_or(unsupported)?.sign(message))
+            .map_err(|error| CryptoError::Provider(error.to_string()))
+    }
+}
