@@ -1,7 +1,10 @@
 //! The Signal Fish rooms protocol.
 #![allow(unused)]
 
+mod client;
 pub mod wire;
+
+pub use client::{Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit};
 
 use std::time::Duration;
 

@@ -1,32 +1,37 @@
-//! The messages of the rooms protocol.
+//! The messages of the rooms protocol, for both directions.
+//!
+//! Fields have the protocol's own names and order. Those that only one version has are optional.
+#![allow(missing_docs)]
 
-use serde::{Deserialize, Serialize};
+mod client;
+mod connection_info;
+mod envelope;
+mod error_code;
+mod game_data;
+mod json;
+mod message_pack;
+mod server;
+mod types;
 
-/// Who talks to whom.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Topology {
-    Relay,
-    Host,
-    Mesh,
-}
-/// The format of game data.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Encoding {
-    Json,
-    MessagePack,
-    Rkyv,
-    Protobuf,
-}
-/// An ICE server.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[allow(missing_docs)]
-pub struct IceServer {
-    pub urls: Vec<String>,
-}
-/// What a name may hold.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct NameRules {}
+pub use client::{
+    Authenticate, ClientMessage, JoinAsSpectator, JoinRoom, Moderation, Operation, Reconnect,
+};
+pub use connection_info::{ConnectionInfo, DirectEndpoint, RelayProtocol};
+pub use envelope::DecodeError;
+pub(crate) use envelope::{Decoded, decode};
+pub use error_code::ErrorCode;
+pub(crate) use game_data::write_client_text;
+pub use game_data::{Class, Delivery, GameData, Payload, Stamp};
+pub use json::Json;
+pub(crate) use json::{MAX_PAYLOAD_DEPTH, validate as validate_json};
+pub(crate) use message_pack::Converter;
+pub use server::{
+    ProtocolInfo, RelayRoster, RelayTicket, ServerMessage, SessionPlan, Snapshot, SpectatorSnapshot,
+};
+pub use types::*;
+pub use uuid::Uuid;
+
+/// The capability that allows [`ClientMessage::RoomOperation`].
+pub const ROOM_OPERATION_IDS: &str = "room_operation_ids";
+/// The capability that brings a room's Neon session, checkpoints and authority that migrates.
+pub const CROSSPLAY: &str = "crossplay";

@@ -1,0 +1,133 @@
+use std::time::Duration;
+
+use crate::Frame;
+use crate::config::Secret;
+use crate::rooms::wire::{DecodeError, Encoding, ErrorCode, ServerMessage, Topology, Transport};
+
+/// What a [`Client`](super::Client) asks the server for, and how patient it is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientConfig {
+    /// The app. Only clients of the same app find each other's rooms.
+    pub app_id: String,
+    /// A token from the game's backend, if the server needs one.
+    pub connect_token: Option<Secret>,
+    /// 3 by default. Under 2 there are no plans, delivery classes or resumption.
+    pub protocol_version: u16,
+    /// JSON by default.
+    pub encoding: Encoding,
+    /// What the game can use besides the relay.
+    pub transports: Vec<Transport>,
+    /// What the game can form besides the relay.
+    pub topologies: Vec<Topology>,
+    /// Whether to ask for the room's Neon session.
+    pub crossplay: bool,
+    /// How long the server may be silent before its socket counts as lost: 10 s. It is pinged
+    /// after a third of that.
+    pub silence_timeout: Duration,
+    /// The longest wait between two dials: 1 s.
+    pub max_backoff: Duration,
+    /// How long to keep dialling after a socket is lost: 300 s.
+    pub resume_timeout: Duration,
+    /// The longest message to send: 65,536 bytes, the server's default.
+    pub max_message_size: usize,
+}
+
+impl ClientConfig {
+    /// The defaults, for one app.
+    pub fn new(app_id: impl Into<String>) -> Self {
+        Self {
+            app_id: app_id.into(),
+            connect_token: None,
+            protocol_version: 3,
+            encoding: Encoding::Json,
+            transports: Vec::new(),
+            topologies: Vec::new(),
+            crossplay: false,
+            silence_timeout: Duration::from_secs(10),
+            max_backoff: Duration::from_secs(1),
+            resume_timeout: Duration::from_secs(300),
+            max_message_size: 65_536,
+        }
+    }
+}
+
+/// Something that the client needs its driver to do.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Transmit<'a> {
+    /// Open a new WebSocket. Then call `handle_open`, or `handle_close` if that fails or takes too
+    /// long.
+    Dial,
+    /// Send this frame.
+    Frame(Frame<'a>),
+    /// Send a close frame and drop the socket. Do not call `handle_close`.
+    Close,
+    /// Drop the socket, or the dial in progress, without a close frame, so that the server holds
+    /// the seat. Do not call `handle_close`.
+    Abort,
+}
+
+/// Something that the game may want to know.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ClientEvent {
+    /// A handshake succeeded.
+    Connected,
+    /// A message other than game data. The client's own state already reflects it, and the result
+    /// of an operation comes unwrapped.
+    Message(ServerMessage),
+    /// A message that could not be read, perhaps from a newer server.
+    Undecodable(DecodeError),
+    /// The socket was lost, and with it any game data in flight. The client dials again. A v3
+    /// player then gets `Reconnected` or `ReconnectionFailed`; anyone else is out of its room.
+    Reconnecting,
+    /// A connect token works only once: call `set_connect_token` with a new one.
+    ConnectTokenNeeded,
+    /// The client has stopped for good.
+    Closed(CloseCause),
+}
+
+/// Why a client stopped.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CloseCause {
+    /// The game called `close`.
+    #[error("closed by the game")]
+    Local,
+    /// The first dial failed, or none succeeded within `resume_timeout`.
+    #[error("the server could not be reached")]
+    Unreachable,
+    /// The server refused the handshake, or removed the player.
+    #[error("refused by the server: {0}")]
+    Refused(ErrorCode),
+}
+
+/// Why a request was not sent.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// The client has stopped.
+    #[error("the client is closed")]
+    Closed,
+    /// It needs a seat.
+    #[error("not seated in a room")]
+    NotInRoom,
+    /// The client is in a room, or on its way into or out of one.
+    #[error("already in a room")]
+    AlreadyInRoom,
+    /// The seat is not back yet.
+    #[error("reconnecting")]
+    Reconnecting,
+    /// The handshake did not grant what it needs.
+    #[error("{0} was not negotiated")]
+    NotNegotiated(&'static str),
+    /// It is longer than `max_message_size`.
+    #[error("the message is too long")]
+    TooLarge,
+    /// The driver has not taken what was sent before. Try again later.
+    #[error("too much is waiting to be sent")]
+    Backlog,
+    /// The payload is not JSON that recipients can read.
+    #[error(transparent)]
+    Json(#[from] DecodeError),
+}

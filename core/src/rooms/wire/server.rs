@@ -1,0 +1,287 @@
+//! What the server sends.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::types::*;
+use super::{Class, DirectEndpoint, ErrorCode, Json};
+
+/// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
+/// with `to_string`.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(tag = "type", content = "data")]
+#[non_exhaustive]
+pub enum ServerMessage {
+    Authenticated {
+        app_name: String,
+        organization: Option<String>,
+        rate_limits: RateLimits,
+    },
+    ProtocolInfo(Box<ProtocolInfo>),
+    AuthenticationError {
+        error: String,
+        error_code: ErrorCode,
+    },
+    RoomJoined(Box<Snapshot>),
+    RoomJoinFailed {
+        reason: String,
+        error_code: ErrorCode,
+    },
+    Reconnected(Box<Snapshot>),
+    ReconnectionFailed {
+        reason: String,
+        error_code: ErrorCode,
+    },
+    RoomLeft,
+    Pong,
+    PlayerJoined {
+        player: Player,
+    },
+    PlayerLeft {
+        player_id: Uuid,
+        epoch: Option<u32>,
+        final_seq: Option<u64>,
+    },
+    PlayerReconnected {
+        player_id: Uuid,
+        epoch: Option<u32>,
+        player: Player,
+    },
+    GameData {
+        from_player: Uuid,
+        data: Json,
+        seq: Option<u64>,
+        epoch: Option<u32>,
+        class: Option<Class>,
+        key: Option<u32>,
+    },
+    AuthorityChanged {
+        #[serialize_always]
+        authority_player: Option<Uuid>,
+        you_are_authority: bool,
+    },
+    AuthorityResponse {
+        granted: bool,
+        #[serialize_always]
+        reason: Option<String>,
+        error_code: Option<ErrorCode>,
+    },
+    LobbyStateChanged {
+        lobby_state: LobbyState,
+        ready_players: Vec<Uuid>,
+        all_ready: bool,
+    },
+    GameStarting {
+        peer_connections: Vec<PeerConnection>,
+    },
+    Error {
+        message: String,
+        error_code: ErrorCode,
+    },
+    SpectatorJoined(Box<SpectatorSnapshot>),
+    SpectatorJoinFailed {
+        reason: String,
+        error_code: ErrorCode,
+    },
+    SpectatorLeft {
+        room_id: Uuid,
+        room_code: Option<String>,
+        reason: SpectatorReason,
+        current_spectators: Vec<Spectator>,
+    },
+    /// v2 gets the list of spectators, and v3 their number.
+    NewSpectatorJoined {
+        spectator: Spectator,
+        current_spectators: Vec<Spectator>,
+        spectator_count: Option<usize>,
+        reason: SpectatorReason,
+    },
+    /// v2 gets the list of spectators, and v3 their number.
+    SpectatorDisconnected {
+        spectator_id: Uuid,
+        reason: SpectatorReason,
+        current_spectators: Vec<Spectator>,
+        spectator_count: Option<usize>,
+    },
+
+    // Only under v3.
+    SessionPlan(Box<SessionPlan>),
+    Signal {
+        from: Uuid,
+        generation: Uuid,
+        signal: Json,
+    },
+    PeerTransportStatus {
+        peer_id: Uuid,
+        transport: Transport,
+        connected: bool,
+    },
+    /// Defined by the protocol, but never sent: a new plan says the same.
+    NewPeer {
+        peer_id: Uuid,
+        you_initiate: bool,
+    },
+    DeliveryReport {
+        per_class: Box<DeliveryCounts>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        gaps: Vec<Gap>,
+    },
+    GoingAway {
+        deadline_ms: u64,
+        retry_after_secs: Option<u64>,
+    },
+    RoomOperationResult {
+        operation_id: Uuid,
+        result: Box<ServerMessage>,
+    },
+
+    // Only inside `RoomOperationResult`.
+    OperationFailed {
+        reason: String,
+        error_code: ErrorCode,
+    },
+    PlayerKicked {
+        player_id: Uuid,
+    },
+    PlayerBanned {
+        player_id: Uuid,
+    },
+    PlayerUnbanned {
+        player_id: Uuid,
+    },
+    AuthorityTransferred {
+        player_id: Uuid,
+    },
+    RoomCodeRegenerated {
+        room_code: String,
+    },
+    RoomAccessUpdated {
+        requires_password: bool,
+    },
+
+    // Only with the `crossplay` capability.
+    RelayTicket(RelayTicket),
+    RelayRoster(RelayRoster),
+    RoomState {
+        state: Json,
+    },
+}
+
+impl ServerMessage {
+    /// The code, if this is a refusal of any kind.
+    pub fn error_code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::AuthenticationError { error_code, .. }
+            | Self::RoomJoinFailed { error_code, .. }
+            | Self::ReconnectionFailed { error_code, .. }
+            | Self::SpectatorJoinFailed { error_code, .. }
+            | Self::OperationFailed { error_code, .. }
+            | Self::Error { error_code, .. } => Some(*error_code),
+            Self::AuthorityResponse { error_code, .. } => *error_code,
+            Self::RoomOperationResult { result, .. } => result.error_code(),
+            _ => None,
+        }
+    }
+}
+
+/// What was negotiated. The fields from `protocol_version` on are v3's.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct ProtocolInfo {
+    pub platform: Option<String>,
+    pub sdk_version: Option<String>,
+    pub capabilities: Vec<String>,
+    pub game_data_formats: Vec<Encoding>,
+    pub player_name_rules: PlayerNameRules,
+    pub protocol_version: Option<u16>,
+    pub min_protocol_version: Option<u16>,
+    pub max_protocol_version: Option<u16>,
+    pub transports: Option<Vec<String>>,
+    pub max_outbound_message_size: Option<usize>,
+    pub implementation_version: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub game_data_limits: Vec<GameDataLimit>,
+}
+
+/// A room as a player finds it. `missed_events`, `replay` and `sender_watermarks` come only with
+/// `Reconnected`.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Snapshot {
+    pub room_id: Uuid,
+    pub room_code: String,
+    pub player_id: Uuid,
+    pub game_name: String,
+    pub max_players: u8,
+    pub supports_authority: bool,
+    pub current_players: Vec<Player>,
+    pub is_authority: bool,
+    pub lobby_state: LobbyState,
+    pub ready_players: Vec<Uuid>,
+    pub relay_type: String,
+    pub current_spectators: Vec<Spectator>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ice_servers: Vec<IceServer>,
+    pub missed_events: Option<Vec<ServerMessage>>,
+    pub replay: Option<Replay>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sender_watermarks: Vec<Watermark>,
+    pub reconnection_token: Option<String>,
+}
+
+/// A room as a spectator finds it.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SpectatorSnapshot {
+    pub room_id: Uuid,
+    pub room_code: String,
+    pub spectator_id: Uuid,
+    pub game_name: String,
+    pub current_players: Vec<Player>,
+    pub current_spectators: Vec<Spectator>,
+    pub lobby_state: LobbyState,
+    pub reason: SpectatorReason,
+}
+
+/// Whom one player is to link with, and how. It replaces the plan before it.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SessionPlan {
+    pub generation: Uuid,
+    pub topology: Topology,
+    pub transport: Transport,
+    pub host: Option<Uuid>,
+    pub direct_endpoint: Option<DirectEndpoint>,
+    pub peers: Vec<PlanPeer>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ice_servers: Vec<IceServer>,
+    /// Always the relay.
+    pub fallback: Transport,
+}
+
+/// Admission to the room's Neon session.
+#[serde_with::serde_as]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct RelayTicket {
+    pub session_id: i32,
+    pub client_id: u8,
+    /// Written as a decimal string, since JavaScript's numbers cannot hold it.
+    #[serde_as(as = "serde_with::DisplayFromStr")]
+    pub token: u64,
+    /// Absent: the host that the client dialled.
+    pub udp_host: Option<String>,
+    /// Absent: the server has no UDP port, so the session is reached through `/neon`.
+    pub udp_port: Option<u16>,
+    pub dtls: bool,
+    /// In hex, to pin.
+    pub certificate_sha256: Option<String>,
+}
+
+/// Who is in the room's Neon session.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct RelayRoster {
+    /// The client id that receives what is addressed to the host.
+    pub host: u8,
+    pub peers: Vec<RelayPeer>,
+}
