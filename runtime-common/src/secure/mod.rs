@@ -4,6 +4,7 @@ mod dtls;
 mod fingerprint;
 mod identity;
 mod pem;
+mod quota;
 mod tls;
 mod trust;
 
@@ -14,6 +15,7 @@ pub use dtls::{
 pub use fingerprint::{Fingerprint, FingerprintError};
 pub use identity::Identity;
 pub use pem::PemError;
+pub(crate) use quota::Quota;
 pub use tls::Tls;
 pub use trust::Trust;
 

@@ -8,9 +8,9 @@ use lanternfish_core::{Peer, Time};
 use parking_lot::Mutex;
 
 use super::hello::Cookie;
-use super::quota::Quota;
 use super::session::Session;
 use super::{DtlsDrop, DtlsLimits};
+use crate::secure::Quota;
 
 pub const SHARDS: usize = 256;
 

@@ -50,7 +50,7 @@ pub struct Handshake {
 
 impl Handshake {
     pub fn connect(trust: &Trust, host: &str) -> io::Result<Self> {
-        let mut handshake = Self::new(SERVER_BYTES);
+        let mut handshake = Self::new(Provider::new(false), SERVER_BYTES);
         let (trust, name) = (trust.clone(), server_name(host)?);
         let refusal = handshake.refusal.clone();
         let config = (handshake.config().with_server_name(host.to_owned()))
@@ -70,7 +70,7 @@ impl Handshake {
 
     /// A server's handshake, which waits for [`Handshake::accept`].
     pub fn listen(identity: &Identity) -> io::Result<Self> {
-        let mut handshake = Self::new(CLIENT_BYTES);
+        let mut handshake = Self::new(Provider::new(true), CLIENT_BYTES);
         let chain = identity.certified.cert.clone();
         let certificate = Certificate::from_signing_key(chain, Arc::new(Signer::new(identity)));
         let config = (handshake.config().with_certificates(vec![certificate]))
@@ -80,10 +80,10 @@ impl Handshake {
         Ok(handshake)
     }
 
-    fn new(budget: usize) -> Self {
+    fn new(provider: Provider, budget: usize) -> Self {
         Self {
             endpoint: Endpoint::new(OTHER_SIDE, TransportProtocol::UDP, None),
-            provider: Arc::default(),
+            provider: Arc::new(provider),
             refusal: Arc::default(),
             budget,
             first_number: 0,

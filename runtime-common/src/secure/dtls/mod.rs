@@ -11,7 +11,6 @@ mod handshake;
 mod hello;
 mod pending;
 mod provider;
-mod quota;
 mod record;
 mod server;
 mod session;

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::DtlsDrop;
 use super::handshake::Handshake;
 use super::hello::{Cookie, Fragment, Hello};
-use super::quota::Quota;
 use super::record::Record;
+use crate::secure::Quota;
 
 const MAX_PENDING: usize = 2048;
 const MAX_PENDING_PER_IP: usize = 512;

@@ -19,8 +19,8 @@ use crate::secure::Identity;
 
 type Result<T> = std::result::Result<T, CryptoError>;
 
-#[derive(Default)]
 pub struct Provider {
+    is_server: bool,
     keys: Arc<Mutex<Keys>>,
     hello: OnceLock<Substitute>,
 }
@@ -37,6 +37,14 @@ struct Substitute {
 }
 
 impl Provider {
+    pub fn new(is_server: bool) -> Self {
+        Self {
+            is_server,
+            keys: Arc::default(),
+            hello: OnceLock::new(),
+        }
+    }
+
     /// From now on, a transcript that starts with `shown` is hashed as starting with `real`.
     pub fn substitute(&self, shown: Vec<u8>, real: Vec<u8>) {
         self.hello.get_or_init(|| Substitute { shown, real });
@@ -65,7 +73,9 @@ impl RTCCryptoProvider for Provider {
 
 impl RTCCrypto for Provider {
     fn supports(&self, algorithm: CryptoAlgorithm) -> bool {
-        RingCrypto.supports(algorithm)
+        // The library takes the client's favourite curve, and this one is many times the work.
+        let is_costly = algorithm == CryptoAlgorithm::KeyExchange(KeyExchangeAlgorithm::P384);
+        RingCrypto.supports(algorithm) && !(self.is_server && is_costly)
     }
 
     fn hash(&self, algorithm: HashAlgorithm, data: &[u8]) -> Result<Vec<u8>> {
