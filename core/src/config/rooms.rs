@@ -162,3 +162,20 @@ section! {
         game_relay_mappings: BTreeMap<String, String> = BTreeMap::new(),
     }
 }
+
+impl SessionConfig {
+    pub(crate) fn topology_of(&self, game: &str) -> Topology {
+        *self
+            .game_topology_mappings
+            .get(game)
+            .unwrap_or(&self.default_topology)
+    }
+}
+
+impl RelayTypesConfig {
+    pub(crate) fn label_of(&self, game: &str) -> &str {
+        self.game_relay_mappings
+            .get(game)
+            .unwrap_or(&self.default_relay_type)
+    }
+}

@@ -66,8 +66,8 @@ impl Config {
             websocket.http_header_read_timeout_secs in 1..=DAY,
             websocket.pong_timeout_secs in 1..=DAY,
             websocket.max_sojourn_ms in 1..=DAY * 1000,
-            websocket.max_total_queue_bytes in 1..=usize::MAX,
-            websocket.max_queue_bytes in 1..=self.websocket.max_total_queue_bytes,
+            websocket.max_total_queue_bytes in 2..=usize::MAX,
+            websocket.max_queue_bytes in 1..=self.websocket.max_total_queue_bytes / 2,
         }
         Ok(())
     }

@@ -1,23 +1,32 @@
-//! The Signal Fish rooms protocol.
-#![allow(unused)]
+//! The Signal Fish rooms protocol: its messages ([`wire`]), a [`Client`], and the server's half.
+//!
+//! The server has two sides that share no state. `connections` knows sockets: handshakes, budgets,
+//! versions, encodings and queues. `registry` knows rooms: seats, lobbies, plans and absences. They
+//! exchange the plain messages of `link`, so they need not be on one machine.
 
 mod client;
+mod connections;
+mod link;
+mod observe;
+mod registry;
 pub mod wire;
 
-pub use client::{Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit};
-
+use std::hash::Hash;
 use std::time::Duration;
 
+pub use client::{Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit};
+use connections::{Connections, Outlet};
+use link::Request;
+pub use observe::{CloseReason, Rung, ServerCounters, ServerEvent};
+use registry::Registry;
+
+use crate::collections::Table;
 use crate::random::Random;
 use crate::room_sessions::RoomSessions;
-use crate::{Actions, Closure, Config, ConnId, Frame, Time, UdpEndpoint, Upgrade};
+use crate::{Action, Actions, Closure, Config, ConnId, Event, Frame, Time, UdpEndpoint, Upgrade};
 
-/// Events.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ServerEvent {}
-/// Counters.
-#[derive(Clone, Debug, Default)]
-pub struct ServerCounters {}
+/// The timers that one call to `handle_timeout` may fire, plus the frames that they may send.
+const TIMEOUT_WORK: u64 = 128;
 
 /// What one call into the rooms server may use.
 pub(crate) struct Context<'a, 'b> {
@@ -31,30 +40,137 @@ pub(crate) struct Context<'a, 'b> {
     pub actions: &'a mut Actions<'b>,
 }
 
-pub(crate) struct Rooms {}
+impl Context<'_, '_> {
+    fn report(&mut self, event: ServerEvent) {
+        (self.actions)(Action::Event(Event::Rooms(event)));
+    }
+}
+
+/// Both sides, joined on one machine.
+pub(crate) struct Rooms {
+    connections: Connections,
+    outlet: Outlet,
+    registry: Registry,
+}
 
 impl Rooms {
-    pub fn new(config: &Config, random: Random) -> Self {
-        Self {}
+    pub fn new(config: &Config, mut random: Random) -> Self {
+        Self {
+            connections: Connections::new(config, random.fork()),
+            outlet: Outlet::default(),
+            registry: Registry::new(config, random),
+        }
     }
-    pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, upgrade: Upgrade<'_>) {}
-    pub fn handle_frame(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, frame: Frame<'_>) {}
-    pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {}
-    pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {}
-    pub fn handle_writable(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {}
-    pub fn handle_timeout(&mut self, cx: &mut Context<'_, '_>) {}
+
+    pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, upgrade: Upgrade<'_>) {
+        // A driver that reuses a number has lost the socket that had it.
+        self.handle_close(cx, conn, Closure::Lost);
+        self.connections.handle_open(cx, conn, upgrade);
+    }
+
+    pub fn handle_frame(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, frame: Frame<'_>) {
+        if let Some(request) = self.connections.handle_frame(cx, conn, frame) {
+            self.route(cx, request);
+        }
+        self.route_departures(cx);
+    }
+
+    pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
+        self.connections.handle_close(cx, conn, closure);
+        self.route_departures(cx);
+    }
+
+    pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {
+        self.connections.handle_blocked(cx, conn);
+    }
+
+    pub fn handle_writable(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {
+        self.connections.handle_writable(cx, conn);
+        self.route_departures(cx);
+    }
+
+    pub fn handle_timeout(&mut self, cx: &mut Context<'_, '_>) {
+        let sent_before = self.connections.counters.messages_out;
+        for fired in 0.. {
+            let sent = self.connections.counters.messages_out - sent_before;
+            if fired + sent >= TIMEOUT_WORK {
+                break;
+            }
+            let stepped = self.connections.step(cx);
+            self.route_departures(cx);
+            let expired = self
+                .registry
+                .step(cx, &mut self.outlet.to(&mut self.connections));
+            self.route_departures(cx);
+            if !stepped && !expired {
+                break;
+            }
+        }
+    }
+
     pub fn poll_timeout(&self) -> Option<Time> {
-        None
+        Time::earliest([
+            self.connections.poll_timeout(),
+            self.registry.poll_timeout(),
+        ])
     }
-    pub fn drain(&mut self, cx: &mut Context<'_, '_>, deadline: Time) {}
-    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {}
+
+    /// Refuses new rooms and warns v3 clients. The caller shuts down at `deadline`.
+    pub fn drain(&mut self, cx: &mut Context<'_, '_>, deadline: Time) {
+        self.connections.drain(cx, deadline);
+    }
+
+    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
+        self.connections.shut_down(cx);
+    }
+
     pub fn connections(&self) -> usize {
-        0
+        self.connections.len()
     }
+
     pub fn entries(&self) -> usize {
-        0
+        self.connections.entries() + self.registry.entries()
     }
+
     pub fn counters(&self) -> ServerCounters {
-        ServerCounters {}
+        ServerCounters {
+            connections: self.connections(),
+            rooms: self.registry.len(),
+            plans: self.registry.plans().clone(),
+            ..self.connections.counters.clone()
+        }
+    }
+
+    /// Takes a request to the room's owner, and its notices to the connections.
+    #[inline]
+    fn route(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
+        self.registry
+            .handle(cx, &mut self.outlet.to(&mut self.connections), request);
+    }
+
+    /// A connection that closes while its room is sending departs once the room has finished.
+    #[inline]
+    fn route_departures(&mut self, cx: &mut Context<'_, '_>) {
+        while let Some(request) = self.connections.poll_departure() {
+            self.route(cx, request);
+        }
+    }
+}
+
+/// A version 4 UUID.
+fn random_id(random: &mut Random) -> wire::Uuid {
+    uuid::Builder::from_random_bytes(random.bytes()).into_uuid()
+}
+
+fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    std::array::from_fn(|index| digest.as_ref()[index])
+}
+
+/// Lowers a count, and forgets it at zero.
+fn count_down<K: Hash + Eq>(counts: &mut Table<K, usize>, key: &K) {
+    match counts.get_mut(key) {
+        Some(count) if *count > 1 => *count -= 1,
+        _ => _ = counts.remove(key),
     }
 }

@@ -225,7 +225,7 @@ impl Client {
 
     fn queue(&mut self, message: &ClientMessage) {
         self.outbox
-            .push_text(|out| out.push_str(&message.to_string()));
+            .push_text(|out| out.push_str(&message.to_text()));
     }
 
     fn abort(&mut self, now: Time) {

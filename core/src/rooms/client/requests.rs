@@ -94,7 +94,7 @@ impl Client {
     /// Acts as the room's authority. Each call gets one result, in order.
     pub fn moderate(&mut self, moderation: Moderation) -> Sent {
         self.require(wire::ROOM_OPERATION_IDS)?;
-        let operation_id = uuid::Builder::from_random_bytes(self.random.bytes()).into_uuid();
+        let operation_id = crate::rooms::random_id(&mut self.random);
         let operation = Operation::Moderation(moderation);
         self.request(&ClientMessage::RoomOperation {
             operation_id,
@@ -142,7 +142,7 @@ impl Client {
         if self.room.is_some() || self.pending.is_some() {
             return Err(ClientError::AlreadyInRoom);
         }
-        if request.to_string().len() > self.config.max_message_size {
+        if request.to_text().len() > self.config.max_message_size {
             return Err(ClientError::TooLarge);
         }
         if self.is_connected() {
@@ -153,7 +153,7 @@ impl Client {
     }
 
     fn request(&mut self, message: &ClientMessage) -> Sent {
-        let text = message.to_string();
+        let text = message.to_text();
         self.admit(text.len())?;
         self.outbox.push_text(|out| out.push_str(&text));
         Ok(())

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Class, ConnectionInfo, Encoding, Json, RelayProtocol, Topology, Transport};
 
 /// A client's text message. Read one with [`str::parse`], which takes any key order, and write it
-/// with `to_string`.
+/// with `to_text`.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(tag = "type", content = "data")]

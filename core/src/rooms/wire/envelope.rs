@@ -166,9 +166,11 @@ macro_rules! as_text {
             }
         }
 
-        impl fmt::Display for $message {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        impl $message {
+            /// The message as the text of a frame.
+            pub fn to_text(&self) -> String {
+                // Only a map whose keys are not strings could fail, and no message has one.
+                serde_json::to_string(self).unwrap_or_default()
             }
         }
     )+};

@@ -7,7 +7,7 @@ use super::types::*;
 use super::{Class, DirectEndpoint, ErrorCode, Json};
 
 /// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
-/// with `to_string`.
+/// with `to_text`.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(tag = "type", content = "data")]

@@ -1,0 +1,152 @@
+//! Where a room's notices arrive, and where game data fans out.
+
+use super::backlog::Origin;
+use super::outbound::Audience;
+use super::{Connections, gate};
+use crate::Frame;
+use crate::rooms::link::{Courier, Dialect, Link, Notice, Refusal};
+use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload};
+use crate::rooms::{CloseReason, Context};
+
+/// The buffers that game data is written into, kept from one message to the next.
+#[derive(Default)]
+pub(in crate::rooms) struct Outlet {
+    /// For v2 and v3.
+    text_audiences: [Audience; 2],
+    binary_audiences: [Audience; 2],
+    text: String,
+    binary: Vec<u8>,
+    converter: Converter,
+}
+
+struct Local<'a> {
+    outlet: &'a mut Outlet,
+    connections: &'a mut Connections,
+}
+
+impl Outlet {
+    /// A courier to the connections on this machine.
+    pub fn to<'a>(&'a mut self, connections: &'a mut Connections) -> impl Courier + 'a {
+        Local {
+            outlet: self,
+            connections,
+        }
+    }
+
+    /// Writes the message once for each version and encoding that a recipient has.
+    fn fan_out(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        connections: &mut Connections,
+        to: &[Link],
+        data: &GameData<'_>,
+    ) {
+        let Some(stamp) = data.stamp else { return };
+        let origin = Origin {
+            from: data.from,
+            stamp,
+            delivery: data.delivery.unwrap_or_default(),
+        };
+        let json = match &data.payload {
+            Payload::Json(text) => Some(&**text),
+            Payload::MessagePack(bytes) if connections.any_reads_only_json(to) => {
+                // A conversion that no recipient could be sent is none.
+                let limit = cx.config.security.max_outbound_message_size;
+                self.converter
+                    .convert(bytes)
+                    .filter(|json| json.len() < limit)
+            }
+            Payload::MessagePack(_) => None,
+        };
+        let is_binary = data.payload.encoding() == Encoding::MessagePack;
+        for &link in to {
+            let Some(conn) = connections.open.get_mut(link.0) else {
+                continue;
+            };
+            let audiences = if is_binary && conn.profile.encoding == Encoding::MessagePack {
+                &mut self.binary_audiences
+            } else if json.is_some() {
+                &mut self.text_audiences
+            } else {
+                connections.report_unreadable(cx, link, origin);
+                continue;
+            };
+            audiences[usize::from(conn.profile.is_v3())].add(conn);
+            if conn.backlog.is_none() {
+                conn.count_delivered(origin.delivery);
+            }
+        }
+        for (index, dialect) in [Dialect::V2, Dialect::V3].into_iter().enumerate() {
+            let data = gate::game_data(data, dialect);
+            // Without stamps a loss could not be reported, so nothing for v2 is dropped.
+            let origin = data.stamp.map(|_| origin);
+            let audience = &mut self.text_audiences[index];
+            if let Some(json) = json.filter(|_| !audience.is_empty()) {
+                self.text.clear();
+                data.write_text(json, &mut self.text);
+                connections.send(cx, audience, Frame::Text(&self.text), origin);
+            }
+            let audience = &mut self.binary_audiences[index];
+            if !audience.is_empty() {
+                self.binary.clear();
+                data.write_binary(&mut self.binary);
+                connections.send(cx, audience, Frame::Binary(&self.binary), origin);
+            }
+        }
+    }
+}
+
+impl Courier for Local<'_> {
+    fn deliver(&mut self, cx: &mut Context<'_, '_>, to: &[Link], notice: Notice<'_>) {
+        match (notice, to) {
+            (Notice::Data(data), _) => self.outlet.fan_out(cx, self.connections, to, &data),
+            (Notice::Event(message), _) => self.connections.broadcast(cx, to, message),
+            (notice, &[link]) => self.connections.take_notice(cx, link, notice),
+            _ => debug_assert!(false, "only data and events go to several connections"),
+        }
+    }
+}
+
+impl Connections {
+    fn any_reads_only_json(&self, links: &[Link]) -> bool {
+        let mut connections = links.iter().filter_map(|link| self.open.get(link.0));
+        connections.any(|conn| conn.profile.encoding == Encoding::Json)
+    }
+
+    fn take_notice(&mut self, cx: &mut Context<'_, '_>, link: Link, notice: Notice<'_>) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        match notice {
+            Notice::Reply { operation, message } => self.reply(cx, link, operation, message),
+            Notice::Entered {
+                seat,
+                player,
+                epoch,
+            } => {
+                (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
+                conn.transport_status = None;
+                if let Some(backlog) = &mut conn.backlog {
+                    backlog.begin_visit();
+                }
+            }
+            Notice::Left => conn.seat = None,
+            Notice::ChargeCreation => self.charge_creation(cx, link),
+            Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
+            Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),
+            Notice::Expel(reason) => {
+                conn.seat = None;
+                let (code, text) = match reason {
+                    CloseReason::Kicked => (ErrorCode::Kicked, "the room's authority removed you"),
+                    CloseReason::RoomInactive => (
+                        ErrorCode::RoomNotFound,
+                        "the room was inactive for too long",
+                    ),
+                    _ => return self.close(cx, link, reason),
+                };
+                self.dismiss(cx, link, Refusal::new(code, text), reason);
+            }
+            Notice::Data(_) | Notice::Event(_) => {}
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! All that passes between connections and rooms.
+//!
+//! A request to enter names its room by game and code, or by id, and every later one names it by
+//! id, so those are all that must lead to a room's owner. Game data is borrowed, and fits any serde format. The other
+//! messages may hold raw JSON, and so need `serde_json`.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::wire::{
+    ConnectionInfo, Delivery, Encoding, ErrorCode, GameData, JoinAsSpectator, JoinRoom, Json,
+    Moderation, Payload, Reconnect, ServerMessage, Topology, Transport, Uuid,
+};
+use super::{CloseReason, Context, Rung};
+use crate::collections::Key;
+
+/// How a room names a connection.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub(super) struct Link(pub Key);
+
+/// How a connection names the room that it is in.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(super) struct Seat {
+    pub room: Uuid,
+    pub spectating: bool,
+}
+
+/// Which messages a connection can read. Each level has all of those below it.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub(super) enum Dialect {
+    V2,
+    V3,
+    Crossplay,
+}
+
+/// What a connection negotiated.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(super) struct Profile {
+    pub dialect: Dialect,
+    pub encoding: Encoding,
+    pub operations: bool,
+    /// Indexed by [`Transport`].
+    pub transports: [bool; 3],
+    /// Indexed by [`Topology`].
+    pub topologies: [bool; 3],
+}
+
+impl Profile {
+    /// JSON, and nothing but the relay.
+    pub fn basic(version: u16) -> Self {
+        Self {
+            dialect: if version >= 3 {
+                Dialect::V3
+            } else {
+                Dialect::V2
+            },
+            encoding: Encoding::Json,
+            operations: false,
+            transports: [true, false, false],
+            topologies: [true, false, false],
+        }
+    }
+
+    pub fn is_v3(self) -> bool {
+        self.dialect >= Dialect::V3
+    }
+
+    pub fn has_crossplay(self) -> bool {
+        self.dialect == Dialect::Crossplay
+    }
+
+    pub fn has_transport(self, transport: Transport) -> bool {
+        self.transports[transport as usize]
+    }
+
+    pub fn has_topology(self, topology: Topology) -> bool {
+        self.topologies[topology as usize]
+    }
+
+    pub fn supports(self, rung: Rung) -> bool {
+        self.has_topology(rung.topology()) && self.has_transport(rung.transport())
+    }
+}
+
+/// From a connection to a room.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Request<'a> {
+    pub from: Link,
+    /// The id that the reply must carry.
+    pub operation: Option<Uuid>,
+    #[serde(borrow)]
+    pub body: Body<'a>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum Body<'a> {
+    Enter(Box<(Entrant, Entry)>),
+    Data {
+        room: Uuid,
+        #[serde(borrow)]
+        payload: Payload<'a>,
+        delivery: Option<Delivery>,
+    },
+    Act(Uuid, Act),
+}
+
+/// A connection, as a room needs to know it.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Entrant {
+    pub player: Uuid,
+    /// The latest epoch of that id.
+    pub epoch: u32,
+    /// `None` is the anonymous app.
+    pub app: Option<Box<str>>,
+    pub profile: Profile,
+}
+
+/// Names and codes in these are well formed, and codes are in upper case.
+#[derive(Deserialize, Serialize)]
+pub(super) enum Entry {
+    /// With the refusal to give, if any, should the room have to be created.
+    Join(JoinRoom, Result<(), Refusal>),
+    Spectate(JoinAsSpectator),
+    Reconnect(Reconnect),
+}
+
+/// What a member does in its room.
+#[derive(Deserialize, Serialize)]
+pub(super) enum Act {
+    /// Any sign of life that is not one of the others.
+    Alive,
+    Depart(Departure),
+    ToggleReady,
+    Start,
+    Authority(bool),
+    ConnectionInfo(Box<ConnectionInfo>),
+    Signal {
+        to: Uuid,
+        generation: Option<Uuid>,
+        signal: Json,
+        within_budget: bool,
+    },
+    TransportStatus(Transport, bool),
+    Moderate(Moderation),
+    SetState(Json),
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub(super) enum Departure {
+    /// Asked for, and answered.
+    Leave,
+    /// Not to return.
+    Final,
+    /// The player may reconnect.
+    Closed,
+    /// The player may reconnect, and its seat is held.
+    Lost,
+    /// Everyone is going, so nobody is told.
+    Shutdown,
+}
+
+/// From a room to some of its members, or to a connection that asked to enter.
+#[derive(Deserialize, Serialize)]
+pub(super) enum Notice<'a> {
+    Data(#[serde(borrow)] GameData<'a>),
+    /// With the fields of every version, and the same for all recipients.
+    Event(ServerMessage),
+    /// For one recipient, whose side adds ICE servers and the UDP endpoint.
+    Reply {
+        operation: Option<Uuid>,
+        message: ServerMessage,
+    },
+    Entered {
+        seat: Seat,
+        player: Uuid,
+        epoch: u32,
+    },
+    Left,
+    /// The connection's request created a room.
+    ChargeCreation,
+    /// The connection's signal was forwarded.
+    ChargeSignal,
+    SignalRefused(Refusal),
+    /// The room has already removed the member.
+    Expel(CloseReason),
+}
+
+/// Carries notices, in order.
+pub(super) trait Courier {
+    fn deliver(&mut self, cx: &mut Context<'_, '_>, to: &[Link], notice: Notice<'_>);
+}
+
+/// A code, and a text that names the cause.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Refusal {
+    pub code: ErrorCode,
+    pub text: Cow<'static, str>,
+}
+
+/// The outcome of a check.
+pub(super) type Checked<T = ()> = Result<T, Refusal>;
+
+/// Returns a [`Refusal`] with this code and formatted text unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $code:ident, $($text:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::rooms::link::Refusal::new(
+                $crate::rooms::wire::ErrorCode::$code,
+                format!($($text)+),
+            ));
+        }
+    };
+}
+pub(super) use ensure;
+
+/// The message that carries a refusal.
+#[derive(Clone, Copy)]
+pub(super) enum Carrier {
+    Error,
+    Authentication,
+    Join,
+    Spectate,
+    Reconnect,
+    Authority,
+    Operation,
+}
+
+impl Refusal {
+    #[cold]
+    pub fn new(code: ErrorCode, text: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            code,
+            text: text.into(),
+        }
+    }
+
+    pub fn carried_by(self, carrier: Carrier) -> ServerMessage {
+        let (reason, error_code) = (self.text.into_owned(), self.code);
+        match carrier {
+            Carrier::Error => ServerMessage::Error {
+                message: reason,
+                error_code,
+            },
+            Carrier::Authentication => ServerMessage::AuthenticationError {
+                error: reason,
+                error_code,
+            },
+            Carrier::Join => ServerMessage::RoomJoinFailed { reason, error_code },
+            Carrier::Spectate => ServerMessage::SpectatorJoinFailed { reason, error_code },
+            Carrier::Reconnect => ServerMessage::ReconnectionFailed { reason, error_code },
+            Carrier::Operation => ServerMessage::OperationFailed { reason, error_code },
+            Carrier::Authority => ServerMessage::AuthorityResponse {
+                granted: false,
+                reason: Some(reason),
+                error_code: Some(error_code),
+            },
+        }
+    }
+}
+
+/// A password's form is checked when a room is entered, and when it is changed.
+pub(super) fn check_password(password: Option<&str>) -> Checked {
+    let fits = password.is_none_or(|password| (1..=256).contains(&password.len()));
+    ensure!(fits, InvalidInput, "a password must be 1 to 256 bytes");
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! What players send to each other, and the room passes on unread.
+
+use super::Env;
+use super::room::Room;
+use crate::rooms::link::{Checked, Link, Notice, Refusal, ensure};
+use crate::rooms::wire::{
+    Delivery, ErrorCode, GameData, Json, Payload, ServerMessage, Transport, Uuid,
+};
+
+impl Room {
+    /// Stamps game data and sends it to the rest of the room, whatever the plan.
+    #[inline]
+    pub fn relay(
+        &mut self,
+        env: &mut Env<'_, '_, '_>,
+        from: Link,
+        payload: Payload<'_>,
+        delivery: Option<Delivery>,
+    ) -> Checked {
+        let Some(seat) = self.seat_of(from) else {
+            return Ok(());
+        };
+        self.last_active = env.cx.now;
+        self.spend_bytes(env, payload.as_bytes().len())?;
+        let sender = &mut self.players[seat];
+        sender.stamp.seq += 1;
+        let data = GameData {
+            from: sender.person.id,
+            payload,
+            stamp: Some(sender.stamp),
+            delivery,
+        };
+        env.multicast(self.everyone_but(Some(from)), Notice::Data(data));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn spend_bytes(&mut self, env: &Env<'_, '_, '_>, len: usize) -> Checked {
+        let within = self
+            .relay_bytes
+            .take(env.cx.now, env.shared.relay_rate, len as u64);
+        ensure!(
+            within,
+            RateLimitExceeded,
+            "this room has carried too much game data"
+        );
+        Ok(())
+    }
+
+    pub fn signal(
+        &self,
+        env: &mut Env<'_, '_, '_>,
+        seat: usize,
+        to: Uuid,
+        generation: Option<Uuid>,
+        signal: Json,
+        within_budget: bool,
+    ) -> Checked {
+        let Some(target) = self.seat_with_id(to).filter(|&target| target != seat) else {
+            return Err(Refusal::new(
+                ErrorCode::SignalTargetNotFound,
+                "no other player in the room has that id",
+            ));
+        };
+        let (sender, target) = (&self.players[seat], &self.players[target]);
+        ensure!(
+            sender.profile.has_transport(Transport::Webrtc),
+            UnsupportedTransport,
+            "signals need version 3 and the webrtc transport"
+        );
+        ensure!(
+            target.profile.has_transport(Transport::Webrtc),
+            SignalTargetNotFound,
+            "that player lacks the webrtc transport"
+        );
+        let generation = generation
+            .or(self.plan.map(|plan| plan.generation))
+            .unwrap_or_default();
+        // A client ignores a signal of another generation, but distrusts the server over this.
+        if let Some(plan) = self.plan.filter(|plan| plan.generation == generation) {
+            let are_peers =
+                plan.rung.transport() == Transport::Webrtc && plan.pairs(sender, target);
+            ensure!(
+                are_peers,
+                SignalTargetNotFound,
+                "the plan has no WebRTC link to that player"
+            );
+        }
+        ensure!(within_budget, SignalRateLimited, "too many signals");
+        env.tell(
+            target.link,
+            ServerMessage::Signal {
+                from: sender.person.id,
+                generation,
+                signal,
+            },
+        );
+        Ok(())
+    }
+
+    pub fn share_status(
+        &self,
+        env: &mut Env<'_, '_, '_>,
+        seat: usize,
+        transport: Transport,
+        connected: bool,
+    ) {
+        let peer_id = self.players[seat].person.id;
+        let others = self
+            .players
+            .iter()
+            .filter(|member| member.person.id != peer_id);
+        let status = ServerMessage::PeerTransportStatus {
+            peer_id,
+            transport,
+            connected,
+        };
+        env.multicast(others.map(|member| member.link), Notice::Event(status));
+    }
+}
