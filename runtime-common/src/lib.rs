@@ -1,6 +1,38 @@
 //! What both Lanternfish drivers need that is not an event loop.
+//!
+//! [`server`] and [`client`] hold the I/O logic, written once over [`reactor`]. The other modules
+//! turn bytes into messages and back.
 
 pub mod client;
+pub mod http;
 pub mod reactor;
 pub mod secure;
+pub mod server;
+pub mod stun;
+mod udp;
 pub mod websocket;
+
+use std::io;
+use std::net::SocketAddr;
+
+use socket2::{Domain, Socket, Type};
+
+/// A non-blocking socket to bind to `address`. On IPv6 it also serves IPv4.
+fn server_socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+/// Empties a buffer for its next use, and gives back what only a past burst needed.
+fn recycle<T>(buffer: &mut Vec<T>) {
+    const ALWAYS_KEPT: usize = 4 << 20;
+    let (used, capacity) = (buffer.len(), buffer.capacity());
+    buffer.clear();
+    if capacity * size_of::<T>() > ALWAYS_KEPT && used < capacity / 8 {
+        buffer.shrink_to(capacity / 2);
+    }
+}

@@ -1,6 +1,7 @@
 //! The [`Reactor`] on tokio. Each socket has a waker that puts its token in a queue, so one task
 //! serves any number of sockets and looks only at those that are ready.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
@@ -16,6 +17,8 @@ use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::time::Sleep;
+
+const REPORTS_PER_WAIT: usize = 1024;
 
 /// Tokio's own UDP socket also asks for writability, which wakes the runtime after every send.
 #[cfg(unix)]
@@ -51,7 +54,7 @@ struct Queue(Mutex<Queued>);
 
 #[derive(Debug, Default)]
 struct Queued {
-    ready: Vec<Ready>,
+    ready: VecDeque<Ready>,
     woken: bool,
     task: Option<Waker>,
 }
@@ -115,9 +118,10 @@ impl TokioReactor {
             poll_fn(|cx| self.poll_wait(cx, deadline)).await;
         }
         let mut queued = self.queue.0.lock();
-        queued.woken = false;
+        let taken = queued.ready.len().min(REPORTS_PER_WAIT);
+        ready.extend(queued.ready.drain(..taken));
+        queued.woken = !queued.ready.is_empty();
         queued.task = None;
-        std::mem::swap(ready, &mut queued.ready);
     }
 
     fn poll_wait(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> Poll<()> {

@@ -1,0 +1,65 @@
+//! Which web pages may use the server.
+
+use ::http::uri::Authority;
+use ::http::{Uri, header};
+
+use super::Request;
+
+/// The meaning of `security.cors_origins`.
+#[derive(Debug)]
+pub(super) enum Origins {
+    /// The server's own pages, and those of a developer's machine.
+    Local,
+    Any,
+    Listed(Vec<String>),
+}
+
+impl Origins {
+    pub fn new(setting: Option<&str>) -> Self {
+        let Some(setting) = setting else {
+            return Self::Local;
+        };
+        let origins = setting.split(',').map(|origin| normalize(origin.trim()));
+        match origins.collect::<Vec<_>>() {
+            origins if origins.iter().any(|origin| origin == "*") => Self::Any,
+            origins => Self::Listed(origins),
+        }
+    }
+
+    /// A request with no origin is not a page's, and passes.
+    pub fn allow(&self, request: &Request, dialled: Option<&Authority>) -> bool {
+        let mut origins = request.headers().get_all(header::ORIGIN).iter();
+        let Some(origin) = origins.next() else {
+            return true;
+        };
+        let origin = origin.to_str().ok().filter(|_| origins.next().is_none());
+        match self {
+            Self::Any => true,
+            Self::Listed(listed) => origin.is_some_and(|it| listed.contains(&normalize(it))),
+            Self::Local => origin.is_some_and(|origin| is_local(origin, dialled)),
+        }
+    }
+}
+
+/// An origin as browsers write it. People copy theirs from the address bar.
+fn normalize(origin: &str) -> String {
+    let origin = origin.trim_end_matches('/').to_ascii_lowercase();
+    let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };
+    origin.trim_end_matches(default_port).to_owned()
+}
+
+fn is_local(origin: &str, dialled: Option<&Authority>) -> bool {
+    let Ok(origin) = origin.parse::<Uri>() else {
+        return false;
+    };
+    let (Some(scheme), Some(host)) = (origin.scheme_str(), origin.host()) else {
+        return false;
+    };
+    let port = origin.port_u16();
+    let port = port.unwrap_or(if scheme == "https" { 443 } else { 80 });
+    // Proxies often forward the host without its port.
+    let is_own = dialled.is_some_and(|dialled| {
+        dialled.host().eq_ignore_ascii_case(host) && dialled.port_u16().is_none_or(|it| it == port)
+    });
+    is_own || matches!(host, "localhost" | "127.0.0.1" | "[::1]")
+}

@@ -1,0 +1,211 @@
+//! What each request gets.
+
+use std::net::IpAddr;
+
+use ::http::{HeaderName, HeaderValue, Method, StatusCode, Version, header};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use lanternfish_core::config::TrustedProxy;
+use lanternfish_core::{Config, Endpoint, Upgrade};
+
+use super::client::is_trusted;
+use super::origin::Origins;
+use super::{Client, Request, Response, items, response, text};
+use crate::websocket::accept_key;
+
+const METHODS: &str = "GET, HEAD, OPTIONS";
+
+/// The settings that decide requests.
+#[derive(Debug)]
+pub(crate) struct Site {
+    origins: Origins,
+    proxies: Vec<TrustedProxy>,
+    has_certificate: bool,
+    allow_plaintext: bool,
+    max_outbound_message_size: usize,
+}
+
+pub(crate) enum Outcome {
+    Respond(Response),
+    Upgrade(Opening),
+}
+
+/// An accepted upgrade.
+#[derive(Debug)]
+pub(crate) struct Opening {
+    pub endpoint: Endpoint,
+    client: Client,
+    /// The 101 response.
+    pub response: String,
+}
+
+impl Opening {
+    pub fn upgrade(&self) -> Upgrade<'_> {
+        Upgrade {
+            endpoint: self.endpoint,
+            remote: self.client.address,
+            host: self.client.dialled.as_ref().map_or("", |it| it.host()),
+            encrypted: self.client.encrypted,
+        }
+    }
+}
+
+impl Site {
+    pub fn new(config: &Config, has_certificate: bool, allow_plaintext: bool) -> Self {
+        let security = &config.security;
+        Self {
+            origins: Origins::new(security.cors_origins.as_deref()),
+            proxies: security.trusted_proxies.clone(),
+            has_certificate,
+            allow_plaintext,
+            max_outbound_message_size: security.max_outbound_message_size,
+        }
+    }
+
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        is_trusted(&self.proxies, peer)
+    }
+
+    fn takes_plaintext_from(&self, peer: IpAddr) -> bool {
+        self.allow_plaintext || self.trusts(peer) || (peer.is_loopback() && !self.has_certificate)
+    }
+
+    /// Decides a request from `peer`. `fallback` is asked about paths that are not ours.
+    pub fn route(
+        &self,
+        request: &mut Request,
+        (peer, is_tls): (IpAddr, bool),
+        is_draining: bool,
+        fallback: impl FnOnce(&Request) -> Option<Response>,
+    ) -> Outcome {
+        let client = Client::of(request, peer, is_tls, &self.proxies);
+        request.extensions_mut().insert(client.clone());
+        let origin_allowed = self.origins.allow(request, client.dialled.as_ref());
+        let path = request.uri().path();
+        let mut response = match (request.method(), path) {
+            (&Method::OPTIONS, _) => preflight(),
+            (method, _) if method != Method::GET && method != Method::HEAD => {
+                let refusal = text(StatusCode::METHOD_NOT_ALLOWED, "use GET");
+                with_header(refusal, header::ALLOW, METHODS)
+            }
+            (_, "/health" | "/v2/health") => text(StatusCode::OK, "OK"),
+            (_, "/readyz" | "/v2/readyz") if is_draining => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "")
+            }
+            (_, "/readyz" | "/v2/readyz") => text(StatusCode::OK, ""),
+            _ if !is_tls && !self.takes_plaintext_from(peer) => self.refuse_plaintext(peer),
+            (_, "/v2/client-config" | "/v3/client-config") => self.client_config(),
+            _ => match endpoint(path) {
+                Some(_) if !origin_allowed => refuse_origin(request, &client),
+                Some(_) if is_draining => {
+                    text(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")
+                }
+                Some(endpoint) => match upgrade(request, endpoint, client) {
+                    Outcome::Respond(refusal) => refusal,
+                    accepted => return accepted,
+                },
+                None => fallback(request).unwrap_or_else(not_found),
+            },
+        };
+        let headers = response.headers_mut();
+        headers.append(header::VARY, HeaderValue::from_static("origin"));
+        if let Some(origin) = request.headers().get(header::ORIGIN)
+            && origin_allowed
+        {
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        }
+        Outcome::Respond(response)
+    }
+
+    fn client_config(&self) -> Response {
+        let size = self.max_outbound_message_size;
+        let body = format!(r#"{{"max_outbound_message_size":{size}}}"#);
+        response(StatusCode::OK, "application/json", body.into_bytes())
+    }
+
+    fn refuse_plaintext(&self, peer: IpAddr) -> Response {
+        tracing::warn!(
+            %peer,
+            "refused plaintext HTTP; see security.trusted_proxies and --allow-plaintext"
+        );
+        let advice = if self.has_certificate {
+            "this port is encrypted: use https:// or wss://"
+        } else {
+            "this port serves only the server's trusted proxies"
+        };
+        text(StatusCode::FORBIDDEN, advice)
+    }
+}
+
+fn endpoint(path: &str) -> Option<Endpoint> {
+    match path.strip_suffix('/').unwrap_or(path) {
+        "/v2/ws" => Some(Endpoint::RoomsV2),
+        "/v3/ws" => Some(Endpoint::RoomsV3),
+        "/neon" => Some(Endpoint::Neon),
+        _ => None,
+    }
+}
+
+fn upgrade(request: &Request, endpoint: Endpoint, client: Client) -> Outcome {
+    let lists = |name, item| items(request, name).any(|it: &str| it.eq_ignore_ascii_case(item));
+    let key = items(request, header::SEC_WEBSOCKET_KEY).next();
+    let key = key.filter(|key| BASE64_STANDARD.decode(key).is_ok_and(|key| key.len() == 16));
+    let refuse = |problem| Outcome::Respond(text(StatusCode::BAD_REQUEST, problem));
+    if !lists(header::UPGRADE, "websocket") || !lists(header::CONNECTION, "upgrade") {
+        return refuse(
+            "this is a WebSocket route, but the request has no `Upgrade: websocket` with \
+             `Connection: Upgrade`; a proxy must pass both on",
+        );
+    }
+    if request.method() != Method::GET || request.version() != Version::HTTP_11 {
+        return refuse("a WebSocket needs GET over HTTP/1.1");
+    }
+    if !lists(header::SEC_WEBSOCKET_VERSION, "13") {
+        let refusal = text(StatusCode::UPGRADE_REQUIRED, "use WebSocket version 13");
+        return Outcome::Respond(with_header(refusal, header::SEC_WEBSOCKET_VERSION, "13"));
+    }
+    let Some(key) = key else {
+        return refuse("Sec-WebSocket-Key must be 16 bytes in base64");
+    };
+    if client.dialled.is_none() {
+        return refuse("the Host header is missing or malformed");
+    }
+    let response = format!(
+        "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
+         Sec-WebSocket-Accept: {}\r\n\r\n",
+        accept_key(key.as_bytes())
+    );
+    Outcome::Upgrade(Opening {
+        endpoint,
+        client,
+        response,
+    })
+}
+
+fn refuse_origin(request: &Request, client: &Client) -> Response {
+    let origin = items(request, header::ORIGIN).next().unwrap_or_default();
+    tracing::warn!(
+        origin = ?&origin[..origin.floor_char_boundary(200)],
+        client = %client.address,
+        "refused a page's WebSocket; to allow it, add its origin to security.cors_origins"
+    );
+    let advice = "this page's origin is not in the server's security.cors_origins";
+    text(StatusCode::FORBIDDEN, advice)
+}
+
+fn preflight() -> Response {
+    let response = text(StatusCode::OK, "");
+    let response = with_header(response, header::ACCESS_CONTROL_ALLOW_METHODS, METHODS);
+    with_header(response, header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, *")
+}
+
+fn not_found() -> Response {
+    let advice = "no such route; WebSockets are at /v2/ws, /v3/ws and /neon";
+    text(StatusCode::NOT_FOUND, advice)
+}
+
+fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    let value = HeaderValue::from_static(value);
+    response.headers_mut().insert(name, value);
+    response
+}

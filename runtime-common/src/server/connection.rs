@@ -1,0 +1,265 @@
+//! One TCP connection: TLS if it starts so, an HTTP request, then perhaps a WebSocket.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Shutdown};
+use std::time::Duration;
+
+use lanternfish_core::{ConnId, Server, Time};
+
+use super::Count;
+use super::inbox::Input;
+use super::worker::Turn;
+use crate::http::{self, Outcome, Request, RequestReader, Response};
+use crate::reactor::Reactor;
+use crate::secure::Tls;
+use crate::websocket::{Decoder, Message, Role};
+
+/// How long a close frame has to leave, and the client to hang up.
+pub(super) const LINGER: Duration = Duration::from_secs(1);
+/// The first byte of a TLS handshake, with which no HTTP request starts.
+const TLS_HANDSHAKE: u8 = 0x16;
+/// Pings go unanswered past this backlog, or a client that never reads could grow it for ever.
+const BACKLOG_WITH_PONGS: usize = 64 * 1024;
+
+/// One worker's buffers, which its connections use in turn.
+pub(super) struct Buffers {
+    received: Box<[u8]>,
+    decrypted: Vec<u8>,
+    /// What TLS has to write.
+    pub wire: Vec<u8>,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self {
+            received: vec![0; 64 * 1024].into(),
+            decrypted: Vec::new(),
+            wire: Vec::new(),
+        }
+    }
+}
+
+pub(super) struct Connection<R: Reactor> {
+    socket: R::Socket,
+    pub id: ConnId,
+    pub peer: IpAddr,
+    tls: Option<Box<Tls>>,
+    phase: Phase,
+    /// What the socket has not yet taken.
+    unsent: VecDeque<u8>,
+    /// When the connection is dropped. An open WebSocket's timeouts are the core's instead.
+    pub deadline: Option<Time>,
+}
+
+enum Phase {
+    Silent,
+    Request(RequestReader),
+    Open { decoder: Decoder, blocked: bool },
+    /// The client's side is over, and our close frame is in the mailbox.
+    Ending,
+    /// Our last bytes are leaving. Closing over unread input would reset the connection and destroy
+    /// them, so input is read and thrown away until the client hangs up.
+    Closing { flushed: bool },
+}
+
+impl<R: Reactor> Connection<R> {
+    pub fn new(socket: R::Socket, id: ConnId, peer: IpAddr, deadline: Time) -> Self {
+        Self {
+            socket,
+            id,
+            peer,
+            tls: None,
+            phase: Phase::Silent,
+            unsent: VecDeque::new(),
+            deadline: Some(deadline),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open { .. })
+    }
+
+    pub fn is_closing(&self) -> bool {
+        matches!(self.phase, Phase::Closing { .. })
+    }
+
+    /// Reads once. Returns false if the connection is over.
+    pub fn read(&mut self, reactor: &mut R, buffers: &mut Buffers, turn: &mut Turn<'_>) -> bool {
+        let Buffers {
+            received,
+            decrypted,
+            wire,
+        } = buffers;
+        let input = match reactor.read(&mut self.socket, received) {
+            Ok(0) => return false,
+            Ok(_) if self.is_closing() => return true,
+            Ok(len) => &mut received[..len],
+            Err(error) => return error.kind() == std::io::ErrorKind::WouldBlock,
+        };
+        if let Phase::Silent = self.phase {
+            self.phase = Phase::Request(RequestReader::default());
+            let dtls = turn.shared().dtls.as_ref();
+            let dtls = dtls.filter(|_| input[0] == TLS_HANDSHAKE);
+            self.tls = dtls.and_then(|dtls| Tls::server(&dtls.identity()).ok().map(Box::new));
+        }
+        let Some(tls) = &mut self.tls else {
+            self.take(input, reactor, wire, turn);
+            return true;
+        };
+        decrypted.clear();
+        wire.clear();
+        let (outcome, peer_closed) = (tls.receive(input, decrypted, wire), tls.peer_closed());
+        self.transmit(reactor, wire);
+        if let Err(error) = outcome {
+            tracing::debug!(peer = %self.peer, %error, "TLS failed");
+            turn.count(Count::TlsErrors, 1);
+            return false;
+        }
+        self.take(decrypted, reactor, wire, turn);
+        !(peer_closed && self.is_open())
+    }
+
+    fn take(&mut self, input: &mut [u8], reactor: &mut R, wire: &mut Vec<u8>, turn: &mut Turn<'_>) {
+        let Phase::Request(reader) = &mut self.phase else {
+            return self.take_frames(input, turn);
+        };
+        let (response, with_body) = match reader.read(input) {
+            Ok(None) => return,
+            Ok(Some((mut request, used))) => match self.route(&mut request, turn) {
+                Some(response) => (response, request.method() != "HEAD"),
+                None => return self.take_frames(&mut input[used..], turn),
+            },
+            Err(bad) => (bad.response(), true),
+        };
+        let count = match response.status().as_u16() {
+            ..400 => Count::RequestsServed,
+            _ => Count::RequestsRefused,
+        };
+        turn.count(count, 1);
+        let deadline = turn.now + turn.shared().request_timeout;
+        let response = http::serialize(&response, with_body);
+        self.write(reactor, wire, &response, Some(deadline));
+    }
+
+    /// Returns the response, or opens a WebSocket.
+    fn route(&mut self, request: &mut Request, turn: &mut Turn<'_>) -> Option<Response> {
+        let (handle, shared) = (turn.handle, turn.shared());
+        let is_draining = handle.inspect(Server::is_draining);
+        let fallback = |request: &Request| shared.routes.as_ref()?(request, handle);
+        let from = (self.peer, self.tls.is_some());
+        let opening = match shared.site.route(request, from, is_draining, fallback) {
+            Outcome::Respond(response) => return Some(response),
+            Outcome::Upgrade(opening) => opening,
+        };
+        let limit = handle.inspect(|server| server.message_limit(opening.endpoint));
+        self.phase = Phase::Open {
+            decoder: Decoder::new(Role::Server, limit),
+            blocked: false,
+        };
+        self.deadline = None;
+        turn.count(Count::Upgrades, 1);
+        turn.inbox.push(self.id, Input::Opened(Box::new(opening)));
+        None
+    }
+
+    fn take_frames(&mut self, input: &mut [u8], turn: &mut Turn<'_>) {
+        let Phase::Open { decoder, .. } = &mut self.phase else {
+            return;
+        };
+        let answer_pings = self.unsent.len() < BACKLOG_WITH_PONGS;
+        let mut end = None;
+        let decoded = decoder.decode(input, |message| match message {
+            Message::Frame(frame) => turn.inbox.push_frame(self.id, frame, answer_pings),
+            Message::Close { code, .. } => end = Some(Input::Closed(code, "")),
+        });
+        if let Err(violation) = decoded {
+            turn.count(Count::BadFrames, 1);
+            end = Some(Input::Closed(Some(violation.code()), violation.reason()));
+        }
+        if let Some(end) = end {
+            turn.inbox.push(self.id, end);
+            self.phase = Phase::Ending;
+        }
+    }
+
+    /// Writes `bytes`. With `close_by` they are the last, and have until then to leave.
+    pub fn write(
+        &mut self,
+        reactor: &mut R,
+        wire: &mut Vec<u8>,
+        bytes: &[u8],
+        close_by: Option<Time>,
+    ) {
+        if let Some(tls) = &mut self.tls {
+            crate::recycle(wire);
+            let encrypted = tls.send(bytes, wire);
+            if close_by.is_some() {
+                tls.close(wire);
+            }
+            match encrypted {
+                Ok(()) => self.transmit(reactor, wire),
+                Err(_) => self.break_off(),
+            }
+        } else {
+            self.transmit(reactor, bytes);
+        }
+        if close_by.is_some() {
+            self.phase = Phase::Closing { flushed: false };
+            self.deadline = close_by;
+        }
+    }
+
+    fn transmit(&mut self, reactor: &mut R, bytes: &[u8]) {
+        if !self.unsent.is_empty() || bytes.is_empty() {
+            return self.unsent.extend(bytes);
+        }
+        match reactor.write(&mut self.socket, bytes) {
+            Ok(written) if written == bytes.len() => {}
+            Ok(written) => self.unsent.extend(&bytes[written..]),
+            Err(_) => self.break_off(),
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// Offers the socket what it did not take before.
+    pub fn resume(&mut self, reactor: &mut R) {
+        while let (front @ [_, ..], _) = self.unsent.as_slices() {
+            let offered = front.len();
+            let Ok(written) = reactor.write(&mut self.socket, front) else {
+                return self.break_off();
+            };
+            self.unsent.drain(..written);
+            if written < offered {
+                return;
+            }
+        }
+        self.unsent = VecDeque::new();
+    }
+
+    /// Gives up writing. Reading goes on to the end, so what the client sent is still relayed.
+    fn break_off(&mut self) {
+        self.unsent = VecDeque::new();
+        let _ = R::socket(&self.socket).shutdown(Shutdown::Both);
+    }
+
+    /// Acts on a change in whether anything is unsent.
+    pub fn settle(&mut self, turn: &mut Turn<'_>) {
+        let has_unsent = self.has_unsent();
+        match &mut self.phase {
+            Phase::Open { blocked, .. } if *blocked != has_unsent => {
+                *blocked = has_unsent;
+                turn.count(Count::Blocked, has_unsent.into());
+                let input = if has_unsent { Input::Blocked } else { Input::Writable };
+                turn.inbox.push(self.id, input);
+            }
+            Phase::Closing { flushed } if !*flushed && !has_unsent => {
+                *flushed = true;
+                let _ = R::socket(&self.socket).shutdown(Shutdown::Write);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What the drivers count.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use lanternfish_core::{Label, Tally};
+
+use crate::secure::DtlsCounters;
+
+lanternfish_core::__labels! {
+    /// Something that a driver counts. Every count only rises.
+    pub enum Count {
+        /// Turns of a worker's loop.
+        Turns = "turns",
+        /// Time spent in them.
+        BusyNanoseconds = "busy_nanoseconds",
+        /// Datagrams received.
+        DatagramsReceived = "datagrams_received",
+        /// Datagrams sent.
+        DatagramsSent = "datagrams_sent",
+        /// Datagrams that the system would not send.
+        SendErrors = "send_errors",
+        /// DTLS datagrams to a server with no certificate.
+        UnexpectedDtls = "unexpected_dtls",
+        /// STUN requests answered.
+        StunAnswered = "stun_answered",
+        /// STUN datagrams that got no answer.
+        StunDropped = "stun_dropped",
+        /// TCP connections accepted.
+        Accepted = "accepted",
+        /// TCP connections ended, for any reason.
+        Closed = "closed",
+        /// Failures to accept, as for lack of descriptors.
+        AcceptErrors = "accept_errors",
+        /// Connections closed because too many had not yet become WebSockets.
+        Shed = "shed",
+        /// Connections closed because their request did not arrive in time.
+        RequestTimeouts = "request_timeouts",
+        /// Connections ended by a TLS error.
+        TlsErrors = "tls_errors",
+        /// HTTP requests answered with a status under 400, upgrades aside.
+        RequestsServed = "requests_served",
+        /// HTTP requests refused.
+        RequestsRefused = "requests_refused",
+        /// WebSockets opened.
+        Upgrades = "upgrades",
+        /// WebSockets closed for a malformed or oversized frame.
+        BadFrames = "bad_frames",
+        /// Times that a WebSocket fell behind.
+        Blocked = "blocked",
+        /// Events lost because a subscriber had not taken earlier ones.
+        EventsMissed = "events_missed",
+    }
+}
+
+/// A snapshot of everything that a running server counts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Counters {
+    /// The protocols' counters.
+    pub core: lanternfish_core::Counters,
+    /// The driver's, over all workers.
+    pub driver: Tally<Count>,
+    /// DTLS's, if the server has a certificate.
+    pub dtls: Option<DtlsCounters>,
+}
+
+/// One worker's counts, on cache lines of their own.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Counts([AtomicU64; Count::ALL.len()]);
+
+impl Counts {
+    pub fn add(&self, count: Count, amount: usize) {
+        self.0[count.index()].fetch_add(amount as u64, Relaxed);
+    }
+
+    pub fn sum(workers: &[Self]) -> Tally<Count> {
+        let mut tally = Tally::default();
+        for (&count, value) in workers.iter().flat_map(|it| Count::ALL.iter().zip(&it.0)) {
+            tally.add(count, value.load(Relaxed));
+        }
+        tally
+    }
+}

@@ -1,0 +1,142 @@
+//! The application's hold on a running server.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanternfish_core::{Config, Event, Server};
+
+use super::counters::Counts;
+use super::settings::read_files;
+use super::{Count, Counters, Error, Shared};
+use crate::secure::{Fingerprint, Identity};
+
+/// Watches and controls a running server, from any thread or task. Dropping it stops nothing.
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) shared: Arc<Shared>,
+    /// Disconnects when the last worker has closed its sockets.
+    pub(super) stopped: flume::Receiver<Infallible>,
+}
+
+impl Handle {
+    /// The address of the UDP port.
+    pub fn udp_addr(&self) -> SocketAddr {
+        self.shared.udp_address
+    }
+
+    /// The address of the TCP port.
+    pub fn http_addr(&self) -> SocketAddr {
+        self.shared.http_address
+    }
+
+    /// What clients pin, if the server has a certificate.
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(self.shared.dtls.as_ref()?.identity().fingerprint())
+    }
+
+    /// The counters as they stand.
+    pub fn counters(&self) -> Counters {
+        let mut driver = Counts::sum(&self.shared.counts);
+        driver.add(Count::EventsMissed, self.shared.hub.events_missed());
+        Counters {
+            core: self.inspect(Server::counters),
+            driver,
+            dtls: self.shared.dtls.as_ref().map(|dtls| dtls.counters()),
+        }
+    }
+
+    /// Reads the core. All traffic waits meanwhile, and `read` must not use a handle.
+    pub fn inspect<T>(&self, read: impl FnOnce(&Server) -> T) -> T {
+        self.shared.hub.with_server(|server| read(server))
+    }
+
+    /// Subscribes to the events from now on.
+    pub fn events(&self) -> Events {
+        Events(self.shared.hub.subscribe())
+    }
+
+    /// Takes the apps, the connect-token key and the certificate from `config` and the files that it
+    /// names. Nobody is dropped. After an error nothing has changed.
+    pub fn reload(&self, mut config: Config) -> Result<(), Error> {
+        let identity = read_files(&mut config)?;
+        if identity.is_some() && self.shared.dtls.is_none() {
+            return Err(needs_restart());
+        }
+        (self.shared.hub).with_server(|server| server.reload(config))?;
+        identity.map_or(Ok(()), |identity| self.set_identity(identity))
+    }
+
+    /// Replaces the certificate of a server that was started with one. Nobody is dropped.
+    pub fn set_identity(&self, identity: Identity) -> Result<(), Error> {
+        let dtls = self.shared.dtls.as_ref().ok_or_else(needs_restart)?;
+        dtls.set_identity(identity);
+        self.shared.announce_udp_endpoint();
+        Ok(())
+    }
+
+    /// Lets running games go on until they are empty or `server.drain_grace_secs` have passed, and
+    /// then stops. Nothing new is created meanwhile, and `/readyz` fails.
+    pub fn drain(&self) {
+        self.shared.hub.command(Server::drain);
+    }
+
+    /// Tells every player that the server is going, and stops.
+    pub fn shut_down(&self) {
+        self.shared.hub.command(Server::shut_down);
+    }
+
+    /// Blocks until the server has stopped and its ports are free.
+    pub fn wait(&self) -> Result<(), Error> {
+        let Err(_) = self.stopped.recv();
+        self.shared.hub.outcome()
+    }
+
+    /// Completes when the server has stopped and its ports are free. It is safe to cancel.
+    pub async fn stopped(&self) -> Result<(), Error> {
+        let Err(_) = self.stopped.recv_async().await;
+        self.shared.hub.outcome()
+    }
+}
+
+fn needs_restart() -> Error {
+    let problem = "a server that started without a certificate must restart to use one";
+    Error::setting("security.transport.tls", problem)
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("udp", &self.udp_addr())
+            .field("http", &self.http_addr())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A server's events, in order. As an iterator it blocks, and ends when the server does.
+///
+/// The server never waits for a subscriber: one that is 16,384 events behind misses the next.
+#[derive(Debug)]
+pub struct Events(flume::Receiver<Event>);
+
+impl Events {
+    /// The next event, or `None` once the server has ended. It is safe to cancel.
+    pub async fn recv(&mut self) -> Option<Event> {
+        self.0.recv_async().await.ok()
+    }
+
+    /// The next event, if there is one within `timeout`, which may be zero.
+    pub fn poll(&mut self, timeout: Duration) -> Option<Event> {
+        self.0.recv_timeout(timeout).ok()
+    }
+}
+
+impl Iterator for Events {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        self.0.recv().ok()
+    }
+}

@@ -1,0 +1,174 @@
+//! The one core, under the one lock.
+
+use std::net::{SocketAddr, TcpStream};
+use std::task::Waker;
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, mem};
+
+use lanternfish_core::{Actions, Config, Event, Server, Time};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Error;
+use super::inbox::Inbox;
+use super::mailbox::{Mailbox, Post};
+
+const EVENT_BACKLOG: usize = 16_384;
+/// How often the core's wall clock is corrected.
+const WALL_CLOCK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Hub {
+    state: Mutex<State>,
+    started: Instant,
+    wakers: Vec<Waker>,
+}
+
+struct State {
+    server: Server,
+    post: Post,
+    wall_clock_set: Time,
+    /// One bit for each worker that has been woken and has not yet collected its mail.
+    woken: u64,
+    end: Option<End>,
+}
+
+#[derive(Clone, Copy)]
+enum End {
+    Finished,
+    Aborted,
+}
+
+/// What a worker learns from the core.
+pub(super) struct Status {
+    pub deadline: Option<Time>,
+    pub has_ended: bool,
+}
+
+impl Hub {
+    pub fn new(config: Config, wakers: Vec<Waker>) -> Result<Self, Error> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
+        let state = State {
+            server: Server::new(config, seed, Time::ZERO, unix_time())?,
+            post: Post::new(wakers.len()),
+            wall_clock_set: Time::ZERO,
+            woken: 0,
+            end: None,
+        };
+        Ok(Self {
+            state: Mutex::new(state),
+            started: Instant::now(),
+            wakers,
+        })
+    }
+
+    pub fn now(&self) -> Time {
+        self.started.elapsed().into()
+    }
+
+    pub fn instant(&self, time: Time) -> Option<Instant> {
+        self.started.checked_add(time.since(Time::ZERO))
+    }
+
+    /// For calls that yield no action.
+    pub fn with_server<T>(&self, call: impl FnOnce(&mut Server) -> T) -> T {
+        call(&mut self.state.lock().server)
+    }
+
+    /// Feeds the core a worker's batch, and swaps the worker's empty mailbox for its full one.
+    pub fn exchange(&self, worker: usize, inbox: &mut Inbox, mailbox: &mut Mailbox) -> Status {
+        let mut state = self.state.lock();
+        // Read under the lock, the time never runs backwards from one worker's batch to another's.
+        let now = self.now();
+        if now.since(state.wall_clock_set) > WALL_CLOCK_INTERVAL {
+            state.server.set_wall_clock(now, unix_time());
+            state.wall_clock_set = now;
+        }
+        let State { server, post, .. } = &mut *state;
+        inbox.feed(now, server, post, worker);
+        let mut deadline = server.poll_timeout();
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            server.handle_timeout(now, &mut |action| post.take(worker, action));
+            deadline = server.poll_timeout();
+        }
+        if server.is_finished() {
+            state.end(End::Finished);
+        }
+        state.post.collect(worker, mailbox);
+        state.woken &= !(1 << worker);
+        let has_ended = state.end.is_some();
+        self.unlock(state);
+        inbox.clear();
+        Status {
+            deadline,
+            has_ended,
+        }
+    }
+
+    /// Calls the core from outside the workers. The first of them carries on from there.
+    pub fn command(&self, call: fn(&mut Server, Time, &mut Actions<'_>)) {
+        let mut state = self.state.lock();
+        let State { server, post, .. } = &mut *state;
+        call(server, self.now(), &mut |action| post.take(0, action));
+        post.mailbox(0);
+        self.unlock(state);
+    }
+
+    /// Gives a new connection to a worker.
+    pub fn hand_over(&self, worker: usize, accepted: (TcpStream, SocketAddr)) {
+        let mut state = self.state.lock();
+        state.post.mailbox(worker).accepted.push(accepted);
+        self.unlock(state);
+    }
+
+    pub fn subscribe(&self) -> flume::Receiver<Event> {
+        let (sender, receiver) = flume::bounded(EVENT_BACKLOG);
+        let mut state = self.state.lock();
+        if state.end.is_none() {
+            state.post.subscribers.push(sender);
+        }
+        receiver
+    }
+
+    pub fn events_missed(&self) -> u64 {
+        self.state.lock().post.events_missed
+    }
+
+    /// Takes word that a worker is gone. If that is early, the rest must not go on without it.
+    pub fn leave(&self, worker: usize) {
+        let mut state = self.state.lock();
+        state.end(End::Aborted);
+        state.post.collect(worker, &mut Mailbox::default());
+        self.unlock(state);
+    }
+
+    pub fn outcome(&self) -> Result<(), Error> {
+        match self.state.lock().end {
+            Some(End::Aborted) => Err(Error::Aborted),
+            _ => Ok(()),
+        }
+    }
+
+    /// Releases the lock, and then wakes the workers that have new mail.
+    fn unlock(&self, mut state: MutexGuard<'_, State>) {
+        let mut asleep = mem::take(&mut state.post.filled) & !state.woken;
+        state.woken |= asleep;
+        drop(state);
+        while asleep != 0 {
+            self.wakers[asleep.trailing_zeros() as usize].wake_by_ref();
+            asleep &= asleep - 1;
+        }
+    }
+}
+
+impl State {
+    fn end(&mut self, end: End) {
+        if self.end.is_none() {
+            self.end = Some(end);
+            self.post.close();
+        }
+    }
+}
+
+fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

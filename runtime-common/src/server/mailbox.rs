@@ -1,0 +1,147 @@
+//! The core's output, sorted by the worker that must write it.
+
+use std::mem;
+use std::net::{SocketAddr, TcpStream};
+use std::ops::Range;
+
+use flume::TrySendError;
+use lanternfish_core::{Action, ConnId, Event, Peer, Transport};
+
+use super::connections::Address;
+use crate::udp::Datagrams;
+use crate::websocket::{self, Message};
+
+/// What one worker has to do.
+#[derive(Default)]
+pub(super) struct Mailbox {
+    pub plain: Datagrams,
+    /// Packets that are still to be encrypted.
+    pub for_dtls: Datagrams,
+    pub writes: Writes,
+    pub accepted: Vec<(TcpStream, SocketAddr)>,
+}
+
+/// Bytes for connections, in order. Recipients of the same frame share it.
+#[derive(Default)]
+pub(super) struct Writes {
+    pub bytes: Vec<u8>,
+    pub entries: Vec<Write>,
+    /// Where the frame that was encoded last lies.
+    latest: Range<usize>,
+}
+
+pub(super) struct Write {
+    pub conn: ConnId,
+    pub range: Range<usize>,
+    pub closes: bool,
+    /// The index of the connection's next entry, once its worker has linked them; else 0.
+    pub next: u32,
+}
+
+impl Writes {
+    fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.latest = start..self.bytes.len();
+    }
+
+    fn address_latest(&mut self, conn: ConnId, closes: bool) {
+        self.entries.push(Write {
+            conn,
+            range: self.latest.clone(),
+            closes,
+            next: 0,
+        });
+    }
+
+    pub fn clear(&mut self) {
+        crate::recycle(&mut self.bytes);
+        crate::recycle(&mut self.entries);
+    }
+}
+
+/// Every worker's mailbox, and the subscribers to events.
+pub(super) struct Post {
+    mailboxes: Vec<Mailbox>,
+    /// One bit for each worker that has been sent something since this was last cleared.
+    pub filled: u64,
+    pub subscribers: Vec<flume::Sender<Event>>,
+    pub events_missed: u64,
+}
+
+impl Post {
+    pub fn new(workers: usize) -> Self {
+        Self {
+            mailboxes: (0..workers).map(|_| Mailbox::default()).collect(),
+            filled: 0,
+            subscribers: Vec::new(),
+            events_missed: 0,
+        }
+    }
+
+    /// A worker's mailbox, which the worker will be woken to collect.
+    pub fn mailbox(&mut self, worker: usize) -> &mut Mailbox {
+        self.filled |= 1 << worker;
+        &mut self.mailboxes[worker]
+    }
+
+    pub fn collect(&mut self, worker: usize, empty: &mut Mailbox) {
+        self.filled &= !(1 << worker);
+        mem::swap(&mut self.mailboxes[worker], empty);
+    }
+
+    /// Ends the subscriptions, and has every worker come and see why.
+    pub fn close(&mut self) {
+        self.subscribers.clear();
+        self.filled = u64::MAX >> (u64::BITS as usize - self.mailboxes.len());
+    }
+
+    /// Takes an action that `worker` caused. Any socket can send a datagram, so that worker does.
+    pub fn take(&mut self, worker: usize, action: Action<'_>) {
+        match action {
+            Action::Datagram { to, bytes } => {
+                let mailbox = self.mailbox(worker);
+                let is_dtls = |peer: &Peer| peer.transport() == Transport::Dtls;
+                let to = || to.iter().copied();
+                mailbox.plain.push(to().filter(|to| !is_dtls(to)), bytes);
+                mailbox.for_dtls.push(to().filter(is_dtls), bytes);
+            }
+            Action::Frame { to, frame } => self.send(to, Message::Frame(frame)),
+            Action::Close { conn, code, reason } => {
+                self.send(&[conn], Message::Close { code, reason });
+            }
+            Action::Event(event) => self.publish(&event),
+            _ => {}
+        }
+    }
+
+    /// Encodes `message` once for each worker that has a recipient.
+    pub fn send(&mut self, to: &[ConnId], message: Message<'_>) {
+        let closes = matches!(message, Message::Close { .. });
+        let mut encoded = 0_u64;
+        for &conn in to {
+            let worker = Address::of(conn).worker;
+            let writes = &mut self.mailbox(worker).writes;
+            if encoded & 1 << worker == 0 {
+                encoded |= 1 << worker;
+                writes.append(|bytes| websocket::encode(message, None, bytes));
+            }
+            writes.address_latest(conn, closes);
+        }
+    }
+
+    /// Sends bytes that are not a frame.
+    pub fn send_raw(&mut self, conn: ConnId, raw: &[u8]) {
+        let writes = &mut self.mailbox(Address::of(conn).worker).writes;
+        writes.append(|bytes| bytes.extend_from_slice(raw));
+        writes.address_latest(conn, false);
+    }
+
+    fn publish(&mut self, event: &Event) {
+        self.subscribers.retain(|subscriber| {
+            let sent = subscriber.try_send(event.clone());
+            self.events_missed += u64::from(matches!(sent, Err(TrySendError::Full(_))));
+            !matches!(sent, Err(TrySendError::Disconnected(_)))
+        });
+    }
+}

@@ -1,0 +1,112 @@
+//! The server's I/O, for any [`Reactor`].
+//!
+//! Each [`Worker`] has a UDP socket and a share of the TCP connections. In each turn it reads,
+//! decrypts and decodes what is ready; locks the one core, feeds it that batch and collects its
+//! mailbox; then encrypts and writes. The core's output goes into mailboxes under the lock, and only
+//! a connection's own worker writes to it, so order holds from each sender to each recipient.
+
+mod connection;
+mod connections;
+mod counters;
+mod datagrams;
+mod handle;
+mod hub;
+mod inbox;
+mod listener;
+mod mailbox;
+mod settings;
+mod worker;
+
+pub use counters::{Count, Counters};
+pub use handle::{Events, Handle};
+pub use settings::{Error, MAX_WORKERS, Routes, Settings};
+pub use worker::Worker;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanternfish_core::UdpEndpoint;
+
+use crate::http::Site;
+use crate::reactor::Reactor;
+use crate::secure::{DtlsLimits, DtlsServer};
+use crate::udp::UdpPort;
+use counters::Counts;
+use hub::Hub;
+
+/// What the workers and handles of one server share.
+struct Shared {
+    hub: Hub,
+    dtls: Option<DtlsServer>,
+    site: Site,
+    routes: Option<Routes>,
+    /// One for each worker.
+    counts: Box<[Counts]>,
+    udp_address: SocketAddr,
+    http_address: SocketAddr,
+    udp_endpoint: UdpEndpoint,
+    request_timeout: Duration,
+    max_connections_per_ip: usize,
+}
+
+impl Shared {
+    /// Tells the core how players reach the UDP port, and which certificate they will find there.
+    fn announce_udp_endpoint(&self) {
+        let identity = self.dtls.as_ref().map(DtlsServer::identity);
+        let endpoint = UdpEndpoint {
+            certificate_sha256: identity.map(|identity| identity.fingerprint().into()),
+            ..self.udp_endpoint.clone()
+        };
+        (self.hub).with_server(|server| server.set_udp_endpoint(endpoint));
+    }
+}
+
+/// Binds the ports and makes the workers, each with a reactor of its own. A driver runs them.
+pub fn start<R: Reactor>(
+    settings: Settings,
+    mut new_reactor: impl FnMut() -> io::Result<R>,
+) -> Result<(Handle, Vec<Worker<R>>), Error> {
+    let settings = settings.resolve()?;
+    let Settings { config, .. } = &settings;
+    let ports = UdpPort::bind(settings.udp, settings.workers, settings.portable_udp);
+    let ports = ports.map_err(|cause| Error::bind("UDP", settings.udp, cause))?;
+    let listener = listener::bind(settings.http, config.websocket.socket_send_buffer_bytes);
+    let listener = listener.map_err(|cause| Error::bind("TCP", settings.http, cause))?;
+    let reactors = ports.iter().map(|_| new_reactor());
+    let reactors = reactors.collect::<io::Result<Vec<R>>>()?;
+
+    let udp_address = ports[0].socket().local_addr()?;
+    let has_certificate = settings.identity.is_some();
+    let shared = Shared {
+        site: Site::new(config, has_certificate, settings.allow_plaintext),
+        dtls: (settings.identity).map(|identity| DtlsServer::new(identity, DtlsLimits::default())),
+        routes: settings.routes,
+        counts: ports.iter().map(|_| Counts::default()).collect(),
+        udp_address,
+        http_address: listener.local_addr()?,
+        udp_endpoint: UdpEndpoint {
+            host: settings.public_udp_host,
+            port: settings.public_udp_port.unwrap_or(udp_address.port()),
+            dtls: has_certificate,
+            certificate_sha256: None,
+        },
+        request_timeout: Duration::from_secs(config.websocket.http_header_read_timeout_secs),
+        max_connections_per_ip: config.security.max_connections_per_ip,
+        hub: Hub::new(settings.config, reactors.iter().map(R::waker).collect())?,
+    };
+    shared.announce_udp_endpoint();
+
+    let (running, stopped) = flume::bounded(0);
+    let shared = Arc::new(shared);
+    let handle = Handle { shared, stopped };
+    let mut listener = Some(listener);
+    let parts = reactors.into_iter().zip(ports).enumerate();
+    let workers = parts.map(|(index, (reactor, port))| {
+        let (handle, running) = (handle.clone(), running.clone());
+        Worker::new(index, handle, reactor, port, listener.take(), running)
+    });
+    let workers = workers.collect::<io::Result<_>>()?;
+    Ok((handle, workers))
+}

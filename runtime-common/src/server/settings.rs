@@ -1,0 +1,182 @@
+//! What a server is started with, and why it may not start.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io, thread};
+
+use lanternfish_core::config::App;
+use lanternfish_core::{Config, ConfigError};
+
+use super::Handle;
+use crate::http::{Request, Response};
+use crate::secure::{Identity, PemError};
+
+/// The most workers that a server can have.
+pub const MAX_WORKERS: usize = 64;
+
+/// Answers a GET or HEAD request for a path that is not the server's own, or leaves it a 404. It
+/// runs on a worker, so it must not block.
+pub type Routes = Arc<dyn Fn(&Request, &Handle) -> Option<Response> + Send + Sync>;
+
+/// How to run a server. Start from the default, which serves this machine only.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The protocols' settings. The files that they name are read at the start.
+    pub config: Config,
+    /// Where to serve Neon, DTLS and STUN. `[::]` also serves IPv4.
+    pub udp: SocketAddr,
+    /// Where to serve WebSockets and HTTP. Off loopback it needs a certificate, a trusted proxy or
+    /// `allow_plaintext`.
+    pub http: SocketAddr,
+    /// How many threads or tasks do the I/O. The default is half the processors, and at most 8.
+    pub workers: usize,
+    /// Turns on DTLS and TLS, as `config.security.transport.tls` does from files.
+    pub identity: Option<Identity>,
+    /// Serves unencrypted players off loopback, and beside encrypted ones.
+    pub allow_plaintext: bool,
+    /// Where players reach the UDP port, if not at the host that they dial for WebSockets.
+    pub public_udp_host: Option<String>,
+    /// The UDP port as players see it, if a NAT or a container maps it.
+    pub public_udp_port: Option<u16>,
+    /// Makes one system call for each datagram even on Linux, as other systems always do.
+    pub portable_udp: bool,
+    /// More HTTP routes.
+    pub routes: Option<Routes>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let config = Config::default();
+        let processors = thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            udp: (Ipv4Addr::LOCALHOST, 7777).into(),
+            http: (Ipv4Addr::LOCALHOST, config.port).into(),
+            config,
+            // The other half is left to the kernel's own network processing.
+            workers: (processors / 2).clamp(1, 8),
+            identity: None,
+            allow_plaintext: false,
+            public_udp_host: None,
+            public_udp_port: None,
+            portable_udp: false,
+            routes: None,
+        }
+    }
+}
+
+impl Settings {
+    /// Makes every check that a start would, but binds no port.
+    pub fn check(&self) -> Result<(), Error> {
+        self.clone().resolve().map(drop)
+    }
+
+    pub(super) fn resolve(mut self) -> Result<Self, Error> {
+        self.identity = read_files(&mut self.config)?.or(self.identity);
+        if !(1..=MAX_WORKERS).contains(&self.workers) {
+            let problem = format!("must be from 1 to {MAX_WORKERS}");
+            return Err(Error::setting("workers", problem));
+        }
+        let has_proxy = !self.config.security.trusted_proxies.is_empty();
+        let is_covered = self.identity.is_some() || has_proxy || self.allow_plaintext;
+        if !is_covered && !self.http.ip().to_canonical().is_loopback() {
+            return Err(Error::Plaintext(self.http));
+        }
+        Ok(self)
+    }
+}
+
+/// Reads the files that `config` names into it, validates it, and returns its certificate.
+pub(super) fn read_files(config: &mut Config) -> Result<Option<Identity>, Error> {
+    #[derive(serde::Deserialize)]
+    struct AppFile {
+        apps: Vec<App>,
+    }
+
+    let security = &mut config.security;
+    if let Some(path) = &security.app_auth_path {
+        let file = serde_json::from_str::<AppFile>(&read_text(path)?);
+        let file = file.map_err(|cause| Error::file(path, cause.into()))?;
+        security.allowed_apps.extend(file.apps);
+    }
+    config.validate()?;
+    let token = &mut config.security.connect_token;
+    if let Some(path) = token.public_key_path.take() {
+        token.public_key = Some(read_text(&path)?);
+        (config.validate()).map_err(|cause| Error::file(&path, io::Error::other(cause)))?;
+    }
+    let tls = &config.security.transport.tls;
+    match (&tls.certificate_path, &tls.private_key_path) {
+        (Some(chain), Some(key)) if tls.enabled => Ok(Some(Identity::load(chain, key)?)),
+        _ => Ok(None),
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, Error> {
+    let bytes = fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// Why a server did not start, reload or end well. It prints as one line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The certificate or its key cannot be used.
+    #[error(transparent)]
+    Certificate(#[from] PemError),
+    /// A file that the settings name cannot be used.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
+    /// Signaling would cross a network unencrypted.
+    #[error(
+        "{0} is not loopback, and whoever can rewrite plain ws:// can break WebRTC's encryption: \
+         give a certificate (--cert and --key), name the TLS proxy in front \
+         (security.trusted_proxies), or pass --allow-plaintext"
+    )]
+    Plaintext(SocketAddr),
+    /// A port cannot be had.
+    #[error("cannot listen on {protocol} {address}: {cause}")]
+    Bind {
+        /// `UDP` or `TCP`.
+        protocol: &'static str,
+        /// What was asked for.
+        address: SocketAddr,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// The system refused something else, such as a thread.
+    #[error(transparent)]
+    System(#[from] io::Error),
+    /// A worker panicked or was dropped, which stops the others too.
+    #[error("a worker ended before the server was shut down")]
+    Aborted,
+}
+
+impl Error {
+    pub(super) fn setting(key: &str, problem: impl Into<String>) -> Self {
+        let (key, problem) = (key.into(), problem.into());
+        ConfigError { key, problem }.into()
+    }
+
+    pub(super) fn bind(protocol: &'static str, address: SocketAddr, cause: io::Error) -> Self {
+        Self::Bind {
+            protocol,
+            address,
+            cause,
+        }
+    }
+
+    fn file(path: &Path, cause: io::Error) -> Self {
+        let path = path.to_owned();
+        Self::File { path, cause }
+    }
+}

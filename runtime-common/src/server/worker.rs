@@ -1,0 +1,191 @@
+//! One turn of one event loop.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::TcpListener;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use lanternfish_core::Time;
+
+use super::connection::LINGER;
+use super::connections::Connections;
+use super::hub::Status;
+use super::inbox::Inbox;
+use super::listener::Listener;
+use super::mailbox::Mailbox;
+use super::{Count, Handle, Shared, datagrams};
+use crate::reactor::{Direction, Progress, Reactor, Ready, Source, Token};
+use crate::udp::{Datagrams, UdpPort};
+
+/// A connection's token is its slot.
+const UDP: Token = Token(usize::MAX - 1);
+const LISTENER: Token = Token(usize::MAX - 2);
+
+/// One of a server's event loops. A driver alternates [`Worker::turn`] with a wait on
+/// [`Worker::reactor`]. Dropping a worker before its last turn stops the whole server.
+pub struct Worker<R: Reactor> {
+    index: usize,
+    handle: Handle,
+    inbox: Inbox,
+    sockets: Sockets<R>,
+    /// Once the server has ended, when the last close frames are given up.
+    stop_at: Option<Time>,
+    /// Dropped after the sockets, which tells waiting handles that the ports are free.
+    _running: flume::Sender<Infallible>,
+}
+
+struct Sockets<R: Reactor> {
+    reactor: R,
+    port: UdpPort,
+    /// The reactor's copy of the port's socket.
+    watched_port: Option<R::Socket>,
+    listener: Option<Listener<R>>,
+    connections: Connections<R>,
+    mailbox: Mailbox,
+    replies: Datagrams,
+}
+
+/// What the parts of a worker share during a turn.
+pub(super) struct Turn<'a> {
+    pub worker: usize,
+    pub handle: &'a Handle,
+    pub inbox: &'a mut Inbox,
+    pub now: Time,
+}
+
+impl<'a> Turn<'a> {
+    pub fn shared(&self) -> &'a Shared {
+        &self.handle.shared
+    }
+
+    pub fn count(&self, count: Count, amount: usize) {
+        self.shared().counts[self.worker].add(count, amount);
+    }
+}
+
+impl<R: Reactor> Worker<R> {
+    pub(super) fn new(
+        index: usize,
+        handle: Handle,
+        mut reactor: R,
+        port: UdpPort,
+        listener: Option<TcpListener>,
+        running: flume::Sender<Infallible>,
+    ) -> io::Result<Self> {
+        let watch = || reactor.register(Source::Udp(port.socket().try_clone()?), UDP);
+        let watched_port = (index == 0 || UdpPort::IS_SHARED_OUT).then(watch);
+        let listener = listener.map(|it| reactor.register(Source::Listener(it), LISTENER));
+        Ok(Self {
+            index,
+            handle,
+            inbox: Inbox::default(),
+            sockets: Sockets {
+                reactor,
+                port,
+                watched_port: watched_port.transpose()?,
+                listener: listener.transpose()?.map(Listener::new),
+                connections: Connections::new(),
+                mailbox: Mailbox::default(),
+                replies: Datagrams::default(),
+            },
+            stop_at: None,
+            _running: running,
+        })
+    }
+
+    /// What to wait on between turns.
+    pub fn reactor(&mut self) -> &mut R {
+        &mut self.sockets.reactor
+    }
+
+    /// Serves the sockets that are `ready` and whatever is due. Continues with the time by which the
+    /// next turn is needed, or breaks when the server has stopped.
+    pub fn turn(&mut self, ready: &[Ready]) -> ControlFlow<(), Option<Instant>> {
+        let (sockets, shared) = (&mut self.sockets, &*self.handle.shared);
+        let started = shared.hub.now();
+        let turn = &mut Turn {
+            worker: self.index,
+            handle: &self.handle,
+            inbox: &mut self.inbox,
+            now: started,
+        };
+        sockets.read(turn, ready);
+        let status = sockets.exchange(turn);
+        let dtls_deadline = shared.dtls.as_ref().and_then(|dtls| {
+            dtls.handle_timeout(started);
+            dtls.poll_timeout()
+        });
+        if status.has_ended && self.stop_at.is_none() {
+            self.stop_at = Some(started + LINGER);
+            sockets.listener = None;
+            sockets.connections.keep_only_closing(turn);
+        }
+        let ended = shared.hub.now();
+        turn.count(Count::Turns, 1);
+        turn.count(Count::BusyNanoseconds, ended.since(started).as_nanos() as _);
+        if (self.stop_at).is_some_and(|at| at <= ended || sockets.connections.is_empty()) {
+            return ControlFlow::Break(());
+        }
+        let deadline = Time::earliest([
+            // Writing may have found sockets blocked, which the core must hear at once.
+            (!turn.inbox.is_empty()).then_some(ended),
+            status.deadline,
+            dtls_deadline,
+            sockets.connections.deadline(),
+            sockets.listener.as_ref().and_then(|it| it.paused_until),
+            self.stop_at,
+        ]);
+        ControlFlow::Continue(deadline.and_then(|deadline| shared.hub.instant(deadline)))
+    }
+}
+
+impl<R: Reactor> Drop for Worker<R> {
+    fn drop(&mut self) {
+        self.handle.shared.hub.leave(self.index);
+    }
+}
+
+impl<R: Reactor> Sockets<R> {
+    fn read(&mut self, turn: &mut Turn<'_>, ready: &[Ready]) {
+        let mut has_backlog = false;
+        for &ready in ready {
+            if turn.inbox.is_full() {
+                self.exchange(turn);
+                turn.now = turn.shared().hub.now();
+            }
+            match ready.token {
+                UDP => self.receive(turn),
+                LISTENER => has_backlog = true,
+                _ => (self.connections).handle_ready(&mut self.reactor, turn, ready),
+            }
+        }
+        if let Some(listener) = &mut self.listener {
+            listener.accept(&mut self.reactor, turn, has_backlog);
+        }
+        self.connections.expire(turn);
+    }
+
+    fn receive(&mut self, turn: &mut Turn<'_>) {
+        let Some(watched) = &mut self.watched_port else {
+            return;
+        };
+        let _ = self.reactor.try_io(watched, Direction::Read, |_| {
+            let exhausted = datagrams::receive(&mut self.port, turn, &mut self.replies);
+            Ok(Progress { value: (), exhausted })
+        });
+        datagrams::send(&mut self.port, turn, &mut self.replies);
+    }
+
+    /// Trades the inbox for mail, and carries that out.
+    fn exchange(&mut self, turn: &mut Turn<'_>) -> Status {
+        let hub = &turn.shared().hub;
+        let status = hub.exchange(turn.worker, turn.inbox, &mut self.mailbox);
+        datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);
+        (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
+        for accepted in self.mailbox.accepted.drain(..) {
+            self.connections.adopt(&mut self.reactor, turn, accepted);
+        }
+        status
+    }
+}
