@@ -139,7 +139,7 @@ pub(crate) fn serialize(response: &Response, with_body: bool) -> Vec<u8> {
     let (status, body) = (response.status(), response.body());
     let mut out = format!("HTTP/1.1 {status}\r\nconnection: close\r\n").into_bytes();
     for (name, value) in response.headers() {
-        out.extend([name.as_ref(), b": ", value.as_bytes(), b"\r\n"].concat());
+        out.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
     }
     let _ = write!(out, "content-length: {}\r\n\r\n", body.len());
     if with_body {

@@ -69,7 +69,7 @@ pub fn start<R: Reactor>(
     mut new_reactor: impl FnMut() -> io::Result<R>,
 ) -> Result<(Handle, Vec<Worker<R>>), Error> {
     let settings = settings.resolve()?;
-    let Settings { config, .. } = &settings;
+    let config = &settings.config;
     let ports = UdpPort::bind(settings.udp, settings.workers, settings.portable_udp);
     let ports = ports.map_err(|cause| Error::bind("UDP", settings.udp, cause))?;
     let listener = listener::bind(settings.http, config.websocket.socket_send_buffer_bytes);
