@@ -33,7 +33,8 @@ fn respond(datagram: &[u8], from: SocketAddr) -> Option<Vec<u8>> {
     if !request.has_class(MessageClass::Request) || !request.has_method(BINDING) {
         return None;
     }
-    if let Some(refusal) = Message::check_attribute_types(&request, &[], &[], MessageWriteVec::new())
+    if let Some(refusal) =
+        Message::check_attribute_types(&request, &[], &[], MessageWriteVec::new())
     {
         return Some(refusal.finish());
     }

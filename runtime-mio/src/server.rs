@@ -31,7 +31,9 @@ fn spawn_threads(workers: Vec<Worker<MioReactor>>) -> Result<(), Error> {
     for worker in workers {
         let mut event_loop = EventLoop::new(worker);
         let run = move || while event_loop.step(None) {};
-        thread::Builder::new().name("lanternfish".into()).spawn(run)?;
+        thread::Builder::new()
+            .name("lanternfish".into())
+            .spawn(run)?;
     }
     Ok(())
 }

@@ -44,7 +44,11 @@ impl Origins {
 /// An origin as browsers write it. People copy theirs from the address bar.
 fn normalize(origin: &str) -> String {
     let origin = origin.trim_end_matches('/').to_ascii_lowercase();
-    let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };
+    let default_port = if origin.starts_with("https:") {
+        ":443"
+    } else {
+        ":80"
+    };
     origin.trim_end_matches(default_port).to_owned()
 }
 

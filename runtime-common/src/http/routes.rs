@@ -196,7 +196,11 @@ fn refuse_origin(request: &Request, client: &Client) -> Response {
 fn preflight() -> Response {
     let response = text(StatusCode::OK, "");
     let response = with_header(response, header::ACCESS_CONTROL_ALLOW_METHODS, METHODS);
-    with_header(response, header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, *")
+    with_header(
+        response,
+        header::ACCESS_CONTROL_ALLOW_HEADERS,
+        "authorization, *",
+    )
 }
 
 fn not_found() -> Response {

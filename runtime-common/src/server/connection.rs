@@ -54,12 +54,17 @@ pub(super) struct Connection<R: Reactor> {
 enum Phase {
     Silent,
     Request(RequestReader),
-    Open { decoder: Decoder, blocked: bool },
+    Open {
+        decoder: Decoder,
+        blocked: bool,
+    },
     /// The client's side is over, and our close frame is in the mailbox.
     Ending,
     /// Our last bytes are leaving. Closing over unread input would reset the connection and destroy
     /// them, so input is read and thrown away until the client hangs up.
-    Closing { flushed: bool },
+    Closing {
+        flushed: bool,
+    },
 }
 
 impl<R: Reactor> Connection<R> {
@@ -252,7 +257,11 @@ impl<R: Reactor> Connection<R> {
             Phase::Open { blocked, .. } if *blocked != has_unsent => {
                 *blocked = has_unsent;
                 turn.count(Count::Blocked, has_unsent.into());
-                let input = if has_unsent { Input::Blocked } else { Input::Writable };
+                let input = if has_unsent {
+                    Input::Blocked
+                } else {
+                    Input::Writable
+                };
                 turn.inbox.push(self.id, input);
             }
             Phase::Closing { flushed } if !*flushed && !has_unsent => {

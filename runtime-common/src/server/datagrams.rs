@@ -53,7 +53,9 @@ fn sort(from: Peer, datagram: &mut [u8], turn: &mut Turn<'_>, replies: &mut Data
 pub(super) fn send_mail(port: &mut UdpPort, turn: &Turn<'_>, mailbox: &mut Mailbox) {
     if let Some(dtls) = &turn.shared().dtls {
         for (to, packet) in mailbox.for_dtls.iter() {
-            mailbox.plain.push_with(to, |out| dtls.seal(to, packet, out));
+            mailbox
+                .plain
+                .push_with(to, |out| dtls.seal(to, packet, out));
         }
         mailbox.for_dtls.clear();
     }

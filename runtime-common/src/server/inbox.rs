@@ -29,7 +29,10 @@ pub(super) enum Input {
     Opened(Box<Opening>),
     Text(Range<usize>),
     Binary(Range<usize>),
-    Ping { payload: Range<usize>, answer: bool },
+    Ping {
+        payload: Range<usize>,
+        answer: bool,
+    },
     Pong(Range<usize>),
     /// It is over, and must be sent this close frame.
     Closed(Option<u16>, &'static str),

@@ -172,7 +172,10 @@ impl<R: Reactor> Sockets<R> {
         };
         let _ = self.reactor.try_io(watched, Direction::Read, |_| {
             let exhausted = datagrams::receive(&mut self.port, turn, &mut self.replies);
-            Ok(Progress { value: (), exhausted })
+            Ok(Progress {
+                value: (),
+                exhausted,
+            })
         });
         datagrams::send(&mut self.port, turn, &mut self.replies);
     }

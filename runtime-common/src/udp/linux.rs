@@ -87,7 +87,11 @@ impl Receiver {
     fn offer(&mut self, index: usize) {
         let parts = &mut self.headers.parts[index];
         parts.buffer = iovec {
-            iov_base: self.buffers.as_mut_ptr().wrapping_add(index * STRIDE).cast(),
+            iov_base: self
+                .buffers
+                .as_mut_ptr()
+                .wrapping_add(index * STRIDE)
+                .cast(),
             iov_len: LARGEST,
         };
         link(&mut self.headers.headers[index].msg_hdr, parts);
@@ -100,7 +104,8 @@ impl Receiver {
     ) -> io::Result<usize> {
         let (fd, headers) = (socket.as_raw_fd(), self.headers.headers.as_mut_ptr());
         // SAFETY: there are that many headers, and each offers only memory that `self` owns.
-        let count = unsafe { libc::recvmmsg(fd, headers, RECEIVED_AT_ONCE as _, 0, ptr::null_mut()) };
+        let count =
+            unsafe { libc::recvmmsg(fd, headers, RECEIVED_AT_ONCE as _, 0, ptr::null_mut()) };
         let count = check(count)?;
         for index in 0..count {
             let header = &self.headers.headers[index];
@@ -109,7 +114,10 @@ impl Receiver {
             if let Some(local) = unsafe { read_local_address(&header.msg_hdr) } {
                 from = from.with_local(local);
             }
-            deliver(from, &mut self.buffers[index * STRIDE..][..header.msg_len as usize]);
+            deliver(
+                from,
+                &mut self.buffers[index * STRIDE..][..header.msg_len as usize],
+            );
             self.offer(index);
         }
         Ok(count)

@@ -32,7 +32,9 @@ pub(crate) struct Datagrams {
 impl Datagrams {
     pub fn push(&mut self, peers: impl IntoIterator<Item = Peer>, bytes: &[u8]) {
         let (before, start) = (self.entries.len(), self.bytes.len());
-        let entries = peers.into_iter().map(|peer| (peer, start..start + bytes.len()));
+        let entries = peers
+            .into_iter()
+            .map(|peer| (peer, start..start + bytes.len()));
         self.entries.extend(entries);
         if self.entries.len() > before {
             self.bytes.extend_from_slice(bytes);
@@ -98,7 +100,9 @@ impl UdpPort {
         for _ in 1..count {
             sockets.push(sibling(&sockets[0])?);
         }
-        let ports = sockets.into_iter().map(|socket| Self::new(socket, portable));
+        let ports = sockets
+            .into_iter()
+            .map(|socket| Self::new(socket, portable));
         ports.collect()
     }
 
