@@ -1,3 +1,52 @@
 //! The `lanternfish` command.
 
-fn main() {}
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A game relay and signaling server for Neon and Signal Fish clients.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server (the default)
+    Serve(serve::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => return fail(&without_usage(&error), 2),
+    };
+    let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+        Command::Serve(args) => serve::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&format!("error: {error:#}"), 1),
+    }
+}
+
+fn without_usage(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_advice = |line: &str| line.starts_with("Usage:") || line.starts_with("For more");
+    let lines = text.lines().take_while(|line| !is_advice(line));
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+/// Says why on one line, which is all that a supervisor's status shows.
+fn fail(message: &str, code: u8) -> ExitCode {
+    let words: Vec<&str> = message.split_whitespace().collect();
+    eprintln!("{}", words.join(" "));
+    code.into()
+}

@@ -1,0 +1,60 @@
+//! What a person needs to know once the server is up.
+
+use std::io::Write;
+use std::net::SocketAddr;
+
+use lanternfish_runtime::server::{Handle, Settings};
+
+use super::config::Runtime;
+
+/// Prints the banner on standard output, and its facts to the log.
+pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: Option<u64>) {
+    let (udp, http, workers) = (server.udp_addr(), server.http_addr(), settings.workers);
+    let runtime = format!("{runtime:?}").to_lowercase();
+    let (datagrams, ws) = match server.fingerprint() {
+        Some(_) => ("dtls", "wss"),
+        None => ("udp", "ws"),
+    };
+    let access = match settings.config.requires_authentication() {
+        true => "players must authenticate",
+        false => "open to any game",
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    let plural = if workers == 1 { "" } else { "s" };
+    let mut lines = vec![
+        format!("Lanternfish {version} on {runtime}, {workers} worker{plural}, {access}"),
+        format!("  Neon and STUN   {datagrams}://{udp}"),
+        format!("  Rooms           {ws}://{http}/v3/ws (also /v2/ws and /neon)"),
+    ];
+    let fingerprint = server.fingerprint().map(|it| it.to_string());
+    lines.extend(
+        fingerprint
+            .iter()
+            .map(|it| format!("  SHA-256 to pin  {it}")),
+    );
+    lines.extend(how_to_open(server, settings));
+    // Nobody need be reading.
+    let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
+    tracing::info!(%udp, %http, runtime, workers, open_files, fingerprint, "listening");
+}
+
+fn how_to_open(server: &Handle, settings: &Settings) -> Option<String> {
+    let flag = |name, address: SocketAddr| {
+        let is_local = address.ip().is_loopback();
+        is_local.then(|| format!(" --{name} 0.0.0.0:{}", address.port()))
+    };
+    let has_proxy = !settings.config.security.trusted_proxies.is_empty();
+    let udp = flag("udp", server.udp_addr());
+    let http = flag("http", server.http_addr()).filter(|_| !has_proxy);
+    let needs_cover = http.is_some() && server.fingerprint().is_none() && !settings.allow_plaintext;
+    let cover = match needs_cover {
+        true => {
+            " --cert PEM --key PEM\nOn a network that you trust, --allow-plaintext can replace the certificate."
+        }
+        false => "",
+    };
+    let flags: String = [udp, http].into_iter().flatten().collect();
+    let advice =
+        format!("Only this machine can reach loopback. To let others in, add\n {flags}{cover}");
+    (!flags.is_empty()).then_some(advice)
+}

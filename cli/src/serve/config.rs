@@ -1,0 +1,166 @@
+//! The layers of settings: defaults, the file, the environment, then flags.
+
+use anyhow::{Result, anyhow};
+use figment::Figment;
+use figment::error::Kind;
+use figment::providers::{Env, Serialized};
+use lanternfish_core::Config;
+use lanternfish_runtime::server::Settings;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Args;
+use super::address::Address;
+use super::file::File;
+use super::logging::Logging;
+
+const PREFIX: &str = "LANTERNFISH__";
+
+/// Everything that the layers say.
+#[derive(Serialize)]
+pub struct Configuration {
+    #[serde(flatten)]
+    pub own: Own,
+    #[serde(flatten)]
+    pub core: Config,
+    #[serde(skip)]
+    keys_without_effect: Vec<String>,
+}
+
+/// The sections that only the binary reads.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Own {
+    pub listen: Listen,
+    pub logging: Logging,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Listen {
+    udp: Option<Address>,
+    http: Option<Address>,
+    pub runtime: Runtime,
+    workers: Option<usize>,
+    allow_plaintext: bool,
+    public_udp_host: Option<String>,
+    public_udp_port: Option<u16>,
+}
+
+/// An event loop.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    #[default]
+    Mio,
+    Tokio,
+}
+
+impl Configuration {
+    pub fn load(args: &Args) -> Result<Self> {
+        let mut layers = Figment::new();
+        if let Some(path) = &args.config {
+            // Read alone first, the file's mistakes are found where their lines are still known.
+            let file = File::read(path)?;
+            file.parse::<Config>()?;
+            file.parse::<Own>()?;
+            layers = layers.merge(Serialized::defaults(file.parse::<Value>()?));
+        }
+        let layers = with_flags(layers.merge(environment()), args);
+        let (own, core): (Own, Config) = (extract(&layers)?, extract(&layers)?);
+        let mut configuration = Self {
+            keys_without_effect: keys_without_effect(extract(&layers)?, &own, &core)?,
+            own,
+            core,
+        };
+        let Settings {
+            udp, http, workers, ..
+        } = configuration.settings();
+        let listen = &mut configuration.own.listen;
+        (listen.udp, listen.http) = (Some(Address::Whole(udp)), Some(Address::Whole(http)));
+        listen.workers = Some(workers);
+        Ok(configuration)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let (listen, mut settings) = (&self.own.listen, Settings::default());
+        settings.config = self.core.clone();
+        settings.http.set_port(self.core.port);
+        settings.http = listen
+            .http
+            .map_or(settings.http, |it| it.over(settings.http));
+        settings.udp = listen.udp.map_or(settings.udp, |it| it.over(settings.udp));
+        settings.workers = listen.workers.unwrap_or(settings.workers);
+        settings.allow_plaintext = listen.allow_plaintext;
+        settings.public_udp_host = listen.public_udp_host.clone();
+        settings.public_udp_port = listen.public_udp_port;
+        settings
+    }
+
+    /// Logs what is allowed but probably not meant.
+    pub fn warn(&self) {
+        if !self.keys_without_effect.is_empty() {
+            let keys = &self.keys_without_effect;
+            tracing::warn!(?keys, "these settings are misspelt or have no effect here");
+        }
+        if self.core.turn.enabled && !self.core.requires_authentication() {
+            tracing::warn!("anyone can get TURN credentials: no apps or connect tokens are set");
+        }
+    }
+}
+
+fn environment() -> Env {
+    Env::prefixed(PREFIX).split("__")
+}
+
+fn with_flags(layers: Figment, args: &Args) -> Figment {
+    fn set(layers: Figment, key: &str, value: Option<impl Serialize>) -> Figment {
+        let values = value.into_iter();
+        values.fold(layers, |it, value| {
+            it.merge(Serialized::default(key, value))
+        })
+    }
+    let layers = set(layers, "listen.udp", args.udp);
+    let layers = set(layers, "listen.http", args.http);
+    let layers = set(layers, "listen.runtime", args.runtime);
+    let layers = set(layers, "listen.workers", args.workers);
+    let allow_plaintext = args.allow_plaintext.then_some(true);
+    let layers = set(layers, "listen.allow_plaintext", allow_plaintext);
+    let tls = |key| format!("security.transport.tls.{key}");
+    let layers = set(layers, &tls("enabled"), args.cert.as_ref().map(|_| true));
+    let layers = set(layers, &tls("certificate_path"), args.cert.as_ref());
+    set(layers, &tls("private_key_path"), args.key.as_ref())
+}
+
+/// The file and the flags have been checked alone, so a mistake here is the environment's.
+fn extract<T: DeserializeOwned>(layers: &Figment) -> Result<T> {
+    let error = match layers.extract_lossy() {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    let key = error.path.join(".");
+    // A secret or a prefix that happens to look like a number is text all the same.
+    if let Kind::InvalidType(..) = error.kind
+        && let Some((_, text)) = environment().iter().find(|(name, _)| name == key.as_str())
+        && layers
+            .find_value(&key)
+            .is_ok_and(|it| it.as_str().is_none())
+    {
+        return extract(&layers.clone().merge(Serialized::default(&key, text)));
+    }
+    let variable = error.path.join("__").to_uppercase();
+    Err(anyhow!("{PREFIX}{variable}: {}", error.kind))
+}
+
+fn keys_without_effect(mut given: Value, own: &Own, core: &Config) -> Result<Vec<String>> {
+    let (own, mut keys) = (serde_json::to_value(own)?, Vec::new());
+    for (name, known) in own.as_object().into_iter().flatten() {
+        let section = given.as_object_mut().and_then(|given| given.remove(name));
+        let given = section.iter().filter_map(Value::as_object).flatten();
+        let unknown = given.filter(|(key, _)| known.get(key).is_none());
+        keys.extend(unknown.map(|(key, _)| format!("{name}.{key}")));
+    }
+    keys.extend(core.keys_without_effect(&given));
+    Ok(keys)
+}

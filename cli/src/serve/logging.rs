@@ -1,0 +1,82 @@
+//! The log: text or JSON on standard error, with repeated warnings held back.
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use serde::{Deserialize, Serialize};
+use tracing::callsite::Identifier;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Each warning is logged at most [`WARNINGS_IN_A_PERIOD`] times in this long.
+pub const PERIOD: Duration = Duration::from_secs(60);
+const WARNINGS_IN_A_PERIOD: u64 = 10;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Logging {
+    level: Option<String>,
+    format: Format,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn start(logging: &Logging) -> Result<Warnings> {
+    let level = logging.level.as_deref().unwrap_or("info").to_lowercase();
+    let level: LevelFilter = (level.replace("warning", "warn").parse().ok())
+        .context("logging.level: must be off, error, warn, info, debug or trace")?;
+    let output = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let output = output.with_target(false).log_internal_errors(false);
+    let output = match logging.format {
+        Format::Text => output.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Json => output.json().flatten_event(true).boxed(),
+    };
+    let warnings = Warnings::default();
+    // Libraries may log what outsiders send them, so only our own crates are heard.
+    let ours = Targets::new().with_target("lanternfish", level);
+    let log = tracing_subscriber::registry().with(output);
+    log.with(warnings.clone()).with(ours).try_init()?;
+    Ok(warnings)
+}
+
+/// How often each warning has come up in this period.
+#[derive(Clone, Default)]
+pub struct Warnings(Arc<Mutex<HashMap<Identifier, u64>>>);
+
+impl Warnings {
+    /// Starts the next period, and says what the last one left out.
+    pub fn end_period(&self) {
+        let counts = std::mem::take(&mut *self.counts()).into_values();
+        let excess = counts.map(|count| count.saturating_sub(WARNINGS_IN_A_PERIOD));
+        if let left_out @ 1.. = excess.sum::<u64>() {
+            tracing::warn!(left_out, "repeated warnings were not logged");
+        }
+    }
+
+    fn counts(&self) -> MutexGuard<'_, HashMap<Identifier, u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Warnings {
+    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+        if *event.metadata().level() != Level::WARN {
+            return true;
+        }
+        let mut counts = self.counts();
+        let count = counts.entry(event.metadata().callsite()).or_default();
+        *count += 1;
+        *count <= WARNINGS_IN_A_PERIOD
+    }
+}

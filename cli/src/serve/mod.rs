@@ -1,0 +1,96 @@
+//! `lanternfish serve`.
+
+mod address;
+mod banner;
+mod config;
+mod file;
+mod logging;
+mod supervisor;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use lanternfish_runtime::server::{Handle, MAX_WORKERS, Settings};
+use tokio::runtime::Builder;
+
+use address::Address;
+use config::{Configuration, Runtime};
+use supervisor::Signals;
+
+/// The flags, which override the file and the environment.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve Neon, DTLS and STUN; [::] is every interface [default: 127.0.0.1:7777]
+    #[arg(long, value_name = "ADDR")]
+    udp: Option<Address>,
+    /// Where to serve WebSockets and HTTP [default: 127.0.0.1:3536]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<Address>,
+    /// The event loop [default: mio]
+    #[arg(long)]
+    runtime: Option<Runtime>,
+    /// Threads for I/O [default: half the processors, at most 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_WORKERS as i64))]
+    workers: Option<u8>,
+    /// A TOML or JSON file of settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A certificate chain, which turns on DTLS and TLS
+    #[arg(long, value_name = "PEM", requires = "key")]
+    cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "PEM", requires = "cert")]
+    key: Option<PathBuf>,
+    /// Serve unencrypted players off loopback, and beside encrypted ones
+    #[arg(long)]
+    allow_plaintext: bool,
+    /// Check the settings and the files that they name, and exit
+    #[arg(long, short = 'c')]
+    validate_config: bool,
+    /// Print the settings in force as JSON, with secrets hidden, and exit
+    #[arg(long)]
+    print_config: bool,
+}
+
+/// Serves until a signal says to stop.
+pub fn run(args: &Args) -> Result<()> {
+    let configuration = Configuration::load(args)?;
+    let warnings = logging::start(&configuration.own.logging)?;
+    configuration.warn();
+    let settings = configuration.settings();
+    if args.validate_config || args.print_config {
+        settings.check()?;
+        let report = match args.print_config {
+            true => serde_json::to_string_pretty(&configuration)?,
+            false => "the configuration is valid".into(),
+        };
+        return Ok(writeln!(std::io::stdout(), "{report}")?);
+    }
+
+    let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
+    let runtime = configuration.own.listen.runtime;
+    // Signals and the log have this thread to themselves, so a slow terminal delays no packet.
+    let supervisor = Builder::new_current_thread().enable_all().build()?;
+    supervisor.block_on(async {
+        let signals = Signals::listen()?;
+        let server = start(runtime, settings.clone())?;
+        let events = server.events();
+        banner::show(&server, &settings, runtime, open_files);
+        supervisor::supervise(&server, args, signals, events, &warnings).await
+    })
+}
+
+fn start(runtime: Runtime, settings: Settings) -> Result<Handle> {
+    match runtime {
+        Runtime::Mio => Ok(lanternfish_mio::spawn(settings)?),
+        Runtime::Tokio => {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(settings.workers.clamp(1, MAX_WORKERS));
+            // It lasts as long as the process.
+            let runtime = Box::leak(Box::new(builder.enable_all().build()?));
+            let _inside = runtime.enter();
+            Ok(lanternfish_tokio::spawn(settings)?)
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The main thread's part: signals, and the log of events.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use lanternfish_core::Event;
+use lanternfish_runtime::server::{Events, Handle};
+
+use super::Args;
+use super::config::Configuration;
+use super::logging::{self, Warnings};
+
+enum Signal {
+    Interrupt,
+    #[cfg_attr(windows, expect(dead_code))]
+    Reload,
+    Terminate,
+}
+
+/// Returns when the server has stopped.
+pub async fn supervise(
+    server: &Handle,
+    args: &Args,
+    mut signals: Signals,
+    mut events: Events,
+    warnings: &Warnings,
+) -> Result<()> {
+    let mut periods = tokio::time::interval(logging::PERIOD);
+    loop {
+        tokio::select! {
+            biased;
+            signal = signals.next() => obey(&signal, server, args),
+            _ = periods.tick() => warnings.end_period(),
+            event = events.recv() => match event {
+                Some(event) => log(&event),
+                None => break,
+            },
+        }
+        // An unbroken run of events must not keep the runtime from noticing a signal.
+        tokio::task::consume_budget().await;
+    }
+    server.stopped().await?;
+    warnings.end_period();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn obey(signal: &Signal, server: &Handle, args: &Args) {
+    let is_draining = server.inspect(lanternfish_core::Server::is_draining);
+    // Someone at a terminal wants the prompt back, not to wait for their own test players to leave.
+    let is_ctrl_c = matches!(signal, Signal::Interrupt) && io::stdin().is_terminal();
+    if let Signal::Reload = signal {
+        match reload(server, args) {
+            Ok(()) => {
+                let fingerprint = server.fingerprint().map(|it| it.to_string());
+                tracing::info!(fingerprint, "reloaded the certificate, apps and token key");
+            }
+            Err(error) => {
+                let error = format!("{error:#}");
+                tracing::error!(error, "cannot reload; the old settings stay in force");
+            }
+        }
+    } else if is_draining || is_ctrl_c {
+        tracing::info!("shutting down");
+        server.shut_down();
+    } else {
+        let grace_secs = server.inspect(|server| server.config().server.drain_grace_secs);
+        tracing::info!(grace_secs, "draining; signal again to stop at once");
+        server.drain();
+    }
+}
+
+fn reload(server: &Handle, args: &Args) -> Result<()> {
+    let configuration = Configuration::load(args)?;
+    configuration.warn();
+    Ok(server.reload(configuration.core)?)
+}
+
+fn log(event: &Event) {
+    tracing::info!("{event:?}");
+}
+
+#[cfg(unix)]
+pub struct Signals([tokio::signal::unix::Signal; 3]);
+
+#[cfg(unix)]
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ]))
+    }
+
+    async fn next(&mut self) -> Signal {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => Signal::Interrupt,
+            _ = terminate.recv() => Signal::Terminate,
+            _ = hangup.recv() => Signal::Reload,
+        }
+    }
+}
+
+#[cfg(windows)]
+pub struct Signals(
+    tokio::signal::windows::CtrlC,
+    tokio::signal::windows::CtrlBreak,
+);
+
+#[cfg(windows)]
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        use tokio::signal::windows::{ctrl_break, ctrl_c};
+        Ok(Self(ctrl_c()?, ctrl_break()?))
+    }
+
+    async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.0.recv() => Signal::Interrupt,
+            _ = self.1.recv() => Signal::Terminate,
+        }
+    }
+}
