@@ -19,6 +19,11 @@ impl Random {
         Self::new(self.bytes())
     }
 
+    /// A hash function whose key outsiders cannot guess.
+    pub fn hasher(&mut self) -> ahash::RandomState {
+        ahash::RandomState::with_seeds(self.u64(), self.u64(), self.u64(), self.u64())
+    }
+
     pub fn u64(&mut self) -> u64 {
         self.0.next_u64()
     }

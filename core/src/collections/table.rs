@@ -33,9 +33,8 @@ fn directory_bits(hash: u64) -> usize {
 
 impl<K: Hash + Eq, V> Table<K, V> {
     pub fn new(random: &mut Random) -> Self {
-        let [a, b, c, d] = std::array::from_fn(|_| random.u64());
         Self {
-            hasher: ahash::RandomState::with_seeds(a, b, c, d),
+            hasher: random.hasher(),
             directory: vec![0],
             shards: vec![Shard {
                 depth: 0,

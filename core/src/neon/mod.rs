@@ -1,16 +1,19 @@
-//! The Neon protocol.
+//! The Neon protocol: a relay, one host and up to 253 clients, over UDP.
+//!
+//! The relay is part of [`Server`](crate::Server). A game embeds a [`Host`] or a [`Client`], and
+//! drives either through [`Endpoint`].
 
-/// Settings.
-#[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
-pub struct RelayConfig {}
-impl RelayConfig {
-    pub(crate) fn validate(&self) -> Result<(), crate::ConfigError> {
-        Ok(())
-    }
-}
-/// Events.
-#[derive(Clone, Debug, PartialEq)]
-pub enum RelayEvent {}
-/// Counters.
-#[derive(Clone, Debug, Default)]
-pub struct RelayCounters {}
+mod endpoint;
+mod relay;
+pub mod wire;
+
+pub use endpoint::{
+    Applicant, Client, ClientConfig, CloseReason, Credentials, Endpoint, Event, Host, HostConfig,
+    SendError, Timing, Transmit,
+};
+pub use relay::{
+    Departure, DropReason, Inspected, Refusal, RelayConfig, RelayCounters, RelayEvent, SeatStatus,
+    SessionStatus,
+};
+pub(crate) use relay::{Io, Relay};
+pub use wire::{EVERYONE, FIRST_GAME_TYPE, HOST, PacketType, SessionConfig};

@@ -1,0 +1,92 @@
+//! A host's record of its clients, present and lately gone.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use subtle::ConstantTimeEq;
+
+use crate::Time;
+use crate::neon::wire::CLIENT_IDS;
+
+pub(super) struct Guest {
+    pub name: String,
+    pub token: u64,
+    /// What the last accept answered, until the client is heard from: the accept may be lost.
+    pub unconfirmed: Option<Unconfirmed>,
+    pub heard_at: Time,
+    pub left_at: Option<Time>,
+    /// The config's sequence and when to repeat it, until it is acknowledged.
+    pub welcome: Option<(u16, Time)>,
+    pub welcomes_left: u8,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Unconfirmed {
+    Join { tag: Option<NonZeroU16> },
+    Reconnect { previous_token: u64 },
+}
+
+impl Guest {
+    pub fn welcome_due(&self) -> Option<(u16, Time)> {
+        self.welcome
+            .filter(|_| self.left_at.is_none() && self.welcomes_left > 0)
+    }
+
+    pub fn has_token(&self, token: u64) -> bool {
+        self.token.ct_eq(&token).into()
+    }
+
+    pub fn had_token(&self, token: u64) -> bool {
+        matches!(self.unconfirmed, Some(Unconfirmed::Reconnect { previous_token }) if previous_token.ct_eq(&token).into())
+    }
+}
+
+pub(super) struct Guests {
+    pub by_id: BTreeMap<u8, Guest>,
+    window: Duration,
+}
+
+impl Guests {
+    pub fn new(reconnect_window: Duration) -> Self {
+        Self {
+            by_id: BTreeMap::new(),
+            window: reconnect_window,
+        }
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = (u8, &Guest)> {
+        self.by_id
+            .iter()
+            .filter(|(_, guest)| guest.left_at.is_none())
+            .map(|(&id, guest)| (id, guest))
+    }
+
+    /// A client that is here, or may still come back.
+    pub fn returnable(&mut self, now: Time, id: u8) -> Option<&mut Guest> {
+        let guest = self.by_id.get_mut(&id)?;
+        guest
+            .left_at
+            .is_none_or(|left_at| now < left_at + self.window)
+            .then_some(guest)
+    }
+
+    /// The next id never used, or else the one longest past its reconnect window.
+    pub fn free_id(&self, now: Time) -> Option<u8> {
+        let next = self
+            .by_id
+            .keys()
+            .next_back()
+            .map_or(*CLIENT_IDS.start(), |last| last + 1);
+        if CLIENT_IDS.contains(&next) {
+            return Some(next);
+        }
+        let gone = self
+            .by_id
+            .iter()
+            .filter_map(|(&id, guest)| Some((guest.left_at?, id)));
+        gone.min()
+            .filter(|&(left_at, _)| left_at + self.window <= now)
+            .map(|(_, id)| id)
+    }
+}

@@ -1,0 +1,307 @@
+//! A session's queue of applicants. It exists only while someone is joining.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use super::addresses::network;
+use super::matching::{Answer, Flight, SPACING, Verdict};
+use super::seat::Credit;
+use crate::limits::{Bucket, Network, Rate};
+use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
+use crate::{Peer, Time};
+
+/// How long a stock applicant waits for its answer.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a forwarded request is remembered after that, so that a late answer finds it.
+const AFTERLIFE: Duration = Duration::from_secs(30);
+pub(super) const MAX_APPLICANTS: usize = 512;
+const MAX_HELD_BYTES: usize = 64 * 1024;
+
+pub(super) enum Request {
+    Join {
+        version: u8,
+        name: Box<str>,
+        game: i32,
+    },
+    /// `granted` is the token that the relay saw the host grant, if the applicant has shown it or the one before.
+    Reconnect {
+        client: u8,
+        token: u64,
+        granted: Option<u64>,
+    },
+}
+
+pub(super) struct Applicant {
+    pub peer: Peer,
+    pub request: Request,
+    /// Identifies the request, to know a repeat of it.
+    pub fingerprint: u64,
+    /// Sent as the request's sequence. Our host returns it with the answer.
+    pub tag: NonZeroU16,
+    pub credit: Credit,
+    pub expires_at: Time,
+    pub not_before: Time,
+    pub flight: Option<Flight>,
+    pub forwards: u8,
+    pub denials: u8,
+    /// Whether the host has been told, for this attempt, that a reconnecting client left.
+    pub announced: bool,
+}
+
+/// A host's packet for an id that has no seat yet, perhaps because its accept is still being matched.
+pub(super) struct Held {
+    pub client: u8,
+    pub at: Time,
+    /// A config or registry, which shows that the host has granted the id.
+    pub welcomes: bool,
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct Admission {
+    /// First in, first out.
+    pub applicants: Vec<Applicant>,
+    pub answers: Vec<Answer>,
+    pub held: Vec<Held>,
+    /// How many requests have been forwarded.
+    pub forwarded: u32,
+    pub fenced_at: Time,
+    next_tag: u16,
+    budgets: Vec<(Network, Bucket)>,
+    budget_rate: Rate,
+}
+
+impl Applicant {
+    pub fn reconnects(&self) -> Option<u8> {
+        match self.request {
+            Request::Reconnect { client, .. } => Some(client),
+            Request::Join { .. } => None,
+        }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        matches!(
+            self.request,
+            Request::Reconnect {
+                granted: Some(_),
+                ..
+            }
+        )
+    }
+
+    pub fn packet(&self, session: i32) -> Packet<'_> {
+        let (sender, body) = match self.request {
+            Request::Join {
+                version,
+                ref name,
+                game,
+            } => (
+                EVERYONE,
+                Body::ConnectRequest {
+                    version,
+                    name,
+                    session,
+                    game,
+                },
+            ),
+            Request::Reconnect {
+                client,
+                token,
+                granted,
+            } => (
+                client,
+                Body::ReconnectRequest {
+                    token: granted.unwrap_or(token),
+                    session,
+                    client,
+                },
+            ),
+        };
+        Packet {
+            sequence: self.tag.get(),
+            sender,
+            destination: HOST,
+            body,
+        }
+    }
+
+    pub fn retry(&mut self, not_before: Time) {
+        (self.flight, self.not_before, self.announced) = (None, not_before, false);
+    }
+
+    fn forgotten_at(&self) -> Time {
+        if self.flight.is_some() {
+            self.expires_at + AFTERLIFE
+        } else {
+            self.expires_at
+        }
+    }
+}
+
+impl Admission {
+    /// One address may make `joins_per_minute` requests that do not end in a proved seat.
+    pub fn new(first_tag: u16, joins_per_minute: u64) -> Self {
+        Self {
+            applicants: Vec::new(),
+            answers: Vec::new(),
+            held: Vec::new(),
+            forwarded: 0,
+            fenced_at: Time::ZERO,
+            next_tag: first_tag,
+            budgets: Vec::new(),
+            budget_rate: Rate::new(joins_per_minute, Duration::from_secs(60)),
+        }
+    }
+
+    pub fn enqueue(
+        &mut self,
+        now: Time,
+        peer: Peer,
+        request: Request,
+        fingerprint: u64,
+        credit: Credit,
+    ) -> &mut Applicant {
+        let tag = NonZeroU16::new(self.next_tag).unwrap_or(NonZeroU16::MIN);
+        self.next_tag = tag.get().wrapping_add(1);
+        let applicant = Applicant {
+            peer,
+            request,
+            fingerprint,
+            tag,
+            credit,
+            expires_at: now + PATIENCE,
+            not_before: now,
+            flight: None,
+            forwards: 0,
+            denials: 0,
+            announced: false,
+        };
+        self.applicants.push_mut(applicant)
+    }
+
+    /// Takes one join from the budget of `peer`'s address.
+    pub fn charge(&mut self, now: Time, peer: &Peer) -> bool {
+        let network = network(peer);
+        let index = self
+            .budgets
+            .iter()
+            .position(|&(known, _)| known == network)
+            .unwrap_or_else(|| {
+                if self.budgets.len() == MAX_APPLICANTS {
+                    self.budgets.remove(0);
+                }
+                self.budgets.push((network, Bucket::default()));
+                self.budgets.len() - 1
+            });
+        self.budgets[index].1.take(now, self.budget_rate, 1)
+    }
+
+    pub fn refund(&mut self, peer: &Peer) {
+        let network = network(peer);
+        if let Some((_, bucket)) = self.budgets.iter_mut().find(|(known, _)| *known == network) {
+            bucket.refund(self.budget_rate, 1);
+        }
+    }
+
+    /// The applicant whose turn it is. The one before must have been answered, or be `SPACING` ahead.
+    pub fn next_to_forward(&self, now: Time, joins_allowed: bool) -> Option<usize> {
+        if self.flights().any(|flight| now < flight.sent_at + SPACING) {
+            return None;
+        }
+        let in_flight = |client| {
+            self.applicants
+                .iter()
+                .any(|a| a.flight.is_some() && a.reconnects() == Some(client))
+        };
+        let ready = |applicant: &Applicant| {
+            let may_go = applicant.reconnects().map_or(joins_allowed, |client| {
+                applicant.is_verified() || !in_flight(client)
+            });
+            applicant.flight.is_none() && applicant.not_before <= now && may_go
+        };
+        let first = |wanted: &dyn Fn(&Applicant) -> bool| self.applicants.iter().position(wanted);
+        first(&|applicant| applicant.is_verified() && ready(applicant)).or_else(|| first(&ready))
+    }
+
+    pub fn joins_in_flight(&self) -> usize {
+        self.applicants
+            .iter()
+            .filter(|a| a.flight.is_some() && a.reconnects().is_none())
+            .count()
+    }
+
+    pub fn flights(&self) -> impl Iterator<Item = &Flight> {
+        self.applicants
+            .iter()
+            .filter_map(|applicant| applicant.flight.as_ref())
+    }
+
+    pub fn take_expired(&mut self, now: Time) -> Option<Applicant> {
+        self.applicants
+            .extract_if(.., |applicant| applicant.forgotten_at() <= now)
+            .next()
+    }
+
+    pub fn hold(&mut self, held: Held) -> bool {
+        let fits = self
+            .held
+            .iter()
+            .chain([&held])
+            .map(|held| held.bytes.len() + 64)
+            .sum::<usize>()
+            <= MAX_HELD_BYTES;
+        self.held.extend(fits.then_some(held));
+        fits
+    }
+
+    /// A held packet whose accept would have come by now.
+    pub fn take_unclaimed(&mut self, now: Time) -> Option<Held> {
+        let awaited = |id| {
+            self.answers.iter().any(
+                |answer| matches!(answer.verdict, Verdict::Accept { client, .. } if client == id),
+            )
+        };
+        let index = self
+            .held
+            .iter()
+            .position(|held| held.at + SPACING <= now && !awaited(held.client))?;
+        Some(self.held.remove(index))
+    }
+
+    /// The session has a new host, which has seen none of the requests and granted none of the tokens.
+    pub fn start_over(&mut self, now: Time) {
+        self.answers.clear();
+        self.held.clear();
+        for applicant in &mut self.applicants {
+            applicant.retry(now);
+            (applicant.forwards, applicant.denials) = (0, 0);
+            if let Request::Reconnect { granted, .. } = &mut applicant.request {
+                *granted = None;
+            }
+        }
+    }
+
+    pub fn is_idle(&self, now: Time) -> bool {
+        self.deadline(now).is_none() && self.applicants.is_empty()
+    }
+
+    /// The next time at which something changes by itself. What is due and still waits does so for
+    /// a packet or for one of the later times.
+    pub fn deadline(&self, now: Time) -> Option<Time> {
+        let applicants = self
+            .applicants
+            .iter()
+            .flat_map(|applicant| [applicant.not_before, applicant.forgotten_at()]);
+        let held = self.held.iter().map(|held| held.at + SPACING);
+        let budgets = self
+            .budgets
+            .iter()
+            .map(|(_, bucket)| bucket.full_at())
+            .max();
+        applicants
+            .chain(held)
+            .chain(budgets)
+            .chain(self.matching_deadlines())
+            .filter(|&at| at > now)
+            .min()
+    }
+}

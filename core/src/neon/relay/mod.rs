@@ -1,0 +1,172 @@
+//! The Neon relay.
+//!
+//! | File | Decides |
+//! |---|---|
+//! | `route` | what becomes of each packet |
+//! | `hosting` | who may register a session |
+//! | `requests`, `joining`, `answers` | a join or reconnect: queued, forwarded, settled |
+//! | `admission`, `matching` | the queue, and which applicant each of the host's answers is for |
+//! | `tickets` | who sits in a room's session |
+//! | `seating`, `addresses` | who holds which id, within which limits |
+//! | `liveness` | who is pinged, evicted and announced |
+//! | `output` | what may be sent to whom |
+
+mod addresses;
+mod admission;
+mod answers;
+mod config;
+mod hosting;
+mod joining;
+mod liveness;
+mod matching;
+mod output;
+mod report;
+mod requests;
+mod route;
+mod seat;
+mod seating;
+mod session;
+mod tickets;
+
+use addresses::Addresses;
+pub use config::RelayConfig;
+use output::Output;
+pub use report::{
+    Departure, DropReason, Inspected, Refusal, RelayCounters, RelayEvent, SeatStatus, SessionStatus,
+};
+use session::Session;
+
+use super::wire::MAX_PACKET_LEN;
+use crate::collections::{Key, Slab, Table, Timers};
+use crate::limits::Rate;
+use crate::random::Random;
+use crate::{Actions, Peer, Time};
+
+/// The time of one call into the relay, and where its actions go.
+pub(crate) struct Io<'a, 'b> {
+    pub now: Time,
+    pub actions: &'a mut Actions<'b>,
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+struct SeatRef {
+    session: Key,
+    id: u8,
+}
+
+type Filter = dyn FnMut(&Inspected<'_>) -> bool + Send;
+
+pub(crate) struct Relay {
+    config: RelayConfig,
+    /// Whether sessions may be registered, where the settings do not say.
+    pub open_by_default: bool,
+    pub dtls: bool,
+    pub draining: bool,
+    pub filter: Option<Box<Filter>>,
+    /// Set once the relay is ending its sessions: when that began, and how far it has got.
+    shutdown: Option<(Time, Option<Key>)>,
+    allowances: Box<[[Rate; 2]]>,
+    sessions: Slab<Session>,
+    ids: Table<i32, Key>,
+    seats: Table<Peer, SeatRef>,
+    /// Restarted hosts that have been accepted, and whose pong will end the old session.
+    challengers: Table<Peer, Key>,
+    timers: Timers<Key>,
+    out: Output,
+    /// Holds a packet whose destination had to be changed.
+    rewritten: Vec<u8>,
+    request_hasher: ahash::RandomState,
+    random: Random,
+}
+
+impl Relay {
+    pub fn new(config: RelayConfig, mut random: Random) -> Self {
+        Self {
+            allowances: config.allowances(),
+            config,
+            open_by_default: true,
+            dtls: false,
+            draining: false,
+            filter: None,
+            shutdown: None,
+            sessions: Slab::default(),
+            ids: Table::new(&mut random),
+            seats: Table::new(&mut random),
+            challengers: Table::new(&mut random),
+            timers: Timers::default(),
+            out: Output::new(Addresses::new(&mut random)),
+            rewritten: Vec::with_capacity(MAX_PACKET_LEN),
+            request_hasher: random.hasher(),
+            random,
+        }
+    }
+
+    pub fn is_seated(&self, peer: &Peer) -> bool {
+        self.seats.get(peer).is_some()
+    }
+
+    pub fn peers(&self) -> usize {
+        self.seats.len()
+    }
+
+    /// Counts a packet that was dropped on its way out to `peer`.
+    pub fn count_slow_recipient(&mut self, peer: &Peer) {
+        self.out.count_drop(DropReason::SlowRecipient);
+        let at = self.seats.get(peer).copied();
+        if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id)) {
+            seat.note_drop();
+        }
+    }
+
+    pub fn counters(&self) -> RelayCounters {
+        RelayCounters {
+            sessions: self.sessions.len(),
+            peers: self.peers(),
+            ..self.out.counters.clone()
+        }
+    }
+
+    pub fn entries(&self) -> usize {
+        let tables = self.ids.len() + self.seats.len() + self.challengers.len();
+        tables + self.sessions.len() + self.timers.len() + self.out.addresses.entries()
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = SessionStatus> {
+        self.sessions
+            .iter_after(None)
+            .map(|(_, session)| status(session))
+    }
+
+    pub fn session(&self, id: i32) -> Option<SessionStatus> {
+        self.sessions.get(*self.ids.get(&id)?).map(status)
+    }
+
+    fn open_session(&mut self, id: i32) -> Key {
+        let key = self.sessions.insert(Session::new(id));
+        self.ids.insert(id, key);
+        key
+    }
+
+    /// With DTLS on, plaintext may not act on what an encrypted peer holds.
+    fn downgrades(&self, grant: &session::Grant, peer: &Peer) -> bool {
+        self.dtls && grant.encrypted && !peer.transport().is_encrypted()
+    }
+}
+
+fn status(session: &Session) -> SessionStatus {
+    let seats = session.seats().iter().map(|seat| SeatStatus {
+        id: seat.id,
+        peer: seat.peer,
+        round_trip: seat.round_trip(),
+        drops: seat.drops,
+    });
+    let waiting = session
+        .admission
+        .as_ref()
+        .map_or(0, |admission| admission.applicants.len());
+    SessionStatus {
+        id: session.id,
+        seats: seats.collect(),
+        waiting,
+    }
+}

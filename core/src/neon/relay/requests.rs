@@ -1,0 +1,196 @@
+//! Requests to join or reconnect, as far as their place in the queue.
+
+use super::admission::{Admission, Applicant, MAX_APPLICANTS, PATIENCE, Request};
+use super::matching::SPACING;
+use super::seat::Credit;
+use super::{Departure, Io, Refusal, Relay, SeatRef};
+use crate::collections::Key;
+use crate::neon::wire::{Body, CLIENT_IDS, HOST, Packet};
+use crate::{Peer, Transport};
+
+const MAX_APPLICANTS_IN_ALL: u32 = 1 << 16;
+
+impl Relay {
+    /// Takes a CONNECT_REQUEST or a RECONNECT_REQUEST.
+    pub(super) fn apply(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        from: Peer,
+        session: i32,
+        packet: Packet<'_>,
+        len: usize,
+    ) -> Result<(), Refusal> {
+        let key = *self
+            .ids
+            .get(&session)
+            .filter(|_| session > 0)
+            .ok_or(Refusal::NoSession)?;
+        if self.seats.get(&from)
+            == Some(&SeatRef {
+                session: key,
+                id: HOST,
+            })
+        {
+            return Err(Refusal::SessionInUse);
+        }
+        let (request, fingerprint) = match packet.body {
+            Body::ConnectRequest {
+                version,
+                name,
+                game,
+                ..
+            } => {
+                let fingerprint = self.request_hasher.hash_one((packet.sequence, name, game));
+                (
+                    Request::Join {
+                        version,
+                        name: name.into(),
+                        game,
+                    },
+                    fingerprint,
+                )
+            }
+            Body::ReconnectRequest { token, client, .. } => {
+                let grant = self
+                    .sessions
+                    .get(key)
+                    .and_then(|session| session.grant(client));
+                let grant = grant.filter(|_| CLIENT_IDS.contains(&client));
+                if grant.is_some_and(|grant| self.downgrades(grant, &from)) {
+                    return Err(Refusal::EncryptionRequired);
+                }
+                let granted = grant
+                    .filter(|grant| grant.matches(token))
+                    .map(|grant| grant.token);
+                (
+                    Request::Reconnect {
+                        client,
+                        token,
+                        granted,
+                    },
+                    self.request_hasher.hash_one((client, token)),
+                )
+            }
+            _ => return Ok(()),
+        };
+        if !self.answer_repeat(io, key, from, &request, fingerprint, len) {
+            self.enqueue(io, key, from, request, fingerprint, len)?;
+        }
+        self.advance_admission(io, key);
+        Ok(())
+    }
+
+    /// Returns whether the request has been granted already, and if so sends its accept again.
+    fn answer_repeat(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        key: Key,
+        from: Peer,
+        request: &Request,
+        fingerprint: u64,
+        len: usize,
+    ) -> bool {
+        let Some(session) = self.sessions.get(key) else {
+            return false;
+        };
+        let own_seat = session
+            .seats()
+            .iter()
+            .find(|seat| seat.peer == from && seat.request == fingerprint);
+        // Much later, the same request is a stock client that has restarted on the same port.
+        if let Some(seat) =
+            own_seat.filter(|seat| !seat.heard || io.now < seat.seated_at + PATIENCE)
+        {
+            self.repeat_accept(
+                io,
+                SeatRef {
+                    session: key,
+                    id: seat.id,
+                },
+            );
+            return true;
+        }
+        // The host has agreed to this token, and the client has changed sockets again since.
+        let &Request::Reconnect { client, token, .. } = request else {
+            return false;
+        };
+        let grant = session
+            .grant(client)
+            .filter(|grant| grant.is_previous(token) && session.seat(client).is_some());
+        let Some(&grant) = grant else { return false };
+        let mut seat = self.new_seat(io, client, from, Credit::for_request(len));
+        seat.request = fingerprint;
+        self.seat(io, key, seat, grant);
+        true
+    }
+
+    fn enqueue(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        key: Key,
+        from: Peer,
+        request: Request,
+        fingerprint: u64,
+        len: usize,
+    ) -> Result<(), Refusal> {
+        let session = self.sessions.get_mut(key).ok_or(Refusal::NoSession)?;
+        let joins = matches!(request, Request::Join { .. });
+        let former_self = session
+            .seats()
+            .iter()
+            .find(|seat| joins && seat.id != HOST && same_socket(&seat.peer, &from))
+            .map(|seat| seat.id);
+        let budget = (2 * u64::from(self.config.max_clients_per_session)).max(64);
+        let admission = session
+            .admission
+            .get_or_insert_with(|| Box::new(Admission::new(self.random.u64() as u16, budget)));
+        if let Some(waiting) = admission
+            .applicants
+            .iter_mut()
+            .find(|a| a.peer == from && a.fingerprint == fingerprint)
+        {
+            waiting.expires_at = io.now + PATIENCE;
+            waiting.credit.earn(len);
+            return Ok(());
+        }
+        // Whoever shows a granted token is held up by nobody's flood.
+        let claims = |a: &&Applicant| a.is_verified() && a.fingerprint == fingerprint;
+        let privileged = matches!(
+            request,
+            Request::Reconnect {
+                granted: Some(_),
+                ..
+            }
+        ) && admission.applicants.iter().filter(claims).count() < 4;
+        let addresses = &mut self.out.addresses;
+        let crowded = admission.applicants.len() >= MAX_APPLICANTS
+            || addresses.held_by(&from).applicants >= self.config.max_peers_per_ip
+            || addresses.total.applicants >= MAX_APPLICANTS_IN_ALL;
+        if !privileged && (crowded || !admission.charge(io.now, &from)) {
+            self.advance_admission(io, key);
+            return Err(if crowded {
+                Refusal::TooManyWaiting
+            } else {
+                Refusal::TooManyJoins
+            });
+        }
+        addresses.add_applicant(io.now, &from);
+        let applicant =
+            admission.enqueue(io.now, from, request, fingerprint, Credit::for_request(len));
+        // A client that restarts on its old port needs the host to free its name first.
+        if let Some(id) = former_self {
+            applicant.not_before = io.now + SPACING;
+            self.depart(io, SeatRef { session: key, id }, Departure::Replaced);
+        }
+        Ok(())
+    }
+}
+
+/// Whether two peers are one socket. A new DTLS handshake from an address ends the one before.
+fn same_socket(a: &Peer, b: &Peer) -> bool {
+    a == b
+        || [a, b]
+            .iter()
+            .all(|peer| peer.transport() == Transport::Dtls)
+            && a.remote() == b.remote()
+}

@@ -1,0 +1,232 @@
+//! The decision for each packet.
+
+use super::matching::Verdict;
+use super::{Departure, DropReason, Inspected, Io, Refusal, Relay, SeatRef};
+use crate::Peer;
+use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
+
+impl Relay {
+    #[inline]
+    pub fn handle_packet(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) {
+        self.out.counters.packets_in.add(from.transport(), 1);
+        self.out
+            .counters
+            .bytes_in
+            .add(from.transport(), bytes.len() as u64);
+        if let Err(reason) = self.route(io, from, bytes) {
+            self.out.count_drop(reason);
+            let at = self.seats.get(&from).copied();
+            if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id))
+            {
+                seat.note_drop();
+            }
+        }
+    }
+
+    /// The peer's WebSocket has closed, which is as good as a goodbye.
+    pub fn handle_peer_gone(&mut self, io: &mut Io<'_, '_>, peer: &Peer) {
+        if let Some(&at) = self.seats.get(peer) {
+            self.depart(io, at, Departure::Left);
+        }
+    }
+
+    #[inline]
+    fn route(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) -> Result<(), DropReason> {
+        let packet = Packet::parse(bytes).map_err(|_| DropReason::Malformed)?;
+        let is_game = matches!(packet.body, Body::Game { .. });
+        if !is_game && self.handle_from_anyone(io, from, packet, bytes.len())? {
+            return Ok(());
+        }
+
+        let at = *self.seats.get(&from).ok_or(DropReason::NotSeated)?;
+        if packet.sender != at.id {
+            return Err(DropReason::ForgedSender);
+        }
+        self.charge(io, at, bytes.len())?;
+        self.inspect(from, Some(at), packet)?;
+        self.note_heard(io, at);
+        if !is_game && self.handle_lifecycle(io, at, packet)? {
+            return Ok(());
+        }
+        self.forward(io, at, packet, bytes)
+    }
+
+    /// Handles what needs no seat: the three requests, and a restarted host's proof. Returns
+    /// whether the packet was one of those.
+    fn handle_from_anyone(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        from: Peer,
+        packet: Packet<'_>,
+        len: usize,
+    ) -> Result<bool, DropReason> {
+        let session = match packet.body {
+            Body::HostRegister { session, .. }
+            | Body::ConnectRequest { session, .. }
+            | Body::ReconnectRequest { session, .. } => session,
+            Body::Pong(timestamp) => return Ok(self.prove_challenger(io, &from, timestamp)),
+            _ => return Ok(false),
+        };
+        // Nothing else needs this check: without a request, plaintext never gets a seat.
+        if self.dtls && !self.config.allow_plaintext && !from.transport().is_encrypted() {
+            self.out
+                .refuse(io, from, session, Refusal::EncryptionRequired);
+            return Err(DropReason::Plaintext);
+        }
+        let seated = self.seats.get(&from).copied();
+        if let Some(at) = seated {
+            self.charge(io, at, len)?;
+        }
+        self.inspect(from, seated, packet)?;
+        let outcome = match packet.body {
+            _ if self.shutdown.is_some() => Err(Refusal::Draining),
+            Body::HostRegister { token, .. } => self.register(io, from, session, token, len),
+            Body::ReconnectRequest { token, client, .. } if session < 0 => {
+                self.redeem(io, from, (session, client), token, len)
+            }
+            _ => self.apply(io, from, session, packet, len),
+        };
+        if let Err(cause) = outcome {
+            self.out.refuse(io, from, session, cause);
+        }
+        Ok(true)
+    }
+
+    /// Handles the packets of a seated peer that are meant for the relay. Returns whether it was one.
+    fn handle_lifecycle(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        at: SeatRef,
+        packet: Packet<'_>,
+    ) -> Result<bool, DropReason> {
+        match packet.body {
+            Body::ConnectAccept { .. }
+            | Body::ConnectDeny { .. }
+            | Body::SessionConfig(_)
+            | Body::Registry(_)
+                if at.id != HOST =>
+            {
+                return Err(DropReason::HostOnly);
+            }
+            Body::ConnectAccept {
+                client, token, tag, ..
+            } => {
+                self.handle_answer(
+                    io,
+                    at.session,
+                    (packet.sequence, tag),
+                    Verdict::Accept { client, token },
+                )?;
+            }
+            Body::ConnectDeny { reason, tag } => {
+                self.handle_answer(
+                    io,
+                    at.session,
+                    (packet.sequence, tag),
+                    Verdict::Deny(reason.into()),
+                )?;
+            }
+            Body::DisconnectNotice => self.depart(io, at, Departure::Left),
+            // A stock client addresses every pong to the host, so the timestamp tells whose it is.
+            Body::Pong(timestamp) => {
+                return Ok(self.handle_pong(io, at, packet.sequence, timestamp)
+                    || packet.destination == EVERYONE);
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn forward(
+        &mut self,
+        io: &mut Io<'_, '_>,
+        at: SeatRef,
+        packet: Packet<'_>,
+        bytes: &[u8],
+    ) -> Result<(), DropReason> {
+        let session = self
+            .sessions
+            .get_mut(at.session)
+            .ok_or(DropReason::NotSeated)?;
+        let (destination, bytes) = match packet.destination {
+            EVERYONE => {
+                self.out.broadcast(io, session.seats_mut(), at.id, bytes);
+                return Ok(());
+            }
+            HOST if session.belongs_to_room() => {
+                self.rewritten.clear();
+                Packet {
+                    destination: session.acting_host,
+                    ..packet
+                }
+                .write(&mut self.rewritten);
+                (session.acting_host, self.rewritten.as_slice())
+            }
+            destination => (destination, bytes),
+        };
+        match session.seat_mut(destination) {
+            Some(seat) => self.out.forward(io, seat, bytes),
+            None if at.id == HOST => return self.hold_for_newcomer(io, at.session, packet),
+            None => return Err(DropReason::UnknownDestination),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn charge(&mut self, io: &Io<'_, '_>, at: SeatRef, len: usize) -> Result<(), DropReason> {
+        let session = self
+            .sessions
+            .get_mut(at.session)
+            .ok_or(DropReason::NotSeated)?;
+        let served = if at.id == session.acting_host {
+            session.clients()
+        } else {
+            1
+        };
+        let seat = session.seat_mut(at.id).ok_or(DropReason::NotSeated)?;
+        seat.charge(io.now, self.allowances[served], len)
+            .then_some(())
+            .ok_or(DropReason::RateLimited)
+    }
+
+    #[inline]
+    fn inspect(
+        &mut self,
+        from: Peer,
+        seated: Option<SeatRef>,
+        packet: Packet<'_>,
+    ) -> Result<(), DropReason> {
+        let Some(filter) = &mut self.filter else {
+            return Ok(());
+        };
+        let session = seated
+            .and_then(|at| self.sessions.get(at.session))
+            .map(|session| session.id);
+        filter(&Inspected {
+            from,
+            session,
+            packet,
+        })
+        .then_some(())
+        .ok_or(DropReason::Filtered)
+    }
+
+    #[inline]
+    fn note_heard(&mut self, io: &Io<'_, '_>, at: SeatRef) {
+        let Some(session) = self.sessions.get_mut(at.session) else {
+            return;
+        };
+        let Some(seat) = session.seat_mut(at.id) else {
+            return;
+        };
+        seat.last_seen = io.now;
+        // In a room's session the previous token lasts until the path is proved.
+        if !std::mem::replace(&mut seat.heard, true)
+            && !session.belongs_to_room()
+            && let Some(grant) = session.grant_mut(at.id)
+        {
+            grant.forget_previous();
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! A session's state.
+
+use smallvec::SmallVec;
+use subtle::ConstantTimeEq;
+
+use super::admission::Admission;
+use super::seat::Seat;
+use crate::Time;
+use crate::neon::wire::HOST;
+
+pub(super) struct Session {
+    pub id: i32,
+    /// Who receives packets for id 1: the host, or in a room's session the player standing in.
+    pub acting_host: u8,
+    /// The ids of `seats`, in their order, to search without touching them.
+    ids: SmallVec<[u8; 16]>,
+    seats: Vec<Seat>,
+    /// One for each id ever given out.
+    grants: Vec<Grant>,
+    pub admission: Option<Box<Admission>>,
+    pub challenger: Option<Box<Challenger>>,
+    pub farewells: Option<Box<Farewells>>,
+    pub wake_at: Option<Time>,
+}
+
+/// The right to an id, which outlasts its seat.
+#[derive(Clone, Copy)]
+pub(super) struct Grant {
+    pub id: u8,
+    pub token: u64,
+    /// The token that this one replaced, while the client may have missed the new one.
+    previous: u64,
+    has_previous: bool,
+    /// Whether its last holder was encrypted.
+    pub encrypted: bool,
+}
+
+/// A restarted host, waiting for its former self to miss its pings.
+pub(super) struct Challenger {
+    pub seat: Seat,
+    pub token: u64,
+    pub since: Time,
+    pub accepted: bool,
+}
+
+/// Departures that the host may not have heard of.
+pub(super) struct Farewells {
+    /// Each client, and how many more of the host's pongs must follow a notice for it.
+    pub clients: Vec<(u8, u8)>,
+    pub repeat_at: Time,
+}
+
+impl Grant {
+    pub fn new(id: u8, token: u64, previous: Option<u64>) -> Self {
+        Self {
+            id,
+            token,
+            previous: previous.unwrap_or(0),
+            has_previous: previous.is_some(),
+            encrypted: false,
+        }
+    }
+
+    pub fn is_current(&self, token: u64) -> bool {
+        self.token.ct_eq(&token).into()
+    }
+
+    pub fn is_previous(&self, token: u64) -> bool {
+        self.has_previous && self.previous.ct_eq(&token).into()
+    }
+
+    pub fn matches(&self, token: u64) -> bool {
+        self.is_current(token) || self.is_previous(token)
+    }
+
+    pub fn forget_previous(&mut self) {
+        self.has_previous = false;
+    }
+}
+
+impl Session {
+    pub fn new(id: i32) -> Self {
+        Self {
+            id,
+            acting_host: HOST,
+            ids: SmallVec::new(),
+            seats: Vec::new(),
+            grants: Vec::new(),
+            admission: None,
+            challenger: None,
+            farewells: None,
+            wake_at: None,
+        }
+    }
+
+    #[inline]
+    pub fn belongs_to_room(&self) -> bool {
+        self.id < 0
+    }
+
+    #[inline]
+    pub fn clients(&self) -> usize {
+        self.ids.len().saturating_sub(1)
+    }
+
+    #[inline]
+    pub fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    #[inline]
+    pub fn seats_mut(&mut self) -> &mut [Seat] {
+        &mut self.seats
+    }
+
+    pub fn seat(&self, id: u8) -> Option<&Seat> {
+        self.seats.get(self.position(id)?)
+    }
+
+    #[inline]
+    pub fn seat_mut(&mut self, id: u8) -> Option<&mut Seat> {
+        let position = self.position(id)?;
+        self.seats.get_mut(position)
+    }
+
+    #[inline]
+    fn position(&self, id: u8) -> Option<usize> {
+        self.ids.iter().position(|&seated| seated == id)
+    }
+
+    pub fn add_seat(&mut self, seat: Seat) {
+        self.ids.push(seat.id);
+        push_tightly(&mut self.seats, seat);
+    }
+
+    pub fn remove_seat(&mut self, id: u8) -> Option<Seat> {
+        let position = self.position(id)?;
+        self.ids.swap_remove(position);
+        Some(self.seats.swap_remove(position))
+    }
+
+    pub fn grant(&self, id: u8) -> Option<&Grant> {
+        self.grants.iter().find(|grant| grant.id == id)
+    }
+
+    pub fn grant_mut(&mut self, id: u8) -> Option<&mut Grant> {
+        self.grants.iter_mut().find(|grant| grant.id == id)
+    }
+
+    pub fn set_grant(&mut self, grant: Grant) {
+        self.remove_grant(grant.id);
+        push_tightly(&mut self.grants, grant);
+    }
+
+    pub fn remove_grant(&mut self, id: u8) {
+        self.grants.retain(|grant| grant.id != id);
+    }
+
+    /// Stops telling the host that `id` left, and returns whether it was being told.
+    pub fn cancel_farewell(&mut self, id: u8) -> bool {
+        let Some(farewells) = &mut self.farewells else {
+            return false;
+        };
+        farewells
+            .clients
+            .extract_if(.., |&mut (client, _)| client == id)
+            .count()
+            > 0
+    }
+}
+
+/// Sessions are small and many, so doubling would waste much of the relay's memory.
+fn push_tightly<T>(items: &mut Vec<T>, item: T) {
+    if items.len() == items.capacity() {
+        items.reserve_exact(1 + items.len() / 8);
+    }
+    items.push(item);
+}

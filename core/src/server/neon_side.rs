@@ -1,0 +1,106 @@
+//! The relay together with its WebSockets, and what rooms may ask of it.
+
+use super::neon_sockets::NeonSockets;
+use crate::neon::{Io, Relay};
+use crate::room_sessions::RoomSessions;
+use crate::{Action, Actions, ConnId, Time};
+
+/// How many sockets one call may check or close.
+const SOCKETS_PER_CALL: usize = 128;
+
+pub(super) struct NeonSide {
+    pub relay: Relay,
+    pub sockets: NeonSockets,
+}
+
+impl NeonSide {
+    /// Calls the relay, and sends each packet that comes out by its recipient's transport.
+    #[inline]
+    pub fn with_relay(
+        &mut self,
+        now: Time,
+        actions: &mut Actions<'_>,
+        call: impl FnOnce(&mut Relay, &mut Io<'_, '_>),
+    ) {
+        let mut divert = |action: Action<'_>| self.sockets.divert(action, actions);
+        let actions: &mut Actions<'_> = &mut divert;
+        call(&mut self.relay, &mut Io { now, actions });
+        for peer in self.sockets.dropped_for.drain(..) {
+            self.relay.count_slow_recipient(&peer);
+        }
+    }
+
+    /// Returns whether the socket was a Neon one.
+    pub fn handle_close(&mut self, now: Time, conn: ConnId, actions: &mut Actions<'_>) -> bool {
+        let Some(peer) = self.sockets.remove(conn) else {
+            return false;
+        };
+        self.with_relay(now, actions, |relay, io| relay.handle_peer_gone(io, &peer));
+        true
+    }
+
+    pub fn close(
+        &mut self,
+        now: Time,
+        conn: ConnId,
+        (code, reason): (u16, &'static str),
+        actions: &mut Actions<'_>,
+    ) {
+        self.sockets.unblock(conn, actions);
+        self.handle_close(now, conn, actions);
+        actions(Action::Close {
+            conn,
+            code: Some(code),
+            reason,
+        });
+    }
+
+    pub fn handle_timeout(&mut self, now: Time, shutting_down: bool, actions: &mut Actions<'_>) {
+        self.with_relay(now, actions, Relay::handle_timeout);
+        // Sockets outlast their seats, so that they carry the goodbyes.
+        let closing = shutting_down && self.relay.peers() == 0;
+        for _ in 0..SOCKETS_PER_CALL {
+            if closing && let Some(conn) = self.sockets.any() {
+                self.close(now, conn, (4000, "server_shutdown"), actions);
+            } else if self.sockets.poll_timeout().is_none_or(|at| at > now) {
+                break;
+            } else if let Some(conn) = self
+                .sockets
+                .take_idle(now, |peer| self.relay.is_seated(peer))
+            {
+                self.close(now, conn, (4004, "idle_timeout"), actions);
+            }
+        }
+    }
+}
+
+impl RoomSessions for NeonSide {
+    fn open(&mut self) -> i32 {
+        self.relay.open_room_session()
+    }
+
+    fn issue(&mut self, session: i32, client: u8) -> u64 {
+        self.relay.issue_ticket(session, client)
+    }
+
+    fn revoke(&mut self, now: Time, session: i32, client: u8, actions: &mut Actions<'_>) {
+        self.with_relay(now, actions, |relay, io| {
+            relay.revoke_ticket(io, session, client)
+        });
+    }
+
+    fn set_host(&mut self, session: i32, client: u8) {
+        self.relay.set_acting_host(session, client);
+    }
+
+    fn close(&mut self, session: i32) {
+        // A room's session has no applicants to tell, and the time only delays tidying up.
+        self.relay.close_room_session(
+            &mut Io {
+                now: Time::ZERO,
+                actions: &mut |_| (),
+            },
+            session,
+        );
+    }
+}
