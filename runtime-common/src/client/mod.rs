@@ -1,1 +1,26 @@
-//! The core's clients, joined to sockets.
+//! Hosts and clients over any [`Reactor`](crate::reactor::Reactor), in three layers.
+//!
+//! - A link ([`NeonLink`], [`WebSocketLink`]) is one socket with its handshakes.
+//! - A [`Connection`] joins one of the core's state machines to link after link. Any number of
+//!   links and connections can share a reactor and its [`Context`].
+//! - A [`Standalone`] is one connection with a reactor to itself. A driver adds only the waiting.
+
+mod address;
+mod connection;
+mod context;
+mod datagram;
+mod neon;
+mod neon_link;
+mod remote;
+mod rooms;
+mod stream;
+mod websocket;
+
+pub use address::{Address, AddressError};
+pub use connection::{Connection, Standalone};
+pub use context::Context;
+pub use neon::{Entry, NeonConnection, NeonRole};
+pub use neon_link::NeonLink;
+pub use remote::Remote;
+pub use rooms::{RoomsConnection, RoomsEvent};
+pub use websocket::WebSocketLink;

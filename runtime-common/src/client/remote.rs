@@ -1,0 +1,103 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{fmt, io};
+
+use lanternfish_core::Transport;
+
+use super::address::{cut, is_websocket};
+use crate::secure::Trust;
+
+/// An [`Address`](super::Address) that has been looked up, so that dialling it never blocks. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Remote {
+    place: Arc<Place>,
+    /// Never empty.
+    candidates: Arc<[SocketAddr]>,
+    last_good: Arc<AtomicUsize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Place {
+    pub transport: Transport,
+    pub host: String,
+    /// The path and query of a WebSocket.
+    pub target: String,
+    pub trust: Trust,
+}
+
+impl Remote {
+    pub(super) fn new(place: Arc<Place>, candidates: &[SocketAddr]) -> Self {
+        Self {
+            place,
+            candidates: candidates.into(),
+            last_good: Arc::default(),
+        }
+    }
+
+    /// What will carry the traffic.
+    pub fn transport(&self) -> Transport {
+        self.place.transport
+    }
+
+    /// The same server, at these addresses in place of those that its name has. `None` if empty.
+    pub fn at(&self, candidates: &[SocketAddr]) -> Option<Self> {
+        (!candidates.is_empty()).then(|| Self::new(self.place.clone(), candidates))
+    }
+
+    pub(super) fn is_websocket(&self) -> bool {
+        is_websocket(self.place.transport)
+    }
+
+    pub(super) fn host(&self) -> &str {
+        &self.place.host
+    }
+
+    pub(super) fn target(&self) -> &str {
+        &self.place.target
+    }
+
+    pub(super) fn trust(&self) -> Option<&Trust> {
+        self.place
+            .transport
+            .is_encrypted()
+            .then_some(&self.place.trust)
+    }
+
+    pub(super) fn authority(&self) -> String {
+        let (host, port) = (&self.place.host, self.candidates[0].port());
+        match host.contains(':') {
+            true => format!("[{host}]:{port}"),
+            false => format!("{host}:{port}"),
+        }
+    }
+
+    /// The addresses to try, as a stack with the one that last answered on top.
+    pub(super) fn candidates(&self) -> Vec<SocketAddr> {
+        let mut candidates = self.candidates.to_vec();
+        candidates.rotate_left(self.last_good.load(Relaxed));
+        candidates.reverse();
+        candidates
+    }
+
+    pub(super) fn answered_at(&self, address: SocketAddr) {
+        let index = self.candidates.iter().position(|&at| at == address);
+        self.last_good.store(index.unwrap_or(0), Relaxed);
+    }
+
+    /// Names this server in an error.
+    pub(super) fn blame(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("{self}: {error}"))
+    }
+}
+
+/// The query is left out, since it may hold a secret.
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = match self.is_websocket() {
+            true => cut(self.target(), '?').0,
+            false => "",
+        };
+        write!(f, "{}://{}{path}", self.transport(), self.authority())
+    }
+}
