@@ -1,5 +1,6 @@
 //! The `lanternfish` command.
 
+mod peer;
 mod serve;
 
 use std::process::ExitCode;
@@ -20,6 +21,10 @@ struct Cli {
 enum Command {
     /// Run the server (the default)
     Serve(serve::Args),
+    /// Host a Neon session, and talk through standard input and output
+    Host(peer::HostArgs),
+    /// Join a Neon session, and talk through standard input and output
+    Join(peer::JoinArgs),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +35,8 @@ fn main() -> ExitCode {
     };
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => serve::run(&args),
+        Command::Host(args) => peer::host(args),
+        Command::Join(args) => peer::join(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
