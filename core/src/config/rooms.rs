@@ -109,6 +109,7 @@ section! {
         /// Whether players get ICE servers on joining, before any plan.
         enable_ice_pregather: bool = true,
         /// ICE servers, given out as they are.
+        #[serde(serialize_with = "without_credentials")]
         ice_servers: Vec<IceServer> = Vec::new(),
     }
 }
@@ -178,4 +179,11 @@ impl RelayTypesConfig {
             .get(game)
             .unwrap_or(&self.default_relay_type)
     }
+}
+
+fn without_credentials<S: serde::Serializer>(servers: &[IceServer], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(servers.iter().map(|server| IceServer {
+        credential: server.credential.clone().map(|text| format!("{:?}", Secret::from(text))),
+        ..server.clone()
+    }))
 }

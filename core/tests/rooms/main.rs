@@ -1,0 +1,18 @@
+//! The rooms protocol, through the public `Server` and `Client`.
+
+mod authentication;
+mod client;
+mod cost;
+mod crossplay;
+mod delivery;
+mod game_data;
+mod golden;
+mod invariants;
+mod joining;
+mod liveness;
+mod plans;
+mod reconnection;
+mod replay;
+mod round_trip;
+mod settings;
+mod world;
