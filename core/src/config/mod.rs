@@ -70,6 +70,23 @@ pub struct ConfigError {
     pub problem: String,
 }
 
+impl ConfigError {
+    pub(crate) fn new(key: &str, problem: &str) -> Self {
+        Self {
+            key: key.into(),
+            problem: problem.into(),
+        }
+    }
+
+    pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), Self> {
+        if holds {
+            Ok(())
+        } else {
+            Err(Self::new(key, problem))
+        }
+    }
+}
+
 impl Config {
     /// Whether players must authenticate: by default, once apps or a connect-token key are
     /// configured.

@@ -181,9 +181,17 @@ impl RelayTypesConfig {
     }
 }
 
-fn without_credentials<S: serde::Serializer>(servers: &[IceServer], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq(servers.iter().map(|server| IceServer {
-        credential: server.credential.clone().map(|text| format!("{:?}", Secret::from(text))),
-        ..server.clone()
+fn without_credentials<S: serde::Serializer>(
+    servers: &[IceServer],
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.collect_seq(servers.iter().map(|server| {
+        IceServer {
+            credential: server
+                .credential
+                .clone()
+                .map(|text| format!("{:?}", Secret::from(text))),
+            ..server.clone()
+        }
     }))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use ed25519_dalek::VerifyingKey;
 use ipnet::IpNet;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
@@ -122,9 +123,9 @@ impl ConnectTokenConfig {
         self.public_key.is_some() || self.public_key_path.is_some()
     }
 
-    pub(crate) fn key(&self) -> Option<[u8; 32]> {
+    pub(crate) fn key(&self) -> Option<VerifyingKey> {
         let bytes = BASE64_STANDARD.decode(self.public_key.as_ref()?.trim());
-        bytes.ok()?.try_into().ok()
+        bytes.ok()?.as_slice().try_into().ok()
     }
 }
 

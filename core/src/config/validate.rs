@@ -4,20 +4,13 @@ use super::{Config, ConfigError};
 
 type Checked = Result<(), ConfigError>;
 
-fn require(holds: bool, key: &str, problem: &str) -> Checked {
-    holds.then_some(()).ok_or_else(|| ConfigError {
-        key: key.into(),
-        problem: problem.into(),
-    })
-}
-
 /// Checks that each named setting is within a range.
 macro_rules! within {
     ($config:ident: $($section:ident.$key:ident in $range:expr,)+) => {$(
         let key = concat!(stringify!($section), ".", stringify!($key));
         let range = $range;
         let problem = format!("must be from {} to {}", range.start(), range.end());
-        require(range.contains(&$config.$section.$key), key, &problem)?;
+        ConfigError::require(range.contains(&$config.$section.$key), key, &problem)?;
     )+};
 }
 
@@ -74,7 +67,7 @@ impl Config {
 
     fn validate_rooms(&self) -> Checked {
         let prefix = self.server.room_code_prefix.as_deref().unwrap_or_default();
-        require(
+        ConfigError::require(
             prefix.len() < self.protocol.room_code_length
                 && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             "server.room_code_prefix",
@@ -82,12 +75,12 @@ impl Config {
         )?;
         let turn = &self.turn;
         let secret = turn.static_auth_secret.as_ref();
-        require(
+        ConfigError::require(
             !turn.enabled || secret.is_some_and(|secret| !secret.expose().is_empty()),
             "turn.static_auth_secret",
             "is needed when turn.enabled is set",
         )?;
-        require(
+        ConfigError::require(
             !turn.enabled || !turn.urls.is_empty(),
             "turn.urls",
             "is needed when turn.enabled is set",
@@ -105,7 +98,7 @@ impl Config {
                     Some("stun" | "stuns" | "turn" | "turns")
                 )
             };
-            require(
+            ConfigError::require(
                 urls.iter().all(is_ice),
                 key,
                 "each URL must start with stun:, stuns:, turn: or turns:",
@@ -117,14 +110,14 @@ impl Config {
     fn validate_access(&self) -> Checked {
         let security = &self.security;
         let token = &security.connect_token;
-        require(
+        ConfigError::require(
             token.public_key.is_none() || token.key().is_some(),
             "security.connect_token.public_key",
             "must be the 32 bytes of an Ed25519 public key, in base64",
         )?;
         let apps = &security.allowed_apps;
         let wanted = security.some_app_requires_tokens() || security.requires_tokens();
-        require(
+        ConfigError::require(
             token.is_configured() || !wanted,
             "security.connect_token.public_key",
             "is needed when connect tokens are required",
@@ -132,24 +125,24 @@ impl Config {
         let mut ids = BTreeSet::new();
         for app in apps {
             let (key, id) = ("security.allowed_apps", &app.app_id);
-            require(!id.is_empty(), key, "each app needs an app_id")?;
-            require(ids.insert(id), key, &format!("lists `{id}` twice"))?;
+            ConfigError::require(!id.is_empty(), key, "each app needs an app_id")?;
+            ConfigError::require(ids.insert(id), key, &format!("lists `{id}` twice"))?;
             let limited_to_nothing =
                 app.rate_limit_per_minute == Some(0) || app.max_relay_bytes == Some(0);
-            require(
+            ConfigError::require(
                 !limited_to_nothing,
                 key,
                 &format!("`{id}` has a budget of 0"),
             )?;
         }
         let metrics_token = security.metrics_auth_token.as_ref();
-        require(
+        ConfigError::require(
             metrics_token.is_none_or(|token| !token.expose().is_empty()),
             "security.metrics_auth_token",
             "must not be empty; leave it out to have one generated",
         )?;
         let tls = &security.transport.tls;
-        require(
+        ConfigError::require(
             !tls.enabled || tls.certificate_path.is_some() && tls.private_key_path.is_some(),
             "security.transport.tls",
             "needs certificate_path and private_key_path",
@@ -160,17 +153,17 @@ impl Config {
     fn refuse_missing_features(&self) -> Checked {
         let transport = &self.security.transport;
         let binding = &transport.token_binding;
-        require(
+        ConfigError::require(
             !(binding.enabled || binding.required || binding.require_client_fingerprint),
             "security.transport.token_binding",
             "this server has no token binding",
         )?;
-        require(
+        ConfigError::require(
             transport.tls.client_auth == "none",
             "security.transport.tls.client_auth",
             "this server does not check client certificates",
         )?;
-        require(
+        ConfigError::require(
             !self.protocol.sdk_compatibility.enforce,
             "protocol.sdk_compatibility.enforce",
             "this server does not check SDK versions",

@@ -19,6 +19,7 @@ use connections::{Connections, Outlet};
 use link::Request;
 pub use observe::{CloseReason, Rung, ServerCounters, ServerEvent};
 use registry::Registry;
+use sha2::{Digest, Sha256};
 
 use crate::collections::Table;
 use crate::random::Random;
@@ -163,8 +164,7 @@ fn random_id(random: &mut Random) -> wire::Uuid {
 }
 
 fn sha256(bytes: &[u8]) -> [u8; 32] {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    std::array::from_fn(|index| digest.as_ref()[index])
+    Sha256::digest(bytes).into()
 }
 
 /// Lowers a count, and forgets it at zero.

@@ -4,27 +4,45 @@ use serde_json::{Value, json};
 use crate::world::{Player, World, seat, v2, v3, webrtc, with};
 
 fn holder(hello: Value) -> Value {
-    with(hello, json!({"requested_capabilities": ["crossplay", "room_operation_ids"]}))
+    with(
+        hello,
+        json!({"requested_capabilities": ["crossplay", "room_operation_ids"]}),
+    )
 }
 
 fn world_with_udp() -> World {
     let mut world = World::new(json!({}));
-    world.server.set_udp_endpoint(UdpEndpoint { port: 7777, ..UdpEndpoint::default() });
+    world.server.set_udp_endpoint(UdpEndpoint {
+        port: 7777,
+        ..UdpEndpoint::default()
+    });
     world
 }
 
 /// Sends a Neon packet, and returns the type and recipient of each datagram that results.
-fn packet(world: &mut World, from: Peer, [kind, sender, destination]: [u8; 3], payload: &[u8]) -> Vec<(u8, Peer)> {
+fn packet(
+    world: &mut World,
+    from: Peer,
+    [kind, sender, destination]: [u8; 3],
+    payload: &[u8],
+) -> Vec<(u8, Peer)> {
     let bytes = [&[0x45, 0x4e, 1, kind, 0, 0, sender, destination], payload].concat();
     world.datagrams.clear();
     world.call(|server, now, actions| server.handle_datagram(now, from, &bytes, actions));
-    world.datagrams.iter().map(|(to, bytes)| (bytes[3], *to)).collect()
+    world
+        .datagrams
+        .iter()
+        .map(|(to, bytes)| (bytes[3], *to))
+        .collect()
 }
 
 /// Whether the ticket was accepted.
 fn redeem(world: &mut World, from: Peer, ticket: &Value) -> bool {
     let token: u64 = ticket["token"].as_str().unwrap().parse().unwrap();
-    let (session, client) = (ticket["session_id"].as_i64().unwrap() as i32, ticket["client_id"].as_u64().unwrap() as u8);
+    let (session, client) = (
+        ticket["session_id"].as_i64().unwrap() as i32,
+        ticket["client_id"].as_u64().unwrap() as u8,
+    );
     let request = [&token.to_le_bytes()[..], &session.to_le_bytes(), &[client]].concat();
     packet(world, from, [0x0f, client, 1], &request).contains(&(0x02, from))
 }
@@ -39,20 +57,43 @@ fn only_holders_get_tickets_and_rosters() {
     let a = world.join(holder(v3()), "ROOM01", "A");
     let ticket = world.latest(a.conn, "RelayTicket");
     assert!(ticket["session_id"].as_i64().unwrap() < 0 && ticket.get("udp_port").is_none());
-    assert_eq!(world.kinds(a.conn), ["RoomJoined", "LobbyStateChanged", "RelayTicket", "RelayRoster"]);
+    assert_eq!(
+        world.kinds(a.conn),
+        [
+            "RoomJoined",
+            "LobbyStateChanged",
+            "RelayTicket",
+            "RelayRoster"
+        ]
+    );
     let plain = world.join(v3(), "ROOM01", "B");
     let old = world.join(holder(v2()), "ROOM01", "C");
     assert_eq!(world.kinds(a.conn), ["PlayerJoined"; 2]);
 
-    let endpoint = UdpEndpoint { host: Some("udp.example".into()), port: 9, dtls: true, certificate_sha256: Some([0x0a; 32]) };
+    let endpoint = UdpEndpoint {
+        host: Some("udp.example".into()),
+        port: 9,
+        dtls: true,
+        certificate_sha256: Some([0x0a; 32]),
+    };
     world.server.set_udp_endpoint(endpoint);
     let d = world.join(holder(v3()), "ROOM01", "D");
     let second = world.latest(d.conn, "RelayTicket");
     let expected = json!({"client_id": 3, "udp_host": "udp.example", "udp_port": 9, "dtls": true, "certificate_sha256": "0a".repeat(32)});
-    assert_eq!(second, with(ticket, with(expected, json!({"token": second["token"]}))));
-    let peers = json!([{"player_id": a.id(), "client_id": 2}, {"player_id": d.id(), "client_id": 3}]);
-    assert_eq!(world.latest(a.conn, "RelayRoster"), json!({"host": 2, "peers": peers}));
-    assert_eq!(world.kinds(plain.conn), ["RoomJoined", "PlayerJoined", "PlayerJoined"]);
+    assert_eq!(
+        second,
+        with(ticket, with(expected, json!({"token": second["token"]})))
+    );
+    let peers =
+        json!([{"player_id": a.id(), "client_id": 2}, {"player_id": d.id(), "client_id": 3}]);
+    assert_eq!(
+        world.latest(a.conn, "RelayRoster"),
+        json!({"host": 2, "peers": peers})
+    );
+    assert_eq!(
+        world.kinds(plain.conn),
+        ["RoomJoined", "PlayerJoined", "PlayerJoined"]
+    );
     assert_eq!(world.kinds(old.conn), ["RoomJoined", "PlayerJoined"]);
 }
 
@@ -60,14 +101,29 @@ fn only_holders_get_tickets_and_rosters() {
 fn the_session_follows_its_host_and_voids_the_departed() {
     let mut world = world_with_udp();
     let players = ["A", "B", "C"].map(|name| world.join(holder(v3()), "ROOM01", name));
-    let tickets = players.each_ref().map(|player| world.latest(player.conn, "RelayTicket"));
+    let tickets = players
+        .each_ref()
+        .map(|player| world.latest(player.conn, "RelayTicket"));
     assert!((0..3).all(|index| redeem(&mut world, peer(index + 1), &tickets[usize::from(index)])));
-    assert_eq!(packet(&mut world, peer(3), [0x10, 4, 1], b"move"), [(0x10, peer(1))]);
+    assert_eq!(
+        packet(&mut world, peer(3), [0x10, 4, 1], b"move"),
+        [(0x10, peer(1))]
+    );
 
     world.datagrams.clear();
     world.close(players[0].conn, Closure::Lost);
-    assert_eq!(world.datagrams.iter().filter(|(_, bytes)| bytes[3] == 0x0d).count(), 2);
-    assert_eq!(packet(&mut world, peer(3), [0x10, 4, 1], b"move"), [(0x10, peer(2))]);
+    assert_eq!(
+        world
+            .datagrams
+            .iter()
+            .filter(|(_, bytes)| bytes[3] == 0x0d)
+            .count(),
+        2
+    );
+    assert_eq!(
+        packet(&mut world, peer(3), [0x10, 4, 1], b"move"),
+        [(0x10, peer(2))]
+    );
     assert!(!redeem(&mut world, peer(4), &tickets[0]));
 
     world.join(holder(v3()), "ROOM01", "D");
@@ -84,16 +140,35 @@ fn the_heir_gets_the_checkpoint_then_authority_then_the_plan() {
     let [a, plain, heir, other] = world.room([star(), webrtc("host"), star(), star()]);
     world.start(&[&a, &plain, &heir, &other]);
     for (player, turn) in [(&a, 1), (&a, 2), (&heir, 3), (&plain, 4)] {
-        let refused = world.ask(player.conn, "SetRoomState", json!({"state": {"turn": turn}})) == ["Error NOT_ROOM_AUTHORITY"];
+        let refused = world.ask(
+            player.conn,
+            "SetRoomState",
+            json!({"state": {"turn": turn}}),
+        ) == ["Error NOT_ROOM_AUTHORITY"];
         assert_eq!(refused, turn > 2);
     }
     world.clear();
     world.close(a.conn, Closure::Lost);
-    assert_eq!(world.latest(heir.conn, "RoomState"), json!({"state": {"turn": 2}}));
+    assert_eq!(
+        world.latest(heir.conn, "RoomState"),
+        json!({"state": {"turn": 2}})
+    );
     assert_eq!(world.latest(other.conn, "RelayRoster")["host"], 3);
     assert_eq!(world.latest(plain.conn, "SessionPlan")["host"], *heir.id());
-    assert_eq!(world.kinds(heir.conn), ["PlayerLeft", "RoomState", "AuthorityChanged", "RelayRoster", "SessionPlan"]);
-    assert_eq!(world.kinds(plain.conn), ["PlayerLeft", "AuthorityChanged", "SessionPlan"]);
+    assert_eq!(
+        world.kinds(heir.conn),
+        [
+            "PlayerLeft",
+            "RoomState",
+            "AuthorityChanged",
+            "RelayRoster",
+            "SessionPlan"
+        ]
+    );
+    assert_eq!(
+        world.kinds(plain.conn),
+        ["PlayerLeft", "AuthorityChanged", "SessionPlan"]
+    );
 }
 
 #[test]
@@ -103,26 +178,55 @@ fn any_way_of_gaining_authority_brings_a_holder_the_checkpoint() {
     world.send(a.conn, "SetRoomState", json!({"state": null}));
     let transfer = |world: &mut World, from: &Player, to: &Player| {
         world.clear();
-        world.operate(from.conn, "TransferAuthority", json!({"player_id": to.id()}));
+        world.operate(
+            from.conn,
+            "TransferAuthority",
+            json!({"player_id": to.id()}),
+        );
         world.kinds(to.conn)
     };
-    assert_eq!(transfer(&mut world, &a, &b), ["RoomState", "AuthorityChanged", "RelayRoster"]);
+    assert_eq!(
+        transfer(&mut world, &a, &b),
+        ["RoomState", "AuthorityChanged", "RelayRoster"]
+    );
     assert_eq!(transfer(&mut world, &b, &plain), ["AuthorityChanged"]);
     world.send(plain.conn, "LeaveRoom", Value::Null);
-    assert_eq!(world.latest(a.conn, "AuthorityChanged")["authority_player"], Value::Null);
-    let claimed = world.ask(a.conn, "AuthorityRequest", json!({"become_authority": true}));
-    assert_eq!(claimed, ["AuthorityResponse", "RoomState", "AuthorityChanged"]);
+    assert_eq!(
+        world.latest(a.conn, "AuthorityChanged")["authority_player"],
+        Value::Null
+    );
+    let claimed = world.ask(
+        a.conn,
+        "AuthorityRequest",
+        json!({"become_authority": true}),
+    );
+    assert_eq!(
+        claimed,
+        ["AuthorityResponse", "RoomState", "AuthorityChanged"]
+    );
 }
 
 #[test]
 fn among_holders_a_late_joiner_needs_no_webrtc() {
-    for (second, answer) in [(holder(webrtc("mesh")), "RoomJoined"), (webrtc("mesh"), "RoomJoinFailed ROOM_SESSION_INCOMPATIBLE")] {
+    for (second, answer) in [
+        (holder(webrtc("mesh")), "RoomJoined"),
+        (webrtc("mesh"), "RoomJoinFailed ROOM_SESSION_INCOMPATIBLE"),
+    ] {
         let mut world = world_with_udp();
         let [a, b] = world.room([holder(webrtc("mesh")), second]);
         world.start(&[&a, &b]);
         let native = world.connect(holder(v3()));
-        assert_eq!(world.ask(native, "JoinRoom", seat("ROOM01", "N"))[0], answer);
-        assert_eq!(world.latest(a.conn, "SessionPlan")["peers"].as_array().unwrap().len(), 1);
+        assert_eq!(
+            world.ask(native, "JoinRoom", seat("ROOM01", "N"))[0],
+            answer
+        );
+        assert_eq!(
+            world.latest(a.conn, "SessionPlan")["peers"]
+                .as_array()
+                .unwrap()
+                .len(),
+            1
+        );
     }
 }
 
@@ -132,7 +236,9 @@ fn client_ids_outlast_more_absent_players_than_there_are_ids() {
     world.room([holder(v3())]);
     for _ in 0..300 {
         let visitor = world.join(holder(v3()), "ROOM01", "V");
-        let id = world.latest(visitor.conn, "RelayTicket")["client_id"].as_u64().unwrap();
+        let id = world.latest(visitor.conn, "RelayTicket")["client_id"]
+            .as_u64()
+            .unwrap();
         assert!((3..=254).contains(&id));
         world.close(visitor.conn, Closure::Clean);
     }

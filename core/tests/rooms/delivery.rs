@@ -27,7 +27,14 @@ fn stream(inbox: &[Sent]) -> Vec<String> {
     let describe = |sent: &Sent| match (sent.kind().as_str(), sent.json()["data"].take()) {
         ("GameData", data) => vec![data["seq"].to_string()],
         ("DeliveryReport", data) => {
-            let range = |gap: &Value| format!("{}-{} {}", gap["from_seq"], gap["to_seq"], gap["reason"].as_str().unwrap());
+            let range = |gap: &Value| {
+                format!(
+                    "{}-{} {}",
+                    gap["from_seq"],
+                    gap["to_seq"],
+                    gap["reason"].as_str().unwrap()
+                )
+            };
             data["gaps"].as_array().unwrap().iter().map(range).collect()
         }
         (kind, _) => vec![kind.into()],
@@ -58,12 +65,22 @@ fn latest_replaces_its_own_key_but_not_for_v2() {
     let [a, b, old] = world.room([v3(), v3(), v2()]);
     world.block(b.conn);
     world.block(old.conn);
-    for data in [latest(1), latest(2), latest(3), json!({"data": 0}), latest(2), latest(1)] {
+    for data in [
+        latest(1),
+        latest(2),
+        latest(3),
+        json!({"data": 0}),
+        latest(2),
+        latest(1),
+    ] {
         world.send(a.conn, "GameData", data);
     }
     world.unblock(b.conn);
     world.unblock(old.conn);
-    assert_eq!(stream(&world.take(b.conn)), ["1-2 latest_superseded", "3", "4", "5", "6"]);
+    assert_eq!(
+        stream(&world.take(b.conn)),
+        ["1-2 latest_superseded", "3", "4", "5", "6"]
+    );
     assert_eq!(world.kinds(old.conn), ["GameData"; 6]);
 }
 
@@ -78,7 +95,10 @@ fn a_full_queue_drops_the_oldest_volatile_and_then_new_latest() {
     world.unblock(b.conn);
     let stream = stream(&world.take(b.conn));
     assert_eq!(stream[..2], ["1-100 volatile_dropped", "101"]);
-    assert!(stream[stream.len() - 2].ends_with("-200 latest_dropped_full"), "{stream:?}");
+    assert!(
+        stream[stream.len() - 2].ends_with("-200 latest_dropped_full"),
+        "{stream:?}"
+    );
     assert_eq!(stream.last().unwrap(), "201");
 }
 
@@ -88,14 +108,19 @@ fn reliable_data_that_does_not_fit_closes_the_reader_and_delays_nobody() {
     let [a, stalled, healthy] = world.room([v3(), v3(), v3()]);
     world.block(stalled.conn);
     send_many(&mut world, &a, 100, &json!({"data": 0}));
-    assert_eq!(world.kinds(stalled.conn), ["Error SLOW_CONSUMER", "close 4002"]);
+    assert_eq!(
+        world.kinds(stalled.conn),
+        ["Error SLOW_CONSUMER", "close 4002"]
+    );
     assert_eq!(world.kinds(healthy.conn).len(), 101);
     world.reconnect(v3(), &stalled);
 }
 
 #[test]
 fn the_servers_total_holds_and_costs_the_longest_queue_first() {
-    let mut world = World::new(json!({"websocket": {"max_queue_bytes": 50_000, "max_total_queue_bytes": 100_000}}));
+    let mut world = World::new(
+        json!({"websocket": {"max_queue_bytes": 50_000, "max_total_queue_bytes": 100_000}}),
+    );
     let [a, long] = world.room([v3(), v3()]);
     let [b, short] = ["B", "S"].map(|name| world.join(v3(), "ROOM02", name));
     world.clear();
@@ -106,7 +131,10 @@ fn the_servers_total_holds_and_costs_the_longest_queue_first() {
     send_many(&mut world, &b, 20, &kilobyte);
     assert!((60_000..70_000).contains(&world.server.counters().rooms.queued_bytes));
     send_many(&mut world, &a, 1, &kilobyte);
-    assert_eq!(world.kinds(long.conn), ["Error SLOW_CONSUMER", "close 4002"]);
+    assert_eq!(
+        world.kinds(long.conn),
+        ["Error SLOW_CONSUMER", "close 4002"]
+    );
     world.unblock(short.conn);
     assert_eq!(world.take(short.conn).len(), 20);
 }
@@ -134,7 +162,17 @@ fn gaps_do_not_merge_across_a_new_snapshot() {
     world.send(b.conn, "JoinRoom", seat("ROOM01", "B"));
     send_many(&mut world, &a, 2, &latest(1));
     world.unblock(b.conn);
-    assert_eq!(stream(&world.take(b.conn)), ["1-1 latest_superseded", "2", "RoomLeft", "RoomJoined", "3-3 latest_superseded", "4"]);
+    assert_eq!(
+        stream(&world.take(b.conn)),
+        [
+            "1-1 latest_superseded",
+            "2",
+            "RoomLeft",
+            "RoomJoined",
+            "3-3 latest_superseded",
+            "4"
+        ]
+    );
 }
 
 #[test]
@@ -144,7 +182,10 @@ fn what_is_queued_is_sent_before_a_kick() {
     world.block(b.conn);
     world.send(a.conn, "GameData", json!({"data": 0}));
     world.operate(a.conn, "KickPlayer", json!({"player_id": b.id()}));
-    assert_eq!(world.kinds(b.conn), ["GameData", "Error KICKED", "close 4007"]);
+    assert_eq!(
+        world.kinds(b.conn),
+        ["GameData", "Error KICKED", "close 4007"]
+    );
 }
 
 proptest! {

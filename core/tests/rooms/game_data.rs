@@ -19,7 +19,10 @@ fn payloads_arrive_as_they_were_written_whatever_the_envelope() {
         r#"{"type":"GameData","data":{"data":@,"seq":"ignored","from_player":7}}"#,
     ] {
         world.frame(a.conn, Frame::Text(&envelope.replace('@', payload)));
-        let expected = format!(r#"{{"type":"GameData","data":{{"from_player":{},"data":{payload}}}}}"#, a.id());
+        let expected = format!(
+            r#"{{"type":"GameData","data":{{"from_player":{},"data":{payload}}}}}"#,
+            a.id()
+        );
         assert_eq!(world.take(b.conn), [Sent::Text(expected)], "{envelope}");
     }
 }
@@ -30,7 +33,16 @@ fn what_a_recipient_could_not_parse_is_refused_and_takes_no_number() {
     let [a, b] = world.room([v3(), v3()]);
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     let frame = |payload: &str| format!(r#"{{"type":"GameData","data":{{"data":{payload}}}}}"#);
-    for payload in [&nested(126), &"[".repeat(60_000), r#""\ud800""#, "1e999", "01", "\"\t\"", r#"1,"data":2"#, "1}}"] {
+    for payload in [
+        &nested(126),
+        &"[".repeat(60_000),
+        r#""\ud800""#,
+        "1e999",
+        "01",
+        "\"\t\"",
+        r#"1,"data":2"#,
+        "1}}",
+    ] {
         world.frame(a.conn, Frame::Text(&frame(payload)));
         assert_eq!(world.kinds(a.conn), ["Error INVALID_INPUT"], "{payload}");
     }
@@ -45,41 +57,76 @@ fn message_pack_too_deep_for_json_is_a_gap() {
     let nested = |depth| [vec![0x91; depth], vec![0]].concat();
     world.frame(a.conn, Frame::Binary(&nested(125)));
     world.frame(a.conn, Frame::Binary(&nested(126)));
-    assert_eq!(world.kinds(b.conn), ["GameData", "DeliveryReport", "Error UNSUPPORTED_GAME_DATA_FORMAT"]);
+    assert_eq!(
+        world.kinds(b.conn),
+        [
+            "GameData",
+            "DeliveryReport",
+            "Error UNSUPPORTED_GAME_DATA_FORMAT"
+        ]
+    );
 }
 
 #[test]
 fn a_run_of_unconvertible_messages_is_one_range_reported_within_a_second() {
     let mut world = World::new(json!({}));
     let [a, b] = world.room([message_pack(), v3()]);
-    for bytes in [&[0xc4, 0][..], &[], &[0xdd, 0xff, 0xff, 0xff, 0xff], &[0xa1, 0xff], &[0xd4, 0, 0], &[0xc1]] {
+    for bytes in [
+        &[0xc4, 0][..],
+        &[],
+        &[0xdd, 0xff, 0xff, 0xff, 0xff],
+        &[0xa1, 0xff],
+        &[0xd4, 0, 0],
+        &[0xc1],
+    ] {
         world.frame(a.conn, Frame::Binary(bytes));
     }
     assert_eq!(world.take(b.conn).len(), 2);
     world.wait(1);
     let report = world.latest(b.conn, "DeliveryReport");
-    assert_eq!(report["gaps"], json!([{"from_player": a.id(), "epoch": 1, "from_seq": 2, "to_seq": 6, "reason": "unsupported_format"}]));
+    assert_eq!(
+        report["gaps"],
+        json!([{"from_player": a.id(), "epoch": 1, "from_seq": 2, "to_seq": 6, "reason": "unsupported_format"}])
+    );
     assert_eq!(report["per_class"]["reliable"]["unsupported_format"], 6);
     assert_eq!(world.take(a.conn), []);
 }
 
 #[test]
 fn sizes_and_the_rooms_budget_are_enforced() {
-    let mut world = World::new(json!({"security": {"max_game_data_bytes": {"message_pack": 4}}, "rate_limit": {"max_room_relay_bytes": 10}}));
+    let mut world = World::new(
+        json!({"security": {"max_game_data_bytes": {"message_pack": 4}}, "rate_limit": {"max_room_relay_bytes": 10}}),
+    );
     let [a, b] = world.room([message_pack(), message_pack()]);
     for (from, len) in [(&a, 5), (&a, 4), (&b, 4), (&a, 4), (&a, 131_073)] {
         world.frame(from.conn, Frame::Binary(&vec![0; len]));
     }
-    assert_eq!(world.kinds(a.conn), ["Error MESSAGE_TOO_LARGE", "binary", "Error RATE_LIMIT_EXCEEDED", "close 1009"]);
+    assert_eq!(
+        world.kinds(a.conn),
+        [
+            "Error MESSAGE_TOO_LARGE",
+            "binary",
+            "Error RATE_LIMIT_EXCEEDED",
+            "close 1009"
+        ]
+    );
     assert_eq!(world.latest(b.conn, "PlayerLeft")["final_seq"], 1);
 }
 
 #[test]
 fn a_message_over_the_outbound_limit_closes_its_recipient() {
-    let mut world = World::new(json!({"security": {"max_message_size": 1000, "max_outbound_message_size": 1000}}));
+    let mut world = World::new(
+        json!({"security": {"max_message_size": 1000, "max_outbound_message_size": 1000}}),
+    );
     let [a, b] = world.room([v3(), v3()]);
-    assert_eq!(world.ask(a.conn, "GameData", json!({"data": "x".repeat(950)})), ["PlayerLeft"]);
-    assert_eq!(world.take(b.conn), [Sent::Close(Some(1009), "outbound_message_too_large".into())]);
+    assert_eq!(
+        world.ask(a.conn, "GameData", json!({"data": "x".repeat(950)})),
+        ["PlayerLeft"]
+    );
+    assert_eq!(
+        world.take(b.conn),
+        [Sent::Close(Some(1009), "outbound_message_too_large".into())]
+    );
 }
 
 #[test]

@@ -20,7 +20,12 @@ fn check<T: FromStr<Err: Debug> + Serialize>(golden: &str, kinds: &str) {
         let bytes = rmp_serde::to_vec_named(&message).unwrap();
         let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(hex, pair[1], "{}", pair[0]);
-        seen.insert(pair[0].parse::<Value>().unwrap()["type"].as_str().unwrap().to_owned());
+        seen.insert(
+            pair[0].parse::<Value>().unwrap()["type"]
+                .as_str()
+                .unwrap()
+                .to_owned(),
+        );
     }
     assert_eq!(seen, kinds.split_whitespace().map(String::from).collect());
 }

@@ -10,7 +10,12 @@ use serde_json::{Value, json};
 use crate::round_trip::seeded;
 use crate::world::{Player, Sent, World, seat};
 
-const LADDER: [[&str; 2]; 4] = [["mesh", "webrtc"], ["host", "webrtc"], ["host", "direct"], ["relay", "relay"]];
+const LADDER: [[&str; 2]; 4] = [
+    ["mesh", "webrtc"],
+    ["host", "webrtc"],
+    ["host", "direct"],
+    ["relay", "relay"],
+];
 const SIGNAL: &str = r#"{"z": 1.50, "Offer": "\u0041"}"#;
 
 #[derive(Clone, Debug)]
@@ -23,7 +28,8 @@ struct Abilities {
 
 impl Abilities {
     fn support(&self, rung: [&str; 2]) -> bool {
-        rung.iter().all(|name| *name == "relay" || self.v3 && self.names.contains(name))
+        rung.iter()
+            .all(|name| *name == "relay" || self.v3 && self.names.contains(name))
     }
 }
 
@@ -43,10 +49,22 @@ enum Step {
 fn step() -> impl Strategy<Value = Step> {
     let often = || prop::bool::weighted(0.88);
     let abilities = || {
-        (often(), [prop::bool::weighted(0.7), often(), often(), often()], any::<(bool, bool)>()).prop_map(|(v3, has, (crossplay, listens))| {
-            let names = ["mesh", "host", "webrtc", "direct"].into_iter().zip(has);
-            Abilities { v3, names: names.filter_map(|(name, has)| has.then_some(name)).collect(), crossplay, listens }
-        })
+        (
+            often(),
+            [prop::bool::weighted(0.7), often(), often(), often()],
+            any::<(bool, bool)>(),
+        )
+            .prop_map(|(v3, has, (crossplay, listens))| {
+                let names = ["mesh", "host", "webrtc", "direct"].into_iter().zip(has);
+                Abilities {
+                    v3,
+                    names: names
+                        .filter_map(|(name, has)| has.then_some(name))
+                        .collect(),
+                    crossplay,
+                    listens,
+                }
+            })
     };
     let who = || 0..60_usize;
     prop_oneof![
@@ -92,22 +110,39 @@ impl Run {
         let snapshot = self.world.sockets[conn.0 as usize].inbox[0].json()["data"].take();
         snapshot.get("player_id")?;
         if abilities.listens {
-            self.world.send(conn, "ProvideConnectionInfo", json!({"connection_info": {"type": "direct", "host": "192.0.2.9", "port": 1}}));
+            self.world.send(
+                conn,
+                "ProvideConnectionInfo",
+                json!({"connection_info": {"type": "direct", "host": "192.0.2.9", "port": 1}}),
+            );
         }
-        self.seen.retain(|old| old.player.id() != &snapshot["player_id"]);
-        self.seen.push(Seen { player: Player { conn, snapshot }, abilities, seated: true, roster: BTreeSet::new(), plan: None, inbox: Vec::new() });
+        self.seen
+            .retain(|old| old.player.id() != &snapshot["player_id"]);
+        self.seen.push(Seen {
+            player: Player { conn, snapshot },
+            abilities,
+            seated: true,
+            roster: BTreeSet::new(),
+            plan: None,
+            inbox: Vec::new(),
+        });
         self.observe();
         Some(self.seen.len() - 1)
     }
 
     fn seated(&self, who: usize) -> Option<usize> {
-        let seated: Vec<_> = (0..self.seen.len()).filter(|&index| self.seen[index].seated).collect();
+        let seated: Vec<_> = (0..self.seen.len())
+            .filter(|&index| self.seen[index].seated)
+            .collect();
         seated.get(who % seated.len().max(1)).copied()
     }
 
     fn room_of(&self, index: usize) -> Vec<&Seen> {
         let room = &self.seen[index].player.snapshot["room_id"];
-        self.seen.iter().filter(|seen| seen.seated && seen.player.snapshot["room_id"] == *room).collect()
+        self.seen
+            .iter()
+            .filter(|seen| seen.seated && seen.player.snapshot["room_id"] == *room)
+            .collect()
     }
 
     fn conn(&self, index: usize) -> ConnId {
@@ -118,11 +153,19 @@ impl Run {
         match step {
             Step::Join(abilities, first) => {
                 let name = format!("P{}", self.world.sockets.len());
-                let index = self.enter(abilities, "JoinRoom", seat(if first { "ROOM01" } else { "ROOM02" }, &name))?;
+                let index = self.enter(
+                    abilities,
+                    "JoinRoom",
+                    seat(if first { "ROOM01" } else { "ROOM02" }, &name),
+                )?;
                 self.check_everyone_is_replanned(index);
             }
             Step::Return(who, abilities) => {
-                let credentials = self.seen.get(who % self.seen.len().max(1))?.player.credentials();
+                let credentials = self
+                    .seen
+                    .get(who % self.seen.len().max(1))?
+                    .player
+                    .credentials();
                 let index = self.enter(abilities, "Reconnect", credentials)?;
                 self.check_everyone_is_replanned(index);
             }
@@ -142,7 +185,10 @@ impl Run {
             Step::Intrude => {
                 // Integrity: nothing is done for a connection that has not authenticated.
                 let conn = self.world.open(Endpoint::RoomsV3);
-                assert_eq!(self.world.ask(conn, "JoinRoom", seat("ROOM01", "X")), ["Error MISSING_APP_ID", "close 1008"]);
+                assert_eq!(
+                    self.world.ask(conn, "JoinRoom", seat("ROOM01", "X")),
+                    ["Error MISSING_APP_ID", "close 1008"]
+                );
                 self.observe();
                 assert!(self.seen.iter().all(|seen| seen.inbox.is_empty()));
             }
@@ -152,33 +198,58 @@ impl Run {
 
     /// Two axes: the plan is the first rung that all players advertised.
     fn start(&mut self, index: usize) {
-        if !self.started.insert(self.seen[index].player.snapshot["room_id"].to_string()) {
+        if !self
+            .started
+            .insert(self.seen[index].player.snapshot["room_id"].to_string())
+        {
             return;
         }
-        let conns: Vec<_> = self.room_of(index).iter().map(|seen| seen.player.conn).collect();
+        let conns: Vec<_> = self
+            .room_of(index)
+            .iter()
+            .map(|seen| seen.player.conn)
+            .collect();
         for kind in ["PlayerReady", "StartGame"] {
-            conns.iter().for_each(|&conn| self.world.send(conn, kind, Value::Null));
+            conns
+                .iter()
+                .for_each(|&conn| self.world.send(conn, kind, Value::Null));
         }
         self.observe();
         let room = self.room_of(index);
         let fits = |rung: &[&str; 2]| {
-            room.iter().all(|seen| seen.abilities.support(*rung)) && (rung[1] != "direct" || room.iter().any(|seen| seen.abilities.listens))
+            room.iter().all(|seen| seen.abilities.support(*rung))
+                && (rung[1] != "direct" || room.iter().any(|seen| seen.abilities.listens))
         };
         let expected = LADDER.into_iter().find(fits).unwrap();
         for seen in &room {
-            assert_eq!(seen.plan.as_ref().map(rung_of), seen.abilities.v3.then_some(expected));
+            assert_eq!(
+                seen.plan.as_ref().map(rung_of),
+                seen.abilities.v3.then_some(expected)
+            );
         }
     }
 
     /// The relay is the floor: under any plan, data reaches the room and nobody else.
     fn relay(&mut self, from: usize) {
-        self.world.send(self.conn(from), "GameData", json!({"data": "move"}));
+        self.world
+            .send(self.conn(from), "GameData", json!({"data": "move"}));
         self.observe();
-        let room: Vec<_> = self.room_of(from).iter().map(|seen| seen.player.conn).collect();
+        let room: Vec<_> = self
+            .room_of(from)
+            .iter()
+            .map(|seen| seen.player.conn)
+            .collect();
         for (index, seen) in self.seen.iter().enumerate() {
-            let senders: Vec<_> = seen.inbox.iter().map(|sent| sent.json()["data"]["from_player"].take()).collect();
+            let senders: Vec<_> = seen
+                .inbox
+                .iter()
+                .map(|sent| sent.json()["data"]["from_player"].take())
+                .collect();
             let hears = index != from && room.contains(&seen.player.conn);
-            assert_eq!(senders, Vec::from_iter(hears.then(|| self.seen[from].player.id().clone())));
+            assert_eq!(
+                senders,
+                Vec::from_iter(hears.then(|| self.seen[from].player.id().clone()))
+            );
         }
     }
 
@@ -191,19 +262,31 @@ impl Run {
         let [sender, receiver] = [from, to].map(|index| &self.seen[index]);
         let is_allowed = from != to
             && sender.roster.contains(&target.to_string())
-            && [sender, receiver].iter().all(|seen| seen.abilities.support(["relay", "webrtc"]))
-            && sender.plan.as_ref().is_none_or(|plan| plan["transport"] == "webrtc" && link_to(plan, &target).is_some());
+            && [sender, receiver]
+                .iter()
+                .all(|seen| seen.abilities.support(["relay", "webrtc"]))
+            && sender.plan.as_ref().is_none_or(|plan| {
+                plan["transport"] == "webrtc" && link_to(plan, &target).is_some()
+            });
         for (index, seen) in self.seen.iter().enumerate() {
-            let got = seen.inbox.iter().any(|sent| matches!(sent, Sent::Text(text) if text.contains(SIGNAL)));
+            let got = seen
+                .inbox
+                .iter()
+                .any(|sent| matches!(sent, Sent::Text(text) if text.contains(SIGNAL)));
             assert_eq!(got, is_allowed && index == to);
         }
         assert_eq!(sender.inbox.is_empty(), is_allowed);
     }
 
     fn check_everyone_is_replanned(&self, newcomer: usize) {
-        let running = self.started.contains(&self.seen[newcomer].player.snapshot["room_id"].to_string());
+        let running = self
+            .started
+            .contains(&self.seen[newcomer].player.snapshot["room_id"].to_string());
         for seen in self.room_of(newcomer) {
-            assert_eq!(seen.inbox.iter().any(|sent| sent.kind() == "SessionPlan"), running && seen.abilities.v3);
+            assert_eq!(
+                seen.inbox.iter().any(|sent| sent.kind() == "SessionPlan"),
+                running && seen.abilities.v3
+            );
         }
     }
 
@@ -216,8 +299,15 @@ impl Run {
         }
         for (index, seen) in self.seen.iter().enumerate().filter(|(_, seen)| seen.seated) {
             let room = self.room_of(index);
-            assert_eq!(seen.roster, room.iter().map(|seen| seen.player.id().to_string()).collect());
-            room.iter().filter(|other| other.player.conn != seen.player.conn).for_each(|other| check_pair(seen, other));
+            assert_eq!(
+                seen.roster,
+                room.iter()
+                    .map(|seen| seen.player.id().to_string())
+                    .collect()
+            );
+            room.iter()
+                .filter(|other| other.player.conn != seen.player.conn)
+                .for_each(|other| check_pair(seen, other));
         }
     }
 }
@@ -230,16 +320,35 @@ impl Seen {
             check_is_v2(&message);
         }
         match sent.kind().as_str() {
-            "RoomJoined" | "Reconnected" => self.roster = data["current_players"].as_array().unwrap().iter().map(|player| player["id"].to_string()).collect(),
+            "RoomJoined" | "Reconnected" => {
+                self.roster = data["current_players"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|player| player["id"].to_string())
+                    .collect()
+            }
             "PlayerJoined" => assert!(self.roster.insert(data["player"]["id"].to_string())),
             "PlayerLeft" => assert!(self.roster.remove(&data["player_id"].to_string())),
             "RelayTicket" | "RelayRoster" => assert!(self.abilities.crossplay),
             "SessionPlan" => {
                 assert_eq!(data["fallback"], "relay");
-                assert!(data["peers"].as_array().unwrap().iter().all(|peer| self.roster.contains(&peer["player_id"].to_string())));
+                assert!(
+                    data["peers"]
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .all(|peer| self.roster.contains(&peer["player_id"].to_string()))
+                );
                 // Integrity: credentials are minted for this player, and only for WebRTC.
-                let is_mine = data["ice_servers"][0]["username"].as_str().map(|name| name.ends_with(self.player.id().as_str().unwrap()));
-                assert_eq!(is_mine, (data["transport"] == "webrtc" && self.abilities.support(rung_of(data))).then_some(true));
+                let is_mine = data["ice_servers"][0]["username"]
+                    .as_str()
+                    .map(|name| name.ends_with(self.player.id().as_str().unwrap()));
+                assert_eq!(
+                    is_mine,
+                    (data["transport"] == "webrtc" && self.abilities.support(rung_of(data)))
+                        .then_some(true)
+                );
                 if let Some(old) = self.plan.replace(data.clone()) {
                     assert_ne!(old["generation"], data["generation"]);
                     assert!([rung_of(&old), LADDER[3]].contains(&rung_of(data)));
@@ -255,21 +364,34 @@ fn rung_of(plan: &Value) -> [&str; 2] {
 }
 
 fn link_to<'a>(plan: &'a Value, id: &Value) -> Option<&'a Value> {
-    plan["peers"].as_array().unwrap().iter().find(|peer| peer["player_id"] == *id)
+    plan["peers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|peer| peer["player_id"] == *id)
 }
 
 /// One offerer for each pair: the lower id in a mesh, and the client in a star.
 fn check_pair(me: &Seen, other: &Seen) {
     let Some(plan) = &me.plan else { return };
     let (my_id, other_id, rung) = (me.player.id(), other.player.id(), rung_of(plan));
-    assert!(other.plan.iter().all(|theirs| ["generation", "host"].iter().all(|key| theirs[key] == plan[key])));
+    assert!(other.plan.iter().all(|theirs| {
+        ["generation", "host"]
+            .iter()
+            .all(|key| theirs[key] == plan[key])
+    }));
     let offers = match rung[0] {
         _ if !(me.abilities.support(rung) && other.abilities.support(rung)) => None,
         "mesh" => Some(my_id.as_str() < other_id.as_str()),
-        "host" => [my_id, other_id].contains(&&plan["host"]).then_some(plan["host"] == *other_id),
+        "host" => [my_id, other_id]
+            .contains(&&plan["host"])
+            .then_some(plan["host"] == *other_id),
         _ => None,
     };
-    assert_eq!(link_to(plan, other_id).map(|peer| peer["initiate"] == true), offers);
+    assert_eq!(
+        link_to(plan, other_id).map(|peer| peer["initiate"] == true),
+        offers
+    );
     assert!(rung[0] != "host" || me.roster.contains(&plan["host"].to_string()));
 }
 
@@ -277,7 +399,11 @@ fn check_pair(me: &Seen, other: &Seen) {
 fn check_is_v2(value: &Value) {
     const GOLDEN: &str = include_str!("golden/v2_server.txt");
     for (key, member) in value.as_object().into_iter().flatten() {
-        let text = if key == "type" { format!("\"type\":{member}") } else { format!("\"{key}\":") };
+        let text = if key == "type" {
+            format!("\"type\":{member}")
+        } else {
+            format!("\"{key}\":")
+        };
         assert!(GOLDEN.contains(&text), "{text} reached v2");
         check_is_v2(member);
     }

@@ -14,7 +14,9 @@ fn try_join(world: &mut World, name: &str) -> String {
 
 fn try_reconnect(world: &mut World, hello: Value, player: &Player, changes: Value) -> String {
     let conn = world.connect(hello);
-    world.ask(conn, "Reconnect", with(player.credentials(), changes)).remove(0)
+    world
+        .ask(conn, "Reconnect", with(player.credentials(), changes))
+        .remove(0)
 }
 
 #[test]
@@ -24,13 +26,19 @@ fn a_lost_socket_holds_its_seat_and_name_for_thirty_seconds() {
     world.close(b.conn, Closure::Lost);
     assert_eq!(world.kinds(a.conn), ["PlayerLeft"]);
     world.wait(29);
-    assert_eq!(try_join(&mut world, "p1"), "RoomJoinFailed ROOM_CREATION_FAILED");
+    assert_eq!(
+        try_join(&mut world, "p1"),
+        "RoomJoinFailed ROOM_CREATION_FAILED"
+    );
     assert_eq!(try_join(&mut world, "C"), "RoomJoinFailed ROOM_FULL");
     let b = world.reconnect(v3(), &b);
     world.close(b.conn, Closure::Lost);
     world.wait(30);
     assert_eq!(try_join(&mut world, "C"), "RoomJoined");
-    assert_eq!(try_reconnect(&mut world, v3(), &b, json!({})), "ReconnectionFailed ROOM_FULL");
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &b, json!({})),
+        "ReconnectionFailed ROOM_FULL"
+    );
 }
 
 #[test]
@@ -48,15 +56,33 @@ fn a_valid_token_replaces_an_open_socket_even_in_a_full_room() {
     let mut world = two_seats();
     let [a, b] = world.room([v3(), v3()]);
     let wrong = json!({"auth_token": b.snapshot["reconnection_token"]});
-    assert_eq!(try_reconnect(&mut world, v3(), &a, wrong), "ReconnectionFailed RECONNECTION_TOKEN_INVALID");
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &a, wrong),
+        "ReconnectionFailed RECONNECTION_TOKEN_INVALID"
+    );
     let other_app = with(v3(), json!({"app_id": "other"}));
-    assert_eq!(try_reconnect(&mut world, other_app, &a, json!({})), "ReconnectionFailed ROOM_NOT_FOUND");
+    assert_eq!(
+        try_reconnect(&mut world, other_app, &a, json!({})),
+        "ReconnectionFailed ROOM_NOT_FOUND"
+    );
     assert_eq!((world.take(a.conn), world.take(b.conn)), (vec![], vec![]));
 
     let back = world.reconnect(v3(), &a);
-    assert_eq!((back.id(), &back.snapshot["is_authority"]), (a.id(), &json!(true)));
+    assert_eq!(
+        (back.id(), &back.snapshot["is_authority"]),
+        (a.id(), &json!(true))
+    );
     assert_eq!(world.kinds(a.conn), ["close 1000"]);
-    assert_eq!(world.kinds(b.conn), ["PlayerLeft", "AuthorityChanged", "PlayerJoined", "PlayerReconnected", "AuthorityChanged"]);
+    assert_eq!(
+        world.kinds(b.conn),
+        [
+            "PlayerLeft",
+            "AuthorityChanged",
+            "PlayerJoined",
+            "PlayerReconnected",
+            "AuthorityChanged"
+        ]
+    );
     world.close(a.conn, Closure::Lost);
     assert_eq!(world.take(b.conn), []);
 }
@@ -68,8 +94,14 @@ fn a_kick_is_revealed_only_to_the_tokens_holder_and_frees_the_seat() {
     world.close(b.conn, Closure::Lost);
     world.operate(a.conn, "KickPlayer", json!({"player_id": b.id()}));
     let guess = json!({"auth_token": "guess"});
-    assert_eq!(try_reconnect(&mut world, v3(), &b, guess), "ReconnectionFailed RECONNECTION_TOKEN_INVALID");
-    assert_eq!(try_reconnect(&mut world, v3(), &b, json!({})), "ReconnectionFailed KICKED");
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &b, guess),
+        "ReconnectionFailed RECONNECTION_TOKEN_INVALID"
+    );
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &b, json!({})),
+        "ReconnectionFailed KICKED"
+    );
     assert_eq!(try_join(&mut world, "C"), "RoomJoined");
 }
 
@@ -82,9 +114,15 @@ fn the_window_keeps_the_room_and_then_expires() {
     world.wait(299);
     world.reconnect(v3(), &a);
     world.wait(1);
-    assert_eq!(try_reconnect(&mut world, v3(), &b, json!({})), "ReconnectionFailed RECONNECTION_EXPIRED");
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &b, json!({})),
+        "ReconnectionFailed RECONNECTION_EXPIRED"
+    );
     world.wait(60);
-    assert_eq!(try_reconnect(&mut world, v3(), &b, json!({})), "ReconnectionFailed RECONNECTION_FAILED");
+    assert_eq!(
+        try_reconnect(&mut world, v3(), &b, json!({})),
+        "ReconnectionFailed RECONNECTION_FAILED"
+    );
 }
 
 #[test]
@@ -92,8 +130,16 @@ fn replay_says_when_events_are_missing() {
     let tight = json!({"security": {"max_message_size": 2000, "max_outbound_message_size": 2000}});
     for (settings, replay, events) in [
         (json!({}), "complete", 50..=50),
-        (json!({"server": {"event_buffer_size": 5}}), "truncated", 5..=5),
-        (json!({"server": {"event_buffer_size": 0}}), "unavailable", 0..=0),
+        (
+            json!({"server": {"event_buffer_size": 5}}),
+            "truncated",
+            5..=5,
+        ),
+        (
+            json!({"server": {"event_buffer_size": 0}}),
+            "unavailable",
+            0..=0,
+        ),
         (tight, "truncated", 1..=20),
     ] {
         let mut world = World::new(settings);
@@ -115,5 +161,8 @@ fn readiness_returns_unless_the_lobby_moved_on() {
     assert_eq!(b.snapshot["ready_players"], json!([b.id()]));
     world.close(b.conn, Closure::Lost);
     world.send(a.conn, "PlayerReady", Value::Null);
-    assert_eq!(world.reconnect(v3(), &b).snapshot["ready_players"], json!([a.id()]));
+    assert_eq!(
+        world.reconnect(v3(), &b).snapshot["ready_players"],
+        json!([a.id()])
+    );
 }

@@ -33,8 +33,10 @@ macro_rules! recordings {
     )+};
 }
 
-const INVALID_INPUT: &str = r#"{"type":"Error","data":{"message":"","error_code":"INVALID_INPUT"}}"#;
-const OVER_BUDGET: &str = r#"{"type":"RoomJoinFailed","data":{"reason":"","error_code":"RATE_LIMIT_EXCEEDED"}}"#;
+const INVALID_INPUT: &str =
+    r#"{"type":"Error","data":{"message":"","error_code":"INVALID_INPUT"}}"#;
+const OVER_BUDGET: &str =
+    r#"{"type":"RoomJoinFailed","data":{"reason":"","error_code":"RATE_LIMIT_EXCEEDED"}}"#;
 
 recordings! {
     authority: [],
@@ -108,18 +110,27 @@ fn edited(lines: Vec<Value>, edits: &[Edit]) -> Vec<Value> {
                 slots[number][0] = originals[number].clone();
             }
             Becomes(number, text) => slots[number][0]["text"] = text.into(),
-            Repeat(after, conn, number) => slots[after].push(received(conn, &originals[number]["text"])),
+            Repeat(after, conn, number) => {
+                slots[after].push(received(conn, &originals[number]["text"]))
+            }
             Add(after, conn, text) => slots[after].push(received(conn, &text.into())),
         }
     }
     let with_player_joined = |line: Value| {
-        let text = line["text"].as_str().filter(|text| text.starts_with(r#"{"type":"PlayerReconnected""#));
+        let text = line["text"]
+            .as_str()
+            .filter(|text| text.starts_with(r#"{"type":"PlayerReconnected""#));
         let player = text.map(|text| &text[text.find(r#""player":"#).unwrap()..]);
         let joined = player.map(|player| format!(r#"{{"type":"PlayerJoined","data":{{{player}"#));
         let joined = joined.map(|text| received(line["conn"].as_str().unwrap(), &text.into()));
         joined.into_iter().chain([line])
     };
-    slots.into_iter().skip(1).flatten().flat_map(with_player_joined).collect()
+    slots
+        .into_iter()
+        .skip(1)
+        .flatten()
+        .flat_map(with_player_joined)
+        .collect()
 }
 
 struct Replay {
@@ -129,11 +140,17 @@ struct Replay {
 }
 
 fn replay(recording: &str, edits: &[Edit]) {
-    let lines: Vec<Value> = recording.lines().map(|line| line.parse().unwrap()).collect();
+    let lines: Vec<Value> = recording
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
     let header = lines[0].clone();
     let mut settings = header["config"].clone();
     settings["server"]["seat_hold_secs"] = 0.into();
-    let mut replay = Replay { world: World::new(settings), expected: BTreeMap::new() };
+    let mut replay = Replay {
+        world: World::new(settings),
+        expected: BTreeMap::new(),
+    };
     // Two timeouts run side by side from the start.
     if header["scenario"] == "timeouts_and_drain" {
         replay.conn(&header, "x");
@@ -143,32 +160,62 @@ fn replay(recording: &str, edits: &[Edit]) {
     }
     for (name, (conn, expected)) in &replay.expected {
         let actual = &replay.world.sockets[conn.0 as usize].inbox;
-        let expected: Vec<_> = expected.iter().map(|sent| comparable(&replay.translate(&as_text(sent)))).collect();
+        let expected: Vec<_> = expected
+            .iter()
+            .map(|sent| comparable(&replay.translate(&as_text(sent))))
+            .collect();
         for (expected, actual) in expected.iter().zip(actual) {
             assert_eq!(&comparable(&as_text(actual)), expected, "connection {name}");
         }
-        assert_eq!(actual.len(), expected.len(), "connection {name}: {actual:#?}");
+        assert_eq!(
+            actual.len(),
+            expected.len(),
+            "connection {name}: {actual:#?}"
+        );
     }
 }
 
 impl Replay {
     fn conn(&mut self, header: &Value, name: &str) -> ConnId {
         let is_v3 = header["connections"][name]["path"] == "/v3/ws";
-        let open = || (self.world.open(if is_v3 { Endpoint::RoomsV3 } else { Endpoint::RoomsV2 }), Vec::new());
+        let open = || {
+            (
+                self.world.open(if is_v3 {
+                    Endpoint::RoomsV3
+                } else {
+                    Endpoint::RoomsV2
+                }),
+                Vec::new(),
+            )
+        };
         self.expected.entry(name.into()).or_insert_with(open).0
     }
 
     fn step(&mut self, header: &Value, line: &Value) {
         let name = line["conn"].as_str().unwrap();
         if name == "server" {
-            return self.world.call(|server, now, actions| server.drain(now, actions));
+            return self
+                .world
+                .call(|server, now, actions| server.drain(now, actions));
         }
         let conn = self.conn(header, name);
-        let bytes = |hex: &str| (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
-        let sent = match (line["text"].as_str(), line["binary_hex"].as_str(), line["code"].as_u64()) {
+        let bytes = |hex: &str| {
+            (0..hex.len())
+                .step_by(2)
+                .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
+                .collect()
+        };
+        let sent = match (
+            line["text"].as_str(),
+            line["binary_hex"].as_str(),
+            line["code"].as_u64(),
+        ) {
             (Some(text), ..) => Sent::Text(text.into()),
             (_, Some(hex), _) => Sent::Binary(bytes(hex)),
-            (.., code) => Sent::Close(code.map(|code| code as u16).filter(|&code| code != 1005), line["reason"].as_str().unwrap().into()),
+            (.., code) => Sent::Close(
+                code.map(|code| code as u16).filter(|&code| code != 1005),
+                line["reason"].as_str().unwrap().into(),
+            ),
         };
         match (line["dir"] == "send" || line["by"] == "client", sent) {
             (true, Sent::Text(text)) => self.world.frame(conn, Frame::Text(&self.translate(&text))),
@@ -191,9 +238,17 @@ impl Replay {
     fn translate(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (name, (conn, expected)) in &self.expected {
-            for (recorded, ours) in expected.iter().zip(&self.world.sockets[conn.0 as usize].inbox) {
-                for ((field, recorded), (_, ours)) in random_values(recorded).iter().zip(random_values(ours)) {
-                    text = text.replace(recorded, &ours).replace(&recorded.to_lowercase(), &ours.to_lowercase()).replace(&recorded.replace('-', ""), &ours.replace('-', ""));
+            for (recorded, ours) in expected
+                .iter()
+                .zip(&self.world.sockets[conn.0 as usize].inbox)
+            {
+                for ((field, recorded), (_, ours)) in
+                    random_values(recorded).iter().zip(random_values(ours))
+                {
+                    text = text
+                        .replace(recorded, &ours)
+                        .replace(&recorded.to_lowercase(), &ours.to_lowercase())
+                        .replace(&recorded.replace('-', ""), &ours.replace('-', ""));
                     if *field == "player_id" {
                         text = text.replace(&format!("@{name}\""), &format!("{ours}\""));
                     }
@@ -206,7 +261,9 @@ impl Replay {
 
 fn random_values(sent: &Sent) -> Vec<(&'static str, String)> {
     let fields: &[&str] = match sent.kind().as_str() {
-        "RoomJoined" | "Reconnected" => &["player_id", "room_id", "room_code", "reconnection_token"],
+        "RoomJoined" | "Reconnected" => {
+            &["player_id", "room_id", "room_code", "reconnection_token"]
+        }
         "SpectatorJoined" => &["spectator_id"],
         "RoomCodeRegenerated" => &["room_code"],
         "SessionPlan" => &["generation"],
@@ -214,7 +271,10 @@ fn random_values(sent: &Sent) -> Vec<(&'static str, String)> {
     };
     let json = sent.json();
     let data = &json["data"].get("result").unwrap_or(&json)["data"];
-    fields.iter().filter_map(|&field| Some((field, data[field].as_str()?.into()))).collect()
+    fields
+        .iter()
+        .filter_map(|&field| Some((field, data[field].as_str()?.into())))
+        .collect()
 }
 
 fn as_text(sent: &Sent) -> String {
@@ -235,27 +295,40 @@ fn comparable(text: &str) -> String {
 /// Masks what differs from run to run and sorts what has no order, but keeps the order of fields.
 /// In a mesh the offerer depends on the ids; the test of the invariants checks that.
 fn normalise(key: &str, json: &str, is_mesh: bool) -> String {
-    const MASKED: &str = "message error reason connected_at implementation_version delivered deadline_ms credential";
-    const UNORDERED: &str = "current_players current_spectators ready_players peers peer_connections sender_watermarks";
+    const MASKED: &str =
+        "message error reason connected_at implementation_version delivered deadline_ms credential";
+    const UNORDERED: &str =
+        "current_players current_spectators ready_players peers peer_connections sender_watermarks";
     let is_free_text = key != "reason" || json.contains([' ', '<']) || json == "\"\"";
-    if MASKED.split(' ').any(|masked| masked == key) && is_free_text || key == "initiate" && is_mesh {
+    if MASKED.split(' ').any(|masked| masked == key) && is_free_text || key == "initiate" && is_mesh
+    {
         return "_".into();
     }
     match json.as_bytes()[0] {
         b'{' => {
-            let members = serde_json::Deserializer::from_str(json).deserialize_map(InOrder).unwrap();
-            let members = members.iter().map(|(key, value)| format!("{key}:{}", normalise(key, value.get(), is_mesh)));
+            let members = serde_json::Deserializer::from_str(json)
+                .deserialize_map(InOrder)
+                .unwrap();
+            let members = members
+                .iter()
+                .map(|(key, value)| format!("{key}:{}", normalise(key, value.get(), is_mesh)));
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(json).unwrap();
-            let mut items: Vec<_> = items.iter().map(|item| normalise("", item.get(), is_mesh)).collect();
+            let mut items: Vec<_> = items
+                .iter()
+                .map(|item| normalise("", item.get(), is_mesh))
+                .collect();
             if UNORDERED.split(' ').any(|unordered| unordered == key) {
                 items.sort();
             }
             format!("[{}]", items.join(","))
         }
-        _ if key == "username" => json.split_once(':').map_or(json, |(_expiry, player)| player).into(),
+        _ if key == "username" => json
+            .split_once(':')
+            .map_or(json, |(_expiry, player)| player)
+            .into(),
         _ => json.into(),
     }
 }

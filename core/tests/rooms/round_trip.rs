@@ -1,7 +1,7 @@
 //! Wire types survive being written and read, and the JSON scanner agrees with `serde_json`.
 
-use lanternfish_core::rooms::wire::{ClientMessage, Json, ServerMessage};
 use lanternfish_core::Frame;
+use lanternfish_core::rooms::wire::{ClientMessage, Json, ServerMessage};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 use crate::world::{World, v3, with};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -33,23 +38,51 @@ fn any_json() -> impl Strategy<Value = Value> {
 fn v3_messages() -> [Vec<Value>; 2] {
     let id = "00000000-0000-4000-8000-00000000000a";
     let message = |kind: &str, data: Value| json!({"type": kind, "data": data});
-    let operation = |operation: Value| message("RoomOperation", json!({"operation_id": id, "operation": operation}));
+    let operation = |operation: Value| {
+        message(
+            "RoomOperation",
+            json!({"operation_id": id, "operation": operation}),
+        )
+    };
     let mut client = vec![
-        message("Authenticate", json!({"app_id": "a", "protocol_version": 3, "supported_transports": ["webrtc"], "supported_topologies": ["mesh"]})),
+        message(
+            "Authenticate",
+            json!({"app_id": "a", "protocol_version": 3, "supported_transports": ["webrtc"], "supported_topologies": ["mesh"]}),
+        ),
         message("GameData", json!({"data": 0, "class": "latest", "key": 1})),
         message("Signal", json!({"to": id, "generation": id, "signal": 0})),
-        message("TransportStatus", json!({"transport": "direct", "connected": true})),
+        message(
+            "TransportStatus",
+            json!({"transport": "direct", "connected": true}),
+        ),
         message("SetRoomState", json!({"state": 0})),
-        operation(message("JoinRoom", json!({"game_name": "g", "player_name": "p"}))),
+        operation(message(
+            "JoinRoom",
+            json!({"game_name": "g", "player_name": "p"}),
+        )),
         operation(message("SetRoomAccess", json!({"password": "p"}))),
     ];
     client.extend(["LeaveRoom", "RegenerateRoomCode"].map(|kind| operation(json!({"type": kind}))));
-    client.extend(["KickPlayer", "BanPlayer", "UnbanPlayer", "TransferAuthority"].map(|kind| operation(message(kind, json!({"player_id": id})))));
+    client.extend(
+        [
+            "KickPlayer",
+            "BanPlayer",
+            "UnbanPlayer",
+            "TransferAuthority",
+        ]
+        .map(|kind| operation(message(kind, json!({"player_id": id})))),
+    );
     let mut server = vec![
         message("NewPeer", json!({"peer_id": id, "you_initiate": true})),
         message("RoomState", json!({"state": 0})),
-        message("RelayRoster", json!({"host": 2, "peers": [{"player_id": id, "client_id": 2}]})),
-        message("RelayTicket", json!({"session_id": -1, "client_id": 2, "token": u64::MAX.to_string(), "udp_host": "h", "udp_port": 1, "dtls": true})),
+        message(
+            "RelayRoster",
+            json!({"host": 2, "peers": [{"player_id": id, "client_id": 2}]}),
+        ),
+        message(
+            "RelayTicket",
+            json!({"session_id": -1, "client_id": 2, "token": u64::MAX.to_string(), "udp_host": "h", "udp_port": 1, "dtls": true}),
+        ),
     ];
     let recordings = [
         include_str!("recordings/v3_mesh.jsonl"),
@@ -59,13 +92,25 @@ fn v3_messages() -> [Vec<Value>; 2] {
         include_str!("recordings/mixed_encodings.jsonl"),
         include_str!("recordings/timeouts_and_drain.jsonl"),
     ];
-    let lines = recordings.into_iter().flat_map(str::lines).map(|line| line.parse::<Value>().unwrap());
-    server.extend(lines.filter(|line| line["dir"] == "recv").filter_map(|line| line["text"].as_str()?.parse::<Value>().ok()));
+    let lines = recordings
+        .into_iter()
+        .flat_map(str::lines)
+        .map(|line| line.parse::<Value>().unwrap());
+    server.extend(
+        lines
+            .filter(|line| line["dir"] == "recv")
+            .filter_map(|line| line["text"].as_str()?.parse::<Value>().ok()),
+    );
     [client, server]
 }
 
 fn shapes(golden: &str, mut more: Vec<Value>) -> impl Strategy<Value = Value> + use<> {
-    more.extend(golden.lines().step_by(2).map(|line| line.parse::<Value>().unwrap()));
+    more.extend(
+        golden
+            .lines()
+            .step_by(2)
+            .map(|line| line.parse::<Value>().unwrap()),
+    );
     (prop::sample::select(more), any::<(u128, u8, bool)>(), ".{0,12}", any_json()).prop_map(|(mut shape, (id, number, flag), text, payload)| {
         let id = lanternfish_core::rooms::wire::Uuid::from_u128(id).to_string();
         if let Some(data) = shape.get_mut("data") {
@@ -86,8 +131,12 @@ fn vary(value: &mut Value, values: &Value) {
             let is_envelope = members.get("type").is_some_and(|kind| kind != "custom");
             for (key, member) in members {
                 match key.as_str() {
-                    "data" | "signal" | "state" if !is_envelope => *member = values["payload"].clone(),
-                    "message" | "password" | "name" | "game_name" | "player_name" | "app_id" => *member = values["text"].clone(),
+                    "data" | "signal" | "state" if !is_envelope => {
+                        *member = values["payload"].clone()
+                    }
+                    "message" | "password" | "name" | "game_name" | "player_name" | "app_id" => {
+                        *member = values["text"].clone()
+                    }
                     _ => vary(member, values),
                 }
             }
@@ -142,11 +191,16 @@ proptest! {
 /// Servers write the type of a nested message first.
 fn type_first(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(type_first).collect::<Vec<_>>().join(",")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(type_first).collect::<Vec<_>>().join(",")
+        ),
         Value::Object(members) => {
             let mut members: Vec<_> = members.iter().collect();
             members.sort_by_key(|(key, _)| *key != "type");
-            let members = members.iter().map(|(key, value)| format!("{}:{}", json!(key), type_first(value)));
+            let members = members
+                .iter()
+                .map(|(key, value)| format!("{}:{}", json!(key), type_first(value)));
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         }
         scalar => scalar.to_string(),

@@ -6,17 +6,50 @@ use crate::world::config;
 #[test]
 fn a_setting_that_cannot_be_used_is_named() {
     for (key, settings) in [
-        ("server.default_max_players", json!({"protocol": {"max_players_limit": 4}})),
-        ("server.room_code_prefix", json!({"server": {"room_code_prefix": "ABCDEF"}})),
-        ("websocket.auth_timeout_secs", json!({"websocket": {"auth_timeout_secs": 1}})),
-        ("turn.static_auth_secret", json!({"turn": {"enabled": true, "urls": ["turn:t"]}})),
-        ("turn.stun_urls", json!({"turn": {"stun_urls": ["stun.example:3478"]}})),
-        ("security.connect_token.public_key", json!({"security": {"connect_token": {"required": true}}})),
-        ("security.connect_token.public_key", json!({"security": {"connect_token": {"public_key": "AAAA"}}})),
-        ("security.allowed_apps", json!({"security": {"allowed_apps": [{"app_id": "a"}, {"app_id": "a"}]}})),
-        ("security.transport.token_binding", json!({"security": {"transport": {"token_binding": {"enabled": true}}}})),
-        ("security.transport.tls.client_auth", json!({"security": {"transport": {"tls": {"client_auth": "require"}}}})),
-        ("protocol.sdk_compatibility.enforce", json!({"protocol": {"sdk_compatibility": {"enforce": true}}})),
+        (
+            "server.default_max_players",
+            json!({"protocol": {"max_players_limit": 4}}),
+        ),
+        (
+            "server.room_code_prefix",
+            json!({"server": {"room_code_prefix": "ABCDEF"}}),
+        ),
+        (
+            "websocket.auth_timeout_secs",
+            json!({"websocket": {"auth_timeout_secs": 1}}),
+        ),
+        (
+            "turn.static_auth_secret",
+            json!({"turn": {"enabled": true, "urls": ["turn:t"]}}),
+        ),
+        (
+            "turn.stun_urls",
+            json!({"turn": {"stun_urls": ["stun.example:3478"]}}),
+        ),
+        (
+            "security.connect_token.public_key",
+            json!({"security": {"connect_token": {"required": true}}}),
+        ),
+        (
+            "security.connect_token.public_key",
+            json!({"security": {"connect_token": {"public_key": "AAAA"}}}),
+        ),
+        (
+            "security.allowed_apps",
+            json!({"security": {"allowed_apps": [{"app_id": "a"}, {"app_id": "a"}]}}),
+        ),
+        (
+            "security.transport.token_binding",
+            json!({"security": {"transport": {"token_binding": {"enabled": true}}}}),
+        ),
+        (
+            "security.transport.tls.client_auth",
+            json!({"security": {"transport": {"tls": {"client_auth": "require"}}}}),
+        ),
+        (
+            "protocol.sdk_compatibility.enforce",
+            json!({"protocol": {"sdk_compatibility": {"enforce": true}}}),
+        ),
     ] {
         assert_eq!(config(settings).validate().unwrap_err().key, key);
     }
@@ -32,7 +65,10 @@ fn unknown_keys_are_listed_or_under_security_refused() {
         "security": {"require_websocket_auth": true, "authorized_apps": [{"app_id": "a", "app_secret": "s"}]},
     });
     let loaded = config(given.clone());
-    assert_eq!(loaded.keys_without_effect(&given), ["logging", "server.max_romos", "websocket.enable_batching"]);
+    assert_eq!(
+        loaded.keys_without_effect(&given),
+        ["logging", "server.max_romos", "websocket.enable_batching"]
+    );
     assert!(loaded.requires_authentication());
     assert!(serde_json::from_value::<Config>(json!({"security": {"alowed_apps": []}})).is_err());
 }
@@ -49,9 +85,18 @@ fn secrets_are_neither_printed_nor_serialised() {
 
 #[test]
 fn trusted_proxies_are_addresses_or_networks() {
-    let proxies = config(json!({"security": {"trusted_proxies": ["10.0.0.0/8", "::1"]}})).security.trusted_proxies;
-    let trusts = |ip: &str| proxies.iter().any(|proxy| proxy.contains(ip.parse().unwrap()));
-    assert_eq!(["10.1.2.3", "::ffff:10.1.2.3", "::1", "11.0.0.1"].map(trusts), [true, true, true, false]);
+    let proxies = config(json!({"security": {"trusted_proxies": ["10.0.0.0/8", "::1"]}}))
+        .security
+        .trusted_proxies;
+    let trusts = |ip: &str| {
+        proxies
+            .iter()
+            .any(|proxy| proxy.contains(ip.parse().unwrap()))
+    };
+    assert_eq!(
+        ["10.1.2.3", "::ffff:10.1.2.3", "::1", "11.0.0.1"].map(trusts),
+        [true, true, true, false]
+    );
 }
 
 #[test]

@@ -35,7 +35,11 @@ impl Sent {
                 let json = self.json();
                 let message = json["data"].get("result").unwrap_or(&json);
                 let parts = [&message["type"], &message["data"]["error_code"]];
-                parts.iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join(" ")
+                parts
+                    .iter()
+                    .filter_map(|part| part.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" ")
             }
         }
     }
@@ -93,11 +97,16 @@ pub fn v3() -> Value {
 }
 
 pub fn webrtc(topology: &str) -> Value {
-    with(v3(), json!({"supported_transports": ["webrtc"], "supported_topologies": [topology]}))
+    with(
+        v3(),
+        json!({"supported_transports": ["webrtc"], "supported_topologies": [topology]}),
+    )
 }
 
 pub fn with(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }
 
@@ -127,9 +136,13 @@ impl World {
                 }
             }
             Action::Close { conn, code, reason } => {
-                self.sockets[conn.0 as usize].inbox.push(Sent::Close(code, reason.into()));
+                self.sockets[conn.0 as usize]
+                    .inbox
+                    .push(Sent::Close(code, reason.into()));
             }
-            Action::Datagram { to, bytes } => self.datagrams.extend(to.iter().map(|&peer| (peer, bytes.into()))),
+            Action::Datagram { to, bytes } => self
+                .datagrams
+                .extend(to.iter().map(|&peer| (peer, bytes.into()))),
             Action::Event(event) => self.events.push(event),
             other => panic!("unexpected {other:?}"),
         });
@@ -158,7 +171,12 @@ impl World {
     pub fn open(&mut self, endpoint: Endpoint) -> ConnId {
         let conn = ConnId(self.sockets.len() as u64);
         self.sockets.push(Socket::default());
-        let upgrade = Upgrade { endpoint, remote: self.remote, host: "game.example", encrypted: true };
+        let upgrade = Upgrade {
+            endpoint,
+            remote: self.remote,
+            host: "game.example",
+            encrypted: true,
+        };
         self.call(|server, now, actions| server.handle_open(now, conn, upgrade, actions));
         conn
     }
@@ -182,12 +200,19 @@ impl World {
     }
 
     pub fn send(&mut self, conn: ConnId, kind: &str, data: Value) {
-        self.frame(conn, Frame::Text(&json!({"type": kind, "data": data}).to_string()));
+        self.frame(
+            conn,
+            Frame::Text(&json!({"type": kind, "data": data}).to_string()),
+        );
     }
 
     pub fn operate(&mut self, conn: ConnId, kind: &str, data: Value) {
         let id = "00000000-0000-4000-8000-000000000001";
-        self.send(conn, "RoomOperation", json!({"operation_id": id, "operation": {"type": kind, "data": data}}));
+        self.send(
+            conn,
+            "RoomOperation",
+            json!({"operation_id": id, "operation": {"type": kind, "data": data}}),
+        );
     }
 
     pub fn take(&mut self, conn: ConnId) -> Vec<Sent> {
@@ -202,7 +227,10 @@ impl World {
     pub fn latest(&self, conn: ConnId, kind: &str) -> Value {
         let inbox = &self.sockets[conn.0 as usize].inbox;
         let found = inbox.iter().rfind(|sent| sent.kind() == kind);
-        found.unwrap_or_else(|| panic!("no {kind} in {inbox:?}")).json()["data"].take()
+        found
+            .unwrap_or_else(|| panic!("no {kind} in {inbox:?}"))
+            .json()["data"]
+            .take()
     }
 
     /// Sends a message, and returns the kinds of the answers to it alone.
@@ -213,12 +241,17 @@ impl World {
     }
 
     pub fn clear(&mut self) {
-        self.sockets.iter_mut().for_each(|socket| socket.inbox.clear());
+        self.sockets
+            .iter_mut()
+            .for_each(|socket| socket.inbox.clear());
     }
 
     pub fn connect(&mut self, hello: Value) -> ConnId {
         let conn = self.open(Endpoint::RoomsV2);
-        assert_eq!(self.ask(conn, "Authenticate", hello), ["Authenticated", "ProtocolInfo"]);
+        assert_eq!(
+            self.ask(conn, "Authenticate", hello),
+            ["Authenticated", "ProtocolInfo"]
+        );
         conn
     }
 
@@ -226,12 +259,16 @@ impl World {
     pub fn join(&mut self, hello: Value, code: &str, name: &str) -> Player {
         let conn = self.connect(hello);
         self.send(conn, "JoinRoom", seat(code, name));
-        Player { conn, snapshot: self.latest(conn, "RoomJoined") }
+        Player {
+            conn,
+            snapshot: self.latest(conn, "RoomJoined"),
+        }
     }
 
     /// Seats one player for each hello in room `ROOM01`, and empties every inbox.
     pub fn room<const N: usize>(&mut self, hellos: [Value; N]) -> [Player; N] {
-        let players = hellos.map(|hello| self.join(hello, "ROOM01", &format!("P{}", self.sockets.len())));
+        let players =
+            hellos.map(|hello| self.join(hello, "ROOM01", &format!("P{}", self.sockets.len())));
         self.clear();
         players
     }
@@ -246,7 +283,10 @@ impl World {
     pub fn reconnect(&mut self, hello: Value, player: &Player) -> Player {
         let conn = self.connect(hello);
         self.send(conn, "Reconnect", player.credentials());
-        Player { conn, snapshot: self.latest(conn, "Reconnected") }
+        Player {
+            conn,
+            snapshot: self.latest(conn, "Reconnected"),
+        }
     }
 }
 

@@ -96,20 +96,3 @@ impl RelayConfig {
         (0..=u64::from(u8::MAX)).map(rates).collect()
     }
 }
-
-impl ConfigError {
-    pub(crate) fn new(key: &str, problem: &str) -> Self {
-        Self {
-            key: key.into(),
-            problem: problem.into(),
-        }
-    }
-
-    pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), Self> {
-        if holds {
-            Ok(())
-        } else {
-            Err(Self::new(key, problem))
-        }
-    }
-}

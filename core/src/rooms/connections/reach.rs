@@ -3,7 +3,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ring::hmac;
+use hmac::{Hmac, KeyInit, Mac};
+use sha1::Sha1;
 
 use super::Connection;
 use crate::rooms::Context;
@@ -61,13 +62,11 @@ impl Connection {
             .as_secs()
             .saturating_add(turn.credential_ttl_secs);
         let username = format!("{expiry}:{}", self.player);
-        let key = hmac::Key::new(
-            hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
-            secret.expose().as_bytes(),
-        );
+        let mac = Hmac::<Sha1>::new_from_slice(secret.expose().as_bytes()).ok()?;
+        let tag = mac.chain_update(&username).finalize().into_bytes();
         Some(IceServer {
             urls: turn.urls.clone(),
-            credential: Some(BASE64_STANDARD.encode(hmac::sign(&key, username.as_bytes()))),
+            credential: Some(BASE64_STANDARD.encode(tag)),
             username: Some(username),
         })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use ring::signature::{ED25519, UnparsedPublicKey};
+use ed25519_dalek::{Signature, VerifyingKey};
 use serde::Deserialize;
 
 use crate::rooms::link::{Checked, Refusal, ensure};
@@ -54,12 +54,10 @@ pub(super) fn verify(cx: &Context<'_, '_>, token: &str, app_id: &str) -> Checked
     Ok(sha256(format!("{app_id}\n{}", claims.nonce).as_bytes()))
 }
 
-fn signed_claims(token: &str, key: &[u8]) -> Option<Claims> {
+fn signed_claims(token: &str, key: &VerifyingKey) -> Option<Claims> {
     let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= MAX_LEN)?;
     let claims = BASE64.decode(signed.strip_prefix("sfct_v1.")?).ok()?;
-    let signature = BASE64.decode(signature).ok()?;
-    UnparsedPublicKey::new(&ED25519, key)
-        .verify(signed.as_bytes(), &signature)
-        .ok()?;
+    let signature = Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?;
+    key.verify_strict(signed.as_bytes(), &signature).ok()?;
     serde_json::from_slice(&claims).ok()
 }
