@@ -114,7 +114,10 @@ impl<R: Reactor, E: NeonRole> NeonConnection<R, E> {
         if !matches!(self.state, State::Open) || self.endpoint.is_closed() {
             return;
         }
-        if self.endpoint.id().is_none() || error.kind() == io::ErrorKind::PermissionDenied {
+        // A firewall's refusal has the same kind, but it comes from the system and may pass.
+        let is_untrusted =
+            error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
+        if self.endpoint.id().is_none() || is_untrusted {
             self.endpoint.close(now);
             self.state = State::Failed(self.remote.blame(error));
         } else {

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use allocation_counter::measure;
+use lanternfish_core::Peer;
 use lanternfish_runtime::secure::{DtlsDrop, DtlsLimits, HandshakeStep};
 
 use crate::support::{Net, Pki, address, fragment};
@@ -105,18 +106,34 @@ fn associations_are_bounded_for_each_address_and_in_all() {
     net.connect(address(1, 1));
 }
 
+/// Brings a cookie back with only the start of a hello, whose random is made of `filler`.
+fn stall(net: &Net, path: Peer, filler: u8) {
+    let start = [&[filler; 34][..], &[0]].concat();
+    let first = fragment(1, 0, 500, 0, &[&start[..], &[0]].concat());
+    let cookie = net.answers(path, &first)[0].split_off(27);
+    net.answers(path, &fragment(1, 1, 500, 0, &[start, cookie].concat()));
+}
+
 #[test]
 fn stalled_handshakes_are_bounded_and_keep_nobody_else_out() {
     let mut net = Net::new();
-    let first = net.dial(address(1, 1)).dtls.poll_transmit().unwrap();
-    let stall = |path| {
-        let cookie = net.answers(path, &first)[0].split_off(27);
-        let start = [&first[25..60], &cookie].concat();
-        net.answers(path, &fragment(1, 1, 500, 0, &start));
-    };
-    (0..600).for_each(|port| stall(address(1, port)));
+    for port in 0..600 {
+        stall(&net, address(1, port), 0);
+        net.wait(Duration::from_millis(10));
+    }
     assert_eq!(net.server.counters().pending_handshakes, 512);
-    (2..2000).for_each(|ip| stall(address(ip, 1)));
+    (2..2000).for_each(|ip| stall(&net, address(ip, 1), 0));
     assert_eq!(net.server.counters().pending_handshakes, 2048);
     net.connect(address(5000, 1));
+}
+
+#[test]
+fn an_address_that_keeps_starting_over_throttles_itself_alone() {
+    let mut net = Net::new();
+    (0..600_u16).for_each(|attempt| stall(&net, address(1, 1), (attempt % 200) as u8));
+    assert_eq!(net.drops(DtlsDrop::Full), 600 - 512);
+    net.connect(address(2, 1));
+    assert_eq!(net.now, lanternfish_core::Time::ZERO);
+    net.wait(Duration::from_secs(1));
+    net.connect(address(1, 1));
 }

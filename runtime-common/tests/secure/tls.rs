@@ -70,3 +70,16 @@ fn plain_http_is_an_error_and_draws_an_alert() {
     assert!(outcome.is_err());
     assert_eq!(reply[0], 21);
 }
+
+#[test]
+fn an_idle_connection_holds_no_buffer() {
+    let identity = Pki::new().identity();
+    let (trust, mut server) = (Trust::pin(identity.fingerprint()), None);
+    let held = allocation_counter::measure(|| {
+        let mut pair = Pair::new(&identity, Tls::client(&trust, NAME).unwrap());
+        pair.send_up(&[7; 70_000], 1400).unwrap();
+        pair.server.send(&[7; 70_000], &mut Vec::new()).unwrap();
+        server = Some(Box::new(pair.server));
+    });
+    assert!(held.bytes_current < 4096, "{held:?}");
+}

@@ -8,10 +8,10 @@ use std::time::Duration;
 use lanternfish_core::{Peer, Time};
 use parking_lot::Mutex;
 
-use super::DtlsDrop;
 use super::handshake::Handshake;
 use super::hello::{Cookie, Fragment, Hello};
 use super::record::Record;
+use super::{DtlsDrop, DtlsLimits};
 use crate::secure::Quota;
 
 const MAX_PENDING: usize = 2048;
@@ -86,9 +86,19 @@ pub struct PendingTable {
     by_age: BTreeMap<u64, (Time, Peer)>,
     quota: Quota,
     started: u64,
+    /// The handshakes started in the second that ends at this time.
+    recent: (Quota, Time),
+    max_per_ip_and_second: usize,
 }
 
 impl PendingTable {
+    pub fn new(limits: DtlsLimits) -> Self {
+        Self {
+            max_per_ip_and_second: MAX_PENDING_PER_IP.max(limits.associations_per_ip / 8),
+            ..Self::default()
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.quota.total()
     }
@@ -101,6 +111,12 @@ impl PendingTable {
     /// Adds a handshake, and says whether another gave way: the one on its path or, in a full
     /// table, the oldest.
     pub fn insert(&mut self, now: Time, path: Peer, new: Pending) -> Result<bool, DtlsDrop> {
+        if self.recent.1 <= now {
+            self.recent = (Quota::default(), now + Duration::from_secs(1));
+        }
+        if self.recent.0.held_by(path) >= self.max_per_ip_and_second {
+            return Err(DtlsDrop::Full);
+        }
         let displaced = match self.by_path.get(&path) {
             Some(&(number, _)) => Some(number),
             None if self.quota.held_by(path) >= MAX_PENDING_PER_IP => return Err(DtlsDrop::Full),
@@ -112,6 +128,7 @@ impl PendingTable {
         (self.by_path).insert(path, (self.started, Arc::new(Mutex::new(new))));
         self.by_age.insert(self.started, (now, path));
         self.quota.take(path);
+        self.recent.0.take(path);
         Ok(displaced)
     }
 

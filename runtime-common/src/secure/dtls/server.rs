@@ -28,7 +28,8 @@ type Reply<'a> = &'a mut dyn FnMut(&[u8]);
 pub struct DtlsLimits {
     /// The most in all.
     pub associations: usize,
-    /// The most for one IPv4 address or IPv6 /64.
+    /// The most for one IPv4 address or IPv6 /64. It may start an eighth as many handshakes a
+    /// second, and 512 at least.
     pub associations_per_ip: usize,
     /// An association is forgotten within 16 s of being silent for this long.
     pub idle: Duration,
@@ -65,7 +66,7 @@ impl DtlsServer {
         Self {
             identity: Mutex::new(identity),
             cookies: Cookies::new(),
-            pending: Mutex::default(),
+            pending: Mutex::new(PendingTable::new(limits)),
             associations: Associations::new(limits),
             next_sweep: NO_SWEEP.into(),
             next_shard: 0.into(),
