@@ -1,0 +1,10 @@
+//! DTLS and TLS over real sockets, on both drivers.
+
+#[cfg(feature = "outside")]
+mod openssl_files;
+#[cfg(feature = "outside")]
+mod outside_peers;
+mod relay;
+#[allow(dead_code, unused_imports, reason = "the clients' tests use the rest")]
+#[path = "../clients/support.rs"]
+mod support;
