@@ -7,6 +7,8 @@
 mod batched;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
