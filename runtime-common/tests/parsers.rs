@@ -14,7 +14,10 @@ use tungstenite::{Message as Theirs, WebSocket};
 fn decode(role: Role, bytes: &[u8], piece: usize) -> (Vec<String>, Result<(), Violation>) {
     let (mut decoder, mut messages) = (Decoder::new(role, 70_000), Vec::<String>::new());
     let outcome = bytes.to_vec().chunks_mut(piece).try_for_each(|piece| {
-        match messages.last().is_some_and(|last| last.starts_with("Close")) {
+        match messages
+            .last()
+            .is_some_and(|last| last.starts_with("Close"))
+        {
             true => Ok(()),
             false => decoder.decode(piece, |message| messages.push(format!("{message:?}"))),
         }

@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use lanternfish_core::Event;
+use lanternfish_core::neon::{HOST, RelayEvent};
+use lanternfish_core::rooms::ServerEvent;
+use lanternfish_core::{Event, Server};
 use lanternfish_runtime::server::{Events, Handle};
 
 use super::Args;
@@ -46,7 +48,7 @@ pub async fn supervise(
 }
 
 fn obey(signal: &Signal, server: &Handle, args: &Args) {
-    let is_draining = server.inspect(lanternfish_core::Server::is_draining);
+    let is_draining = server.inspect(Server::is_draining);
     // Someone at a terminal wants the prompt back, not to wait for their own test players to leave.
     let is_ctrl_c = matches!(signal, Signal::Interrupt) && io::stdin().is_terminal();
     if let Signal::Reload = signal {
@@ -77,7 +79,21 @@ fn reload(server: &Handle, args: &Args) -> Result<()> {
 }
 
 fn log(event: &Event) {
-    tracing::info!("{event:?}");
+    match event {
+        Event::Neon(event @ RelayEvent::Refused { .. }) => tracing::warn!("{event}"),
+        Event::Neon(
+            event @ (RelayEvent::Seated { id: HOST, .. } | RelayEvent::Unseated { id: HOST, .. }),
+        ) => tracing::info!("{event}"),
+        Event::Neon(event) => tracing::debug!("{event}"),
+        Event::Rooms(event @ ServerEvent::HandshakeRefused { .. }) => tracing::warn!("{event}"),
+        Event::Rooms(
+            event @ (ServerEvent::RoomCreated { .. } | ServerEvent::RoomClosed { .. }),
+        ) => {
+            tracing::info!("{event}");
+        }
+        Event::Rooms(event) => tracing::debug!("{event}"),
+        event => tracing::debug!("{event:?}"),
+    }
 }
 
 #[cfg(unix)]

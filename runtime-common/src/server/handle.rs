@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lanternfish_core::neon::Inspected;
 use lanternfish_core::{Config, Event, Server};
 
 use super::counters::Counts;
@@ -51,6 +52,12 @@ impl Handle {
     /// Reads the core. All traffic waits meanwhile, and `read` must not use a handle.
     pub fn inspect<T>(&self, read: impl FnOnce(&Server) -> T) -> T {
         self.shared.hub.with_server(|server| read(server))
+    }
+
+    /// Shows each Neon packet to `filter` before it is acted on, and drops it if that returns false.
+    /// All traffic waits while it runs, and it must not use a handle.
+    pub fn set_packet_filter(&self, filter: impl FnMut(&Inspected<'_>) -> bool + Send + 'static) {
+        (self.shared.hub).with_server(|server| server.set_packet_filter(filter));
     }
 
     /// Subscribes to the events from now on.

@@ -21,6 +21,13 @@ pub(super) struct Mailbox {
     pub accepted: Vec<(TcpStream, SocketAddr)>,
 }
 
+impl Mailbox {
+    fn is_empty(&self) -> bool {
+        let has_datagrams = !self.plain.is_empty() || !self.for_dtls.is_empty();
+        !has_datagrams && self.writes.entries.is_empty() && self.accepted.is_empty()
+    }
+}
+
 /// Bytes for connections, in order. Recipients of the same frame share it.
 #[derive(Default)]
 pub(super) struct Writes {
@@ -87,7 +94,9 @@ impl Post {
 
     pub fn collect(&mut self, worker: usize, empty: &mut Mailbox) {
         self.filled &= !(1 << worker);
-        mem::swap(&mut self.mailboxes[worker], empty);
+        if !self.mailboxes[worker].is_empty() {
+            mem::swap(&mut self.mailboxes[worker], empty);
+        }
     }
 
     /// Ends the subscriptions, and has every worker come and see why.

@@ -27,7 +27,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanternfish_core::UdpEndpoint;
+use lanternfish_core::{Config, UdpEndpoint};
 
 use crate::http::Site;
 use crate::reactor::Reactor;
@@ -63,6 +63,16 @@ impl Shared {
     }
 }
 
+/// Room for each Neon peer and its successor, for longer than the relay waits for either.
+fn dtls_limits(config: &Config) -> DtlsLimits {
+    let neon = &config.neon;
+    DtlsLimits {
+        associations: (neon.max_peers as usize).saturating_mul(2),
+        associations_per_ip: (neon.max_peers_per_ip as usize).saturating_mul(2),
+        idle: Duration::from_secs(neon.peer_timeout_secs.into()) * 4,
+    }
+}
+
 /// Binds the ports and makes the workers, each with a reactor of its own. A driver runs them.
 pub fn start<R: Reactor>(
     settings: Settings,
@@ -81,7 +91,7 @@ pub fn start<R: Reactor>(
     let has_certificate = settings.identity.is_some();
     let shared = Shared {
         site: Site::new(config, has_certificate, settings.allow_plaintext),
-        dtls: (settings.identity).map(|identity| DtlsServer::new(identity, DtlsLimits::default())),
+        dtls: (settings.identity).map(|identity| DtlsServer::new(identity, dtls_limits(config))),
         routes: settings.routes,
         counts: ports.iter().map(|_| Counts::default()).collect(),
         udp_address,

@@ -74,6 +74,7 @@ impl Settings {
 
     pub(super) fn resolve(mut self) -> Result<Self, Error> {
         self.identity = read_files(&mut self.config)?.or(self.identity);
+        self.config.neon.allow_plaintext |= self.allow_plaintext;
         if !(1..=MAX_WORKERS).contains(&self.workers) {
             let problem = format!("must be from 1 to {MAX_WORKERS}");
             return Err(Error::setting("workers", problem));

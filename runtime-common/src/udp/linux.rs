@@ -274,7 +274,12 @@ pub(super) fn knows_segmentation(socket: &UdpSocket) -> bool {
     set_option(socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok()
 }
 
-pub(super) fn set_option(socket: &UdpSocket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
+pub(super) fn set_option(
+    socket: &UdpSocket,
+    level: c_int,
+    name: c_int,
+    value: c_int,
+) -> io::Result<()> {
     let (pointer, len) = ((&raw const value).cast(), size_of_val(&value) as _);
     // SAFETY: the pointer and length are those of a live integer.
     check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, pointer, len) }).map(drop)

@@ -24,7 +24,11 @@ fn receive(socket: &UdpSocket) -> Vec<u8> {
 
 #[test]
 fn a_batch_keeps_its_boundaries_and_order_past_refused_datagrams() {
-    let sizes = [[9, 9, 4, 9, 20, 0, 0, 1452, 1452, 1453, 1453, 5].to_vec(), vec![7; 70]].concat();
+    let sizes = [
+        [9, 9, 4, 9, 20, 0, 0, 1452, 1452, 1453, 1453, 5].to_vec(),
+        vec![7; 70],
+    ]
+    .concat();
     for portable in [false, true] {
         let recipients = [(); 30].map(|()| recipient("127.0.0.1:0"));
         let nowhere = Peer::udp(([127, 0, 0, 1], 0).into());

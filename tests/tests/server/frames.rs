@@ -53,7 +53,11 @@ fn each_bad_frame_is_closed_with_its_code() {
         ("reserved bit", frame(0xc1, b""), 1002),
         ("unknown opcode", frame(0x83, b""), 1002),
         ("stray continuation", frame(0x80, b""), 1002),
-        ("interleaved", [frame(0x01, b"a"), frame(0x81, b"b")].concat(), 1002),
+        (
+            "interleaved",
+            [frame(0x01, b"a"), frame(0x81, b"b")].concat(),
+            1002,
+        ),
         ("fragmented ping", frame(0x09, b""), 1002),
         ("long ping", vec![0x89, 0xfe, 0, 126], 1002),
         ("bad close code", frame(0x88, &1005_u16.to_be_bytes()), 1002),

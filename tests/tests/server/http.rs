@@ -26,7 +26,10 @@ fn each_route_answers() {
         }
         assert_eq!(server.get("/elsewhere").status, 404);
         let head = server.request("HEAD /health HTTP/1.0\r\n\r\n");
-        assert_eq!((head.header("content-length"), &*head.body), (Some("2"), ""));
+        assert_eq!(
+            (head.header("content-length"), &*head.body),
+            (Some("2"), "")
+        );
     });
 }
 
@@ -52,7 +55,10 @@ fn upgrades_work_as_browsers_and_proxies_send_them() {
     let cookie = format!("Cookie: {}\u{e9}\r\n", "c".repeat(20_000));
     let requests = [
         plain.replace("Connection: Upgrade", "Connection: keep-alive, Upgrade"),
-        plain.replace("Connection: Upgrade", "connection: keep-alive\r\nCONNECTION:upgrade"),
+        plain.replace(
+            "Connection: Upgrade",
+            "connection: keep-alive\r\nCONNECTION:upgrade",
+        ),
         plain.replace("Upgrade: websocket", "upgrade:  WebSocket "),
         plain.replace("Sec-WebSocket", "Sec-Websocket"),
         plain.replace("\r\n", "\n"),
@@ -75,7 +81,11 @@ fn each_bad_request_is_refused_with_its_cause() {
     let plain = upgrade("/v3/ws", "");
     let cases = [
         (plain.replace("Upgrade: websocket\r\n", ""), 400, "proxy"),
-        (plain.replace("Connection: Upgrade", "Connection: close"), 400, "proxy"),
+        (
+            plain.replace("Connection: Upgrade", "Connection: close"),
+            400,
+            "proxy",
+        ),
         (plain.replace("HTTP/1.1", "HTTP/1.0"), 400, "HTTP/1.1"),
         (plain.replace("Version: 13", "Version: 8"), 426, "13"),
         (plain.replace("ZQ==", ""), 400, "Key"),
@@ -89,7 +99,10 @@ fn each_bad_request_is_refused_with_its_cause() {
         let server = setup.start();
         for (request, status, cause) in &cases {
             let reply = server.request(request);
-            assert!(reply.status == *status && reply.body.contains(cause), "{reply:?}");
+            assert!(
+                reply.status == *status && reply.body.contains(cause),
+                "{reply:?}"
+            );
         }
         assert_eq!(server.count(Count::RequestsRefused), cases.len() as u64);
     });

@@ -34,7 +34,9 @@ fn http_off_loopback_needs_a_certificate_a_proxy_or_consent() {
     covered[0].identity = Some(Certificate::generate().identity());
     covered[1].config.security.trusted_proxies = vec!["10.0.0.1".to_owned().try_into().unwrap()];
     covered[2].allow_plaintext = true;
-    covered.iter().for_each(|settings| settings.check().unwrap());
+    covered
+        .iter()
+        .for_each(|settings| settings.check().unwrap());
 }
 
 fn authenticate(server: &TestServer, app: &str) -> (Player, bool) {
@@ -47,7 +49,10 @@ fn authenticate(server: &TestServer, app: &str) -> (Player, bool) {
 #[test]
 fn a_reload_changes_everything_or_nothing_and_drops_nobody() {
     on_every_driver(|setup| {
-        let (certificate, apps) = (Certificate::generate(), tempfile::NamedTempFile::new().unwrap());
+        let (certificate, apps) = (
+            Certificate::generate(),
+            tempfile::NamedTempFile::new().unwrap(),
+        );
         let allow = |app| {
             let file = json!({"apps": [{"app_id": app, "app_name": app}]});
             fs::write(&apps, format!("\u{feff}{file}")).unwrap();
@@ -71,7 +76,10 @@ fn a_reload_changes_everything_or_nothing_and_drops_nobody() {
         certificate.renew();
         server.reload(config).unwrap();
         assert!(authenticate(&server, "new").1 && !authenticate(&server, "old").1);
-        assert_eq!(server.fingerprint(), Some(certificate.identity().fingerprint()));
+        assert_eq!(
+            server.fingerprint(),
+            Some(certificate.identity().fingerprint())
+        );
         player.send("Ping", json!(null));
         player.expect("Pong");
     });
@@ -101,7 +109,10 @@ fn a_drain_lets_games_finish_and_admits_nobody() {
 #[test]
 fn at_the_end_of_a_drain_or_on_shutdown_everyone_is_told() {
     on_every_driver(|setup| {
-        for stop in [lanternfish_mio::Handle::drain, lanternfish_mio::Handle::shut_down] {
+        for stop in [
+            lanternfish_mio::Handle::drain,
+            lanternfish_mio::Handle::shut_down,
+        ] {
             let server = setup.start_with(|settings| settings.config.server.drain_grace_secs = 1);
             let players = ["a", "b", "c"].map(|name| Player::join(&server, name));
             let mut host = Neon::host(server.udp_addr());

@@ -15,7 +15,8 @@ fn datagrams_of_mixed_sizes_keep_each_senders_order() {
         let mut host = Neon::host(server.udp_addr());
         let mut peers: Vec<_> = (2..6).map(|id| host.admit(server.udp_addr(), id)).collect();
         peers.push(host);
-        let payload = |sender: u8, index: u8| [sender, index].repeat(1 + usize::from(index) / 3 % 4);
+        let payload =
+            |sender: u8, index: u8| [sender, index].repeat(1 + usize::from(index) / 3 % 4);
         for index in 0..40 {
             for peer in &mut peers {
                 peer.send(GAME, 0, &payload(peer.id, index));
@@ -63,7 +64,11 @@ fn what_was_sent_before_a_socket_closed_comes_before_its_departure() {
         let mut leaves = Player::join(&server, "leaves");
         stays.expect("PlayerJoined");
         (0..200).for_each(|index| leaves.play(json!(index)));
-        leaves.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+        leaves
+            .0
+            .get_ref()
+            .shutdown(std::net::Shutdown::Write)
+            .unwrap();
         (0..200).for_each(|index| assert_eq!(stays.next()["data"]["data"], index));
         assert_eq!(stays.next()["type"], "PlayerLeft");
     });
@@ -95,9 +100,12 @@ fn a_reader_that_never_catches_up_is_closed_with_nothing_skipped() {
         (0..60).for_each(|index| sender.play(json!([index, "x".repeat(30_000)])));
         sender.expect("PlayerLeft");
         let messages = std::iter::from_fn(|| stalled.0.read().ok());
-        let texts = messages.filter_map(|message| serde_json::from_slice(&message.into_data()).ok());
+        let texts =
+            messages.filter_map(|message| serde_json::from_slice(&message.into_data()).ok());
         let data = texts.filter(|message: &serde_json::Value| message["type"] == "GameData");
-        let indices: Vec<_> = data.map(|it| it["data"]["data"][0].as_u64().unwrap()).collect();
+        let indices: Vec<_> = data
+            .map(|it| it["data"]["data"][0].as_u64().unwrap())
+            .collect();
         assert!((1..60).contains(&indices.len()));
         assert!(indices.iter().copied().eq(0..indices.len() as u64));
     });

@@ -12,7 +12,11 @@ const SESSION: [u8; 4] = 7_i32.to_le_bytes();
 
 pub fn packet(kind: u8, sequence: u16, sender: u8, destination: u8, payload: &[u8]) -> Vec<u8> {
     let [low, high] = sequence.to_le_bytes();
-    [&[0x45, 0x4e, 1, kind, low, high, sender, destination], payload].concat()
+    [
+        &[0x45, 0x4e, 1, kind, low, high, sender, destination],
+        payload,
+    ]
+    .concat()
 }
 
 /// A Neon host or client on a blocking socket.
@@ -24,12 +28,20 @@ pub struct Neon {
 
 impl Neon {
     fn dial(relay: SocketAddr) -> Self {
-        let local = if relay.is_ipv4() { "127.0.0.1:0" } else { "[::1]:0" };
+        let local = if relay.is_ipv4() {
+            "127.0.0.1:0"
+        } else {
+            "[::1]:0"
+        };
         let socket = UdpSocket::bind(local).unwrap();
         socket.connect(relay).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(1 << 20);
-        Self { socket, id: 0, sequence: 0 }
+        Self {
+            socket,
+            id: 0,
+            sequence: 0,
+        }
     }
 
     pub fn host(relay: SocketAddr) -> Self {

@@ -22,7 +22,11 @@ fn forwarded_headers_count_only_as_far_as_proxies_are_trusted() {
         (&["10.0.0.0/8"][..], all, "127.0.0.1 game.example false"),
         (trusted, all, "192.0.2.1 a:1 true"),
         (trusted, chain, "2001:db8::1 game.example false"),
-        (trusted, "X-Forwarded-For: 192.0.2.66, unknown\r\n", "127.0.0.1 game.example false"),
+        (
+            trusted,
+            "X-Forwarded-For: 192.0.2.66, unknown\r\n",
+            "127.0.0.1 game.example false",
+        ),
     ];
     on_every_driver(|setup| {
         for (proxies, headers, expected) in cases {
@@ -47,7 +51,12 @@ fn limits_apply_to_the_forwarded_address() {
             trust(settings, &["127.0.0.1"]);
             settings.config.security.max_connections_per_ip = 1;
         });
-        let from = |ip| opened_with(&server, upgrade("/v3/ws", &format!("X-Forwarded-For: {ip}\r\n")));
+        let from = |ip| {
+            opened_with(
+                &server,
+                upgrade("/v3/ws", &format!("X-Forwarded-For: {ip}\r\n")),
+            )
+        };
         let _seated = [from("192.0.2.1"), from("192.0.2.2")];
         let refusal = from("192.0.2.1").expect("Error");
         assert_eq!(refusal["error_code"], "TOO_MANY_CONNECTIONS");

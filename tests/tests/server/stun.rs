@@ -21,7 +21,10 @@ fn ask(socket: &UdpSocket, request: &[u8]) -> Vec<u8> {
 }
 
 fn mapped_address(answer: &[u8]) -> SocketAddr {
-    assert_eq!((&answer[..2], &answer[20..22]), (&[1, 1][..], &[0, 0x20][..]));
+    assert_eq!(
+        (&answer[..2], &answer[20..22]),
+        (&[1, 1][..], &[0, 0x20][..])
+    );
     let reveal = |bytes: &[u8]| -> Vec<u8> { bytes.iter().zip(KEY).map(|(a, b)| a ^ b).collect() };
     let port = u16::from_be_bytes(reveal(&answer[26..28]).try_into().unwrap());
     match answer[25] {

@@ -105,7 +105,7 @@ fn the_application_can_drop_packets() {
     on_every_driver(|setup| {
         let server = setup.start();
         let mut host = Neon::host(server.udp_addr());
-        server.set_packet_filter(|inspected| inspected.packet.packet_type() != GAME + 1);
+        server.set_packet_filter(|inspected| inspected.packet.body.packet_type() != GAME + 1);
         host.send(GAME + 1, 1, b"dropped");
         host.send(GAME, 1, b"kept");
         assert_eq!(host.receive(), b"kept");
