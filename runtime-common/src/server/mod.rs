@@ -69,7 +69,7 @@ fn dtls_limits(config: &Config) -> DtlsLimits {
     DtlsLimits {
         associations: (neon.max_peers as usize).saturating_mul(2),
         associations_per_ip: (neon.max_peers_per_ip as usize).saturating_mul(2),
-        idle: Duration::from_secs(neon.peer_timeout_secs.into()) * 4,
+        idle: Duration::from_secs(neon.peer_timeout_secs.max(15).into()) * 4,
     }
 }
 

@@ -1,0 +1,6 @@
+//! `lanternfish serve`, run as a user runs it.
+
+mod configuration;
+mod process;
+#[cfg(unix)]
+mod running;
