@@ -65,6 +65,8 @@ pub(super) struct Admission {
     /// How many requests have been forwarded.
     pub forwarded: u32,
     pub fenced_at: Time,
+    /// The sequence of the last answer used, and when. Requests sent since have later answers.
+    pub last_settled: Option<(u16, Time)>,
     next_tag: u16,
     budgets: Vec<(Network, Bucket)>,
     budget_rate: Rate,
@@ -146,6 +148,7 @@ impl Admission {
             held: Vec::new(),
             forwarded: 0,
             fenced_at: Time::ZERO,
+            last_settled: None,
             next_tag: first_tag,
             budgets: Vec::new(),
             budget_rate: Rate::new(joins_per_minute, Duration::from_secs(60)),

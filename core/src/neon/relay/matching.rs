@@ -19,13 +19,15 @@ pub(super) const SPACING: Duration = Duration::from_millis(100);
 const SURELY_APART: Duration = Duration::from_millis(99);
 /// How long an answer waits for the pongs that would place it.
 const ANSWER_LIFE: Duration = Duration::from_millis(600);
+/// How long a doubtful denial waits when no pong comes.
+const DENIAL_WAIT: Duration = Duration::from_millis(400);
 
 /// A request that has gone to the host and has no answer.
 pub(super) struct Flight {
     pub sent_at: Time,
     /// Counts forwarded requests; an answer that came before this one left cannot be its own.
     number: u32,
-    /// The latest pong known to precede its answer.
+    /// The latest of the host's sequences known to precede its answer.
     after: Option<u16>,
     /// The first pong known to follow its answer, and when that came.
     before: Option<(u16, Time)>,
@@ -57,13 +59,17 @@ impl Flight {
                 .is_none_or(|(pong, _)| !precedes(pong, answer.sequence))
     }
 
-    /// A request that the network doubled is denied the second time. So a denial that is not
-    /// between the escorts waits, in case this request's real answer is still to come.
+    /// A request that the network doubled is denied the second time. So unless a denial is all that
+    /// came between the escorts, it waits in case an accept for the same request is still to come.
     fn trusts_denial(&self, now: Time, answer: &Answer) -> bool {
         match self.escorts {
             [Some(first), Some(_)] if precedes(answer.sequence, first) => false,
-            [Some(_), Some(last)] if precedes(answer.sequence, last) => true,
-            _ => self.before.is_some() || answer.at + ANSWER_LIFE / 2 <= now,
+            [Some(first), Some(last)]
+                if last.wrapping_sub(first) == 2 && precedes(answer.sequence, last) =>
+            {
+                true
+            }
+            _ => self.lost_at().unwrap_or(answer.at + DENIAL_WAIT) <= now,
         }
     }
 
@@ -100,7 +106,10 @@ impl Admission {
         applicant.flight = Some(Flight {
             sent_at: now,
             number: self.forwarded,
-            after: None,
+            after: self
+                .last_settled
+                .filter(|&(_, at)| now < at + SPACING)
+                .map(|(sequence, _)| sequence),
             before: None,
             escorts: [None; 2],
         });
@@ -173,7 +182,9 @@ impl Admission {
                 .filter(|(_, answer)| is_accept(answer) == accepts);
             answers.find_map(|(index, answer)| Some((index, self.owner(now, answer)?)))
         })?;
-        Some((applicant, self.answers.remove(answer)))
+        let answer = self.answers.remove(answer);
+        self.last_settled = Some((answer.sequence, now));
+        Some((applicant, answer))
     }
 
     fn owner(&self, now: Time, answer: &Answer) -> Option<usize> {
@@ -212,7 +223,8 @@ impl Admission {
         (accepted.is_some() || trusted() && !self.answers.iter().any(contested)).then_some(index)
     }
 
-    /// An answer that could not be placed in time. Whoever it might have been for is asked for again.
+    /// An answer that could not be placed in time. Whoever it was for is asked for again as lost,
+    /// but not before the host can have heard that the seat is free.
     pub fn take_unplaced(&mut self, now: Time) -> Option<Answer> {
         let answer = self
             .answers
@@ -223,7 +235,7 @@ impl Admission {
             .iter_mut()
             .filter(|applicant| answer.could_be_for(applicant))
         {
-            applicant.retry(now + SPACING);
+            applicant.not_before = now + SPACING;
         }
         Some(answer)
     }
@@ -243,7 +255,7 @@ impl Admission {
                     .iter()
                     .any(|answer| answer.could_be_for(applicant))
             {
-                applicant.retry(now);
+                applicant.retry(applicant.not_before);
             }
         }
     }
@@ -268,7 +280,7 @@ impl Admission {
         let answers = self
             .answers
             .iter()
-            .flat_map(|answer| [answer.at + ANSWER_LIFE / 2, answer.at + ANSWER_LIFE]);
+            .flat_map(|answer| [answer.at + DENIAL_WAIT, answer.at + ANSWER_LIFE]);
         flights.chain(answers).chain(self.fence_at())
     }
 }
