@@ -2,6 +2,7 @@
 
 mod peer;
 mod serve;
+mod web;
 
 use std::process::ExitCode;
 

@@ -11,9 +11,9 @@ use super::config::Runtime;
 pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: Option<u64>) {
     let (udp, http, workers) = (server.udp_addr(), server.http_addr(), settings.workers);
     let runtime = format!("{runtime:?}").to_lowercase();
-    let (datagrams, ws) = match server.fingerprint() {
-        Some(_) => ("dtls", "wss"),
-        None => ("udp", "ws"),
+    let (datagrams, ws, web) = match server.fingerprint() {
+        Some(_) => ("dtls", "wss", "https"),
+        None => ("udp", "ws", "http"),
     };
     let access = match settings.config.requires_authentication() {
         true => "players must authenticate",
@@ -26,6 +26,9 @@ pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: 
         format!("  Neon and STUN   {datagrams}://{udp}"),
         format!("  Rooms           {ws}://{http}/v3/ws (also /v2/ws and /neon)"),
     ];
+    if !settings.config.requires_authentication() {
+        lines.push(format!("  Demo            {web}://{}/", browsable(http)));
+    }
     let fingerprint = server.fingerprint().map(|it| it.to_string());
     lines.extend(
         fingerprint
@@ -36,6 +39,14 @@ pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: 
     // Nobody need be reading.
     let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     tracing::info!(%udp, %http, runtime, workers, open_files, fingerprint, "listening");
+}
+
+/// Browsers refuse to dial the wildcard address.
+fn browsable(address: SocketAddr) -> String {
+    match address.ip().is_unspecified() {
+        true => format!("localhost:{}", address.port()),
+        false => address.to_string(),
+    }
 }
 
 fn how_to_open(server: &Handle, settings: &Settings) -> Option<String> {

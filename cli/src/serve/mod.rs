@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
     let configuration = Configuration::load(args)?;
     let warnings = logging::start(&configuration.own.logging)?;
     configuration.warn();
-    let settings = configuration.settings();
+    let mut settings = configuration.settings();
     if args.validate_config || args.print_config {
         settings.check()?;
         let report = match args.print_config {
@@ -68,6 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(writeln!(std::io::stdout(), "{report}")?);
     }
 
+    settings.routes = Some(crate::web::routes());
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = configuration.own.listen.runtime;
     // Signals and the log have this thread to themselves, so a slow terminal delays no packet.

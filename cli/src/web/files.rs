@@ -1,0 +1,52 @@
+//! The files of `web/`, built into the binary. They refer to each other by relative paths, so they
+//! work under any prefix.
+
+use lanternfish_runtime::http::{HeaderValue, Response, StatusCode, header, response};
+
+/// Only the server's own files run, and no string can become markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! files {
+    ($($path:literal,)+) => {
+        &[$(($path, include_bytes!(concat!("../../web", $path))),)+]
+    };
+}
+
+const FILES: &[(&str, &[u8])] = files![
+    "/client/basics.js",
+    "/client/lanternfish.js",
+    "/client/line.js",
+    "/client/link.js",
+    "/client/packet.js",
+    "/client/peer.js",
+    "/client/reliable.js",
+    "/client/room.js",
+    "/client/roster.js",
+    "/client/seat.js",
+    "/client/session.js",
+    "/client/signaling.js",
+    "/demo/game.js",
+    "/demo/index.html",
+    "/demo/main.js",
+    "/demo/scene.js",
+    "/demo/style.css",
+    "/dom.js",
+    "/icon.svg",
+    "/theme.css",
+];
+
+pub fn serve(path: &str) -> Option<Response> {
+    let &(_, bytes) = FILES.iter().find(|(name, _)| *name == path)?;
+    let content_type = match path.rsplit_once('.')?.1 {
+        "css" => "text/css; charset=utf-8",
+        "html" => "text/html; charset=utf-8",
+        "svg" => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    let mut file = response(StatusCode::OK, content_type, bytes);
+    let policy = HeaderValue::from_static(POLICY);
+    (file.headers_mut()).insert(header::CONTENT_SECURITY_POLICY, policy);
+    Some(file)
+}

@@ -1,0 +1,220 @@
+// Draws the sea.
+
+import { HEIGHT, WIDTH } from "./game.js";
+
+/** @import { Fish, Game } from "./game.js" */
+
+const TURN = 2 * Math.PI;
+const MOTE_HUE = 46;
+const BODY = new Path2D(
+  "M42 2C37-19 8-24-14-14-24-10-32-5-39-4V4C-30 6-22 12-10 16 12 23 37 17 42 2Z",
+);
+const FINS = new Path2D("M8-18Q-4-36-20-29-14-22-15-13ZM-6 16Q-14 28-25 24-21 17-21 11Z");
+const TAIL = new Path2D("M2-4Q-10-8-27-22-20-6-15 0-20 6-27 22-10 8 2 4Z");
+const GILL_AND_MOUTH = new Path2D("M15-11Q8 1 16 12M41 4Q35 9 28 8");
+
+/**
+ * A number from 0 to 1 that is always the same for one seed.
+ * @param {number} seed
+ */
+function scatter(seed) {
+  return Math.abs(Math.sin(seed * 127.1) * 43758.5453) % 1;
+}
+
+export class Scene {
+  #canvas;
+  #pen;
+  #calm = matchMedia("(prefers-reduced-motion: reduce)");
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.#canvas = canvas;
+    this.#pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
+  }
+
+  /**
+   * Where in the sea a pointer is.
+   * @param {PointerEvent} event
+   */
+  locate({ clientX, clientY }) {
+    const { scale, left, top } = this.#view();
+    return { x: (clientX - left) / scale, y: (clientY - top) / scale };
+  }
+
+  /**
+   * @param {Game | undefined} game
+   * @param {number} now In milliseconds.
+   */
+  draw(game, now) {
+    const pen = this.#pen;
+    const seconds = this.#calm.matches ? 0 : now / 1000;
+    const [width, height] = [innerWidth, innerHeight].map((it) =>
+      Math.round(it * devicePixelRatio),
+    );
+    if (this.#canvas.width !== width || this.#canvas.height !== height) {
+      Object.assign(this.#canvas, { width, height });
+    }
+    // The backdrop stretches over the window; the game keeps its proportions.
+    pen.setTransform(width / WIDTH, 0, 0, height / HEIGHT, 0, 0);
+    this.#water(seconds);
+    this.#seabed(seconds);
+    const { scale, left, top } = this.#view();
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.transform(scale, 0, 0, scale, left, top);
+    for (const [id, x, y] of game?.motes ?? []) {
+      const pulse = Math.sin(seconds * 2 + id);
+      this.#glow(x, y + pulse * 3, 46 + pulse * 8, MOTE_HUE, 0.5);
+      this.#disc(x, y + pulse * 3, 4.5, "#fff6d8");
+    }
+    for (const fish of game?.shoal.values() ?? []) this.#fish(fish, seconds, now);
+  }
+
+  #view() {
+    const scale = Math.min(innerWidth / WIDTH, innerHeight / HEIGHT);
+    return {
+      scale,
+      left: (innerWidth - WIDTH * scale) / 2,
+      top: (innerHeight - HEIGHT * scale) / 2,
+    };
+  }
+
+  /** @param {number} seconds */
+  #water(seconds) {
+    const pen = this.#pen;
+    pen.fillStyle = this.#fade(HEIGHT, "#0b3a5c", "#061d38", "#04142a");
+    pen.fillRect(0, 0, WIDTH, HEIGHT);
+    pen.fillStyle = this.#fade(HEIGHT * 0.8, "#8fdcff0e", "#8fdcff04", "#8fdcff00");
+    for (let ray = 1; ray <= 12; ray++) {
+      const x = 250 + scatter(ray) * 1200 + Math.sin(seconds / 5 + ray) * 40;
+      const width = 20 + scatter(ray + 50) * 110;
+      pen.fill(new Path2D(`M${x} 0h${width}L${x * 1.4 - 520 + width * 2} 720H${x * 1.4 - 520}Z`));
+    }
+    for (let flake = 1; flake <= 130; flake++) {
+      const nearness = scatter(flake + 0.3);
+      const x = scatter(flake) * WIDTH + Math.sin(seconds / 3 + flake) * 12;
+      const y = (scatter(flake + 0.7) * HEIGHT + seconds * (4 + nearness * 12)) % HEIGHT;
+      this.#disc(x, y, 0.6 + nearness * 1.3, `rgb(190 230 255 / ${0.08 + nearness * 0.25})`);
+    }
+  }
+
+  /** @param {number} seconds */
+  #seabed(seconds) {
+    const pen = this.#pen;
+    for (const [layer, colour] of ["#07233d", "#04152a", "#010812"].entries()) {
+      /** @param {number} x */
+      const ground = (x) =>
+        790 + layer * 42 + Math.sin(x / 210 + layer * 2.4) * 26 + Math.sin(x / 67 + layer) * 7;
+      pen.fillStyle = colour;
+      pen.beginPath();
+      pen.moveTo(0, HEIGHT);
+      for (let x = 0; x <= WIDTH; x += 16) pen.lineTo(x, ground(x));
+      pen.lineTo(WIDTH, HEIGHT);
+      pen.fill();
+      for (let stalk = layer * 20 + 1; stalk <= layer * 20 + 16; stalk++) {
+        const x = scatter((stalk >> 2) + 9.5) * WIDTH + scatter(stalk) * 90;
+        const [root, tall] = [ground(x) + 8, 60 + scatter(stalk + 0.5) * 150];
+        const sway = Math.sin(seconds * 0.7 + stalk) * tall * 0.16;
+        const bend = (/** @type {number} */ side) => `${x - sway + side} ${root - tall / 2}`;
+        pen.fillStyle = colour;
+        pen.fill(
+          new Path2D(
+            `M${x - 4} ${root}Q${bend(-8)} ${x + sway} ${root - tall}Q${bend(8)} ${x + 4} ${root}`,
+          ),
+        );
+        this.#glow(x + sway, root - tall, 7 + layer * 3, 175, 0.2 + layer * 0.1);
+      }
+    }
+  }
+
+  /**
+   * @param {Fish} fish
+   * @param {number} seconds
+   * @param {number} now
+   */
+  #fish({ x, y, heading, hue, name, trail, ateAt }, seconds, now) {
+    const pen = this.#pen;
+    const flash = Math.max(0, 1 - (now - ateAt) / 600);
+    this.#glow(x, y, 210 + flash * 110, hue, 0.2 + flash * 0.2);
+    for (const [index, spot] of trail.entries()) {
+      const [life, drift] = [index / trail.length, scatter(spot.x + spot.y) - 0.5];
+      const colour = `hsl(${hue} 100% 78% / ${life * 0.6})`;
+      this.#disc(spot.x, spot.y + drift * 44 * (1.2 - life), 1 + life * 2.2, colour);
+    }
+    pen.save();
+    pen.translate(x, y);
+    pen.rotate(heading);
+    pen.scale(1.2, Math.cos(heading) < 0 ? -1.2 : 1.2);
+    this.#body(hue, Math.sin(seconds * 9 + hue));
+    pen.restore();
+    pen.font = "600 17px system-ui, sans-serif";
+    pen.textAlign = "center";
+    pen.fillStyle = `hsl(${hue} 90% 85%)`;
+    pen.fillText(name, x, y + 62);
+  }
+
+  /**
+   * A fish at the origin, facing right.
+   * @param {number} hue
+   * @param {number} beat From -1 to 1.
+   */
+  #body(hue, beat) {
+    const pen = this.#pen;
+    pen.fillStyle = pen.strokeStyle = `hsl(${hue} 85% 62% / 0.6)`;
+    pen.fill(FINS);
+    pen.save();
+    pen.translate(-38, 0);
+    pen.rotate(beat * 0.25);
+    pen.fill(TAIL);
+    pen.restore();
+    pen.lineWidth = 1.6;
+    pen.stroke(new Path2D(`M22-16Q34-48 56 ${-30 + beat}`));
+    const skin = pen.createLinearGradient(0, -22, 0, 20);
+    skin.addColorStop(0, `hsl(${hue} 80% 58%)`);
+    skin.addColorStop(1, `hsl(${hue + 20} 70% 15%)`);
+    pen.fillStyle = skin;
+    pen.fill(BODY);
+    pen.strokeStyle = "#02091470";
+    pen.stroke(GILL_AND_MOUTH);
+    this.#disc(27, -4, 6.4, "#e8fbff");
+    this.#disc(28, -4, 4.4, "#020914");
+    this.#disc(29.5, -5.6, 1.4, "#fff");
+    for (let light = 0; light < 6; light++) {
+      const [x, y] = [8 - light * 7.5, 12 - light ** 2 * 0.4];
+      this.#glow(x, y, 7, hue, 0.8);
+      this.#disc(x, y, 1.4, "#fff");
+    }
+    this.#glow(56, -29 + beat, 44, hue, 0.75);
+    this.#disc(56, -29 + beat, 4.2, "#fff");
+  }
+
+  /**
+   * A gradient from the surface down.
+   * @param {number} depth
+   * @param {...string} colours
+   */
+  #fade(depth, ...colours) {
+    const gradient = this.#pen.createLinearGradient(0, 0, 0, depth);
+    for (const [at, colour] of colours.entries())
+      gradient.addColorStop(at / (colours.length - 1), colour);
+    return gradient;
+  }
+
+  /** @type {(x: number, y: number, radius: number, hue: number, strength: number) => void} */
+  #glow(x, y, radius, hue, strength) {
+    const light = this.#pen.createRadialGradient(x, y, 0, x, y, radius);
+    for (const at of [0, 0.15, 0.35, 0.65, 1]) {
+      light.addColorStop(at, `hsl(${hue} 100% 62% / ${strength * (1 - at) ** 3})`);
+    }
+    this.#pen.globalCompositeOperation = "lighter";
+    this.#disc(x, y, radius, light);
+    this.#pen.globalCompositeOperation = "source-over";
+  }
+
+  /** @type {(x: number, y: number, radius: number, fill: string | CanvasGradient) => void} */
+  #disc(x, y, radius, fill) {
+    this.#pen.fillStyle = fill;
+    this.#pen.beginPath();
+    this.#pen.arc(x, y, radius, 0, TURN);
+    this.#pen.fill();
+  }
+}

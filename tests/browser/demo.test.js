@@ -1,0 +1,65 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { expectEventually, openPage, startServer, until } from "./support.js";
+
+const SMALL = { viewport: { width: 640, height: 360 } };
+
+async function dive(t, url, name) {
+  const page = await openPage(t, url, SMALL);
+  await page.fill("#name", name);
+  await page.click("#dive");
+  return page;
+}
+
+/** The table's rows, by player. */
+function players(page) {
+  return page.$$eval("#players tr", (rows) =>
+    Object.fromEntries(
+      rows.map((row) => {
+        const [name, path, roundTrip, score] = [...row.cells].map((cell) => cell.textContent);
+        return [name, { path, roundTrip, score: Number(score), isHost: row.className === "host" }];
+      }),
+    ),
+  );
+}
+
+/** Swims about until the player's score, as `watcher` sees it, is above `score`. */
+async function eat(page, name, watcher, score) {
+  let steps = 0;
+  await until(async () => {
+    const leg = Math.floor(steps++ / 12);
+    await page.mouse.move(40 + ((leg * 373) % 560), 90 + ((leg * 83) % 190));
+    return (await players(watcher))[name]?.score > score;
+  });
+}
+
+test("two tabs play the demo, and it survives its host", async (t) => {
+  const server = await startServer(t);
+  const ann = await dive(t, server.url(), "Ann");
+  await ann.waitForSelector("#hud:not([hidden]) #code");
+  assert.match(await ann.textContent("#code"), /^\w{6}$/);
+  const bo = await dive(t, await ann.$eval("#invite", (link) => link.href), "Bo");
+  await until(async () => (await players(bo)).Ann?.path === "WebRTC");
+  await until(async () => /^[\d.]+ ms$/.test((await players(bo)).Ann.roundTrip));
+  await eat(bo, "Bo", ann, 0);
+
+  const markup = '<img src=x onerror="alert(1)"> &amp;';
+  await bo.fill("#say", markup);
+  await bo.press("#say", "Enter");
+  await expectEventually(() => ann.textContent("#log li:last-child"), `Bo${markup}`);
+
+  const { score } = (await players(ann)).Bo;
+  await ann.close();
+  await until(async () => (await players(bo)).Bo.isHost);
+  assert((await players(bo)).Bo.score >= score);
+  await eat(bo, "Bo", bo, (await players(bo)).Bo.score);
+});
+
+test("the demo says what is wrong with a code, under a strict policy", async (t) => {
+  const server = await startServer(t);
+  const page = await dive(t, `${server.url()}#000000`, "Ann");
+  assert.match(await (await page.waitForSelector("#problem")).textContent(), /room/);
+  const policy = (await fetch(server.url())).headers.get("content-security-policy");
+  assert.match(policy, /^default-src 'none'/);
+  assert.doesNotMatch(policy, /unsafe|\*/);
+});

@@ -1,0 +1,140 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import {
+  countAloud,
+  DRIVERS,
+  eventsOf,
+  expectEventually,
+  expectPaths,
+  firewall,
+  heard,
+  openPlayer,
+  scratch,
+  start,
+  startGame,
+  startServer,
+  until,
+} from "./support.js";
+
+const offersOf = (pages) => Promise.all(pages.map((page) => page.evaluate(() => offers)));
+const sum = (counts) => counts.reduce((a, b) => a + b);
+
+async function expectAllToHearAll(pages) {
+  for (const page of pages) await page.evaluate(() => room.broadcast(`from ${room.me.name}`));
+  for (const page of pages) {
+    for (const { name } of pages.filter((other) => other !== page)) {
+      await expectEventually(() => heard(page, name), [`from ${name}`]);
+    }
+  }
+}
+
+for (const driver of DRIVERS) {
+  test(`three pages form a mesh, and then a star, with our STUN alone (${driver})`, async (t) => {
+    const config = { session: { game_topology_mappings: { star: "host" } } };
+    const server = await startServer(t, { driver, config });
+    const stunAnswers = firewall(t, `udp sport ${server.udp} @th,64,16 0x0101 counter`);
+    const pages = await startGame(t, server.url(), ["Ann", "Bo", "Cy"]);
+    const [ann, bo, cy] = pages;
+    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+    await expectPaths(bo, { Ann: "direct", Cy: "direct" });
+    await expectPaths(cy, { Ann: "direct", Bo: "direct" });
+    await expectAllToHearAll(pages);
+    assert.equal(sum(await offersOf(pages)), 3);
+    for (const page of pages) {
+      const urls = () =>
+        connections.map((it) => it.getConfiguration().iceServers.flatMap((it) => it.urls));
+      assert.deepEqual(await page.evaluate(urls), Array(2).fill([`stun:127.0.0.1:${server.udp}`]));
+    }
+    await until(() => stunAnswers.counted() > 0);
+
+    let code;
+    for (const page of pages) {
+      code = await page.evaluate(
+        async ([name, code]) => {
+          await room.leave();
+          Object.assign(window, { offers: 0, inbox: {}, events: [] });
+          await enter(code ? "joinRoom" : "createRoom", { game: "star", name, code });
+          if (room.isHost) room.on("ready", (ids) => ids.length === 3 && room.start());
+          room.setReady();
+          return room.code;
+        },
+        [page.name, code],
+      );
+    }
+    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+    await expectPaths(bo, { Ann: "direct", Cy: "relay" });
+    await expectPaths(cy, { Ann: "direct", Bo: "relay" });
+    await expectAllToHearAll(pages);
+    assert.deepEqual(await offersOf(pages), [0, 1, 1]);
+
+    await ann.close();
+    await expectPaths(bo, { Cy: "direct" });
+    assert.deepEqual(await eventsOf(cy, "host"), ["Bo"]);
+  });
+}
+
+describe("links", { concurrency: true }, () => {
+  test("a broken link loses and doubles nothing, and the others stay direct", async (t) => {
+    const server = await startServer(t);
+    const [ann, bo] = await startGame(t, server.url(), ["Ann", "Bo"]);
+    await expectPaths(ann, { Bo: "direct" });
+    const cy = await openPlayer(t, server.url(), { name: "Cy", code: ann.code });
+    const pages = [ann, bo, cy];
+    await expectPaths(cy, { Ann: "direct", Bo: "direct" });
+    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+    await expectPaths(bo, { Ann: "direct", Cy: "direct" });
+    assert.equal(sum(await offersOf(pages)), 3, "the new plan kept the first link");
+
+    for (const page of pages) await page.evaluate(() => events.splice(0));
+    const stops = await Promise.all(pages.map(countAloud));
+    await until(async () => (await heard(bo, "Ann")).length > 10);
+    // One direction alone, which is the harder break to notice. Ann's first connection is to Bo.
+    const sdp = await ann.evaluate(() => connections[0].localDescription.sdp);
+    const ports = [...sdp.matchAll(/ udp \d+ \S+ (\d+) typ/g)].map((it) => it[1]);
+    const block = firewall(t, `udp sport { ${ports} } drop`);
+    await expectPaths(ann, { Bo: "relay", Cy: "direct" });
+    await expectPaths(bo, { Ann: "relay", Cy: "direct" });
+    const sentSoFar = await ann.evaluate(() => count);
+    await until(async () => (await heard(bo, "Ann")).length > sentSoFar + 10);
+    block.remove();
+    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+
+    for (const [index, sender] of pages.entries()) {
+      const sent = await stops[index]();
+      for (const page of pages.filter((it) => it !== sender)) {
+        await expectEventually(() => heard(page, sender.name), sent);
+      }
+    }
+    assert.deepEqual(await eventsOf(cy, "path"), []);
+  });
+
+  test("a pair that may only use TURN connects through coturn with our credentials", async (t) => {
+    const [secret, folder] = ["known to both servers", scratch(t)];
+    const coturn = start(t, "turnserver", [
+      ..."-n -v --listening-ip=127.0.0.1 --relay-ip=127.0.0.1 --listening-port=3478".split(" "),
+      ..."--no-tls --no-dtls --no-cli --allow-loopback-peers --realm=test --log-file=stdout".split(
+        " ",
+      ),
+      ...["--use-auth-secret", `--static-auth-secret=${secret}`],
+      ...[`--pidfile=${folder}/pid`, `--userdb=${folder}/users`],
+    ]);
+    const turn = { enabled: true, static_auth_secret: secret, urls: ["turn:127.0.0.1:3478"] };
+    const server = await startServer(t, { config: { turn } });
+    const rtc = { iceTransportPolicy: "relay" };
+    const pages = await startGame(t, server.url(), ["Ann", "Bo"], { rtc });
+    await expectPaths(pages[0], { Bo: "turn" });
+    await expectPaths(pages[1], { Ann: "turn" });
+    await expectAllToHearAll(pages);
+    const id = await pages[0].evaluate(() => room.me.id);
+    await coturn.line(new RegExp(`user <\\d+:${id}>.*ALLOCATE processed, success`));
+  });
+
+  test("a link that never opens delays nothing", async (t) => {
+    const server = await startServer(t);
+    const rtc = { iceTransportPolicy: "relay" };
+    const pages = await startGame(t, server.url(), ["Ann", "Bo"], { rtc });
+    await until(async () => sum(await offersOf(pages)) > 0);
+    await expectAllToHearAll(pages);
+    await expectPaths(pages[0], { Bo: "relay" });
+  });
+});
