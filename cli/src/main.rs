@@ -1,5 +1,6 @@
 //! The `lanternfish` command.
 
+mod bench;
 mod peer;
 mod serve;
 mod web;
@@ -26,6 +27,8 @@ enum Command {
     Host(peer::HostArgs),
     /// Join a Neon session, and talk through standard input and output
     Join(peer::JoinArgs),
+    /// Put a load on your server, and report its throughput, loss and delay
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(&args),
         Command::Host(args) => peer::host(args),
         Command::Join(args) => peer::join(args),
+        Command::Bench(args) => bench::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

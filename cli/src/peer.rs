@@ -36,6 +36,13 @@ pub struct HostArgs {
     /// The session's number
     #[arg(long, short, default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
     session: i32,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+/// Whom to trust at a server's address.
+#[derive(clap::Args, Debug)]
+pub struct TrustArgs {
     /// Encrypt, and trust the certificates in this file in place of the system's
     #[arg(long, value_name = "PEM")]
     ca: Option<PathBuf>,
@@ -56,7 +63,13 @@ pub struct JoinArgs {
 
 impl HostArgs {
     fn address(&self) -> anyhow::Result<Address> {
-        let relay = self.relay.clone();
+        self.trust.apply(self.relay.clone())
+    }
+}
+
+impl TrustArgs {
+    /// The address, encrypted if either flag was given.
+    pub fn apply(&self, relay: Address) -> anyhow::Result<Address> {
         Ok(match (&self.ca, self.pin) {
             (Some(path), _) => relay.trusting(Trust::ca_file(path)?),
             (_, Some(fingerprint)) => relay.trusting(Trust::pin(fingerprint)),

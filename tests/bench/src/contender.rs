@@ -1,0 +1,232 @@
+//! The servers: how each is started, and who plays on it.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::Result;
+use lanternfish_load::{Content, NeonPlayer, NeonServer, RoomsPlayer, RoomsServer, Shape};
+use lanternfish_mio::{Address, Trust};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::measure::{Sample, measure};
+use crate::players::{BarePlayer, PASSWORD, REALM, Subscriber, TurnPlayer, TurnServer, USER};
+use crate::process::{self, BOTH_CORES, Process, SERVER_CORE};
+use crate::tables::{Protocol, Row};
+
+#[derive(Clone, Copy)]
+pub enum Contender {
+    Lanternfish(Setup),
+    Bare { segment: bool },
+    Coturn,
+    TurnRs,
+    SignalFish,
+    Bun,
+}
+
+/// How Lanternfish is run and reached.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub runtime: &'static str,
+    pub workers: u8,
+    pub encrypted: bool,
+}
+
+/// The servers' folder, with their files.
+pub struct Fixtures {
+    folder: TempDir,
+    /// Each run has a new one, as the last may linger.
+    port: u16,
+}
+
+impl Fixtures {
+    pub fn new() -> Result<Self> {
+        process::pin_load()?;
+        let fixtures = Self {
+            folder: TempDir::new()?,
+            port: 10_000,
+        };
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        fixtures.write("cert.pem", &identity.cert.pem())?;
+        fixtures.write("key.pem", &identity.signing_key.serialize_pem())?;
+        fixtures.write("pubsub.js", include_str!("../pubsub.js"))?;
+        Ok(fixtures)
+    }
+
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        Ok(fs::write(self.folder.path().join(name), text)?)
+    }
+}
+
+impl Contender {
+    pub fn can_serve(self, row: &Row) -> bool {
+        let (plan, is_udp) = (row.plan, row.protocol == Protocol::Neon);
+        match self {
+            // A DTLS record holds 16 KiB.
+            Self::Lanternfish(setup) => !(setup.encrypted && is_udp && plan.size > 16_000),
+            Self::Bare { .. } => is_udp,
+            Self::Coturn => is_udp && plan.shape == Shape::Star,
+            Self::TurnRs => is_udp && plan.shape == Shape::Star && plan.size < 1400,
+            Self::SignalFish => matches!(row.protocol, Protocol::Rooms(_)),
+            Self::Bun => {
+                row.protocol == Protocol::Rooms(Content::Json) && plan.shape == Shape::Broadcast
+            }
+        }
+    }
+
+    pub fn measure(self, row: &Row, length: Duration, fixtures: &mut Fixtures) -> Result<Sample> {
+        fixtures.port += 2;
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, fixtures.port));
+        let command = self.command(address, row, fixtures)?;
+        let cores = match self {
+            Self::Lanternfish(Setup { workers: 2.., .. }) => BOTH_CORES,
+            _ => SERVER_CORE,
+        };
+        let folder = fixtures.folder.path();
+        let process = Process::serve(&command, folder, cores, row.is_saturated(), address.port())?;
+        match self {
+            Self::Lanternfish(Setup {
+                encrypted: true, ..
+            }) => {
+                let trust = Trust::ca_file(folder.join("cert.pem"))?;
+                play(process, address, Some(trust), row, length)
+            }
+            Self::Lanternfish(_) | Self::SignalFish => play(process, address, None, row, length),
+            Self::Bare { .. } => measure::<BarePlayer>(process, &(address, row.plan), row, length),
+            Self::Bun => measure::<Subscriber>(process, &address, row, length),
+            Self::Coturn | Self::TurnRs => {
+                let server = TurnServer {
+                    address,
+                    clients_allocate: matches!(self, Self::TurnRs),
+                    payload_size: row.plan.size,
+                };
+                measure::<TurnPlayer>(process, &server, row, length)
+            }
+        }
+    }
+
+    /// Writes the server's settings, and returns its command line.
+    fn command(self, address: SocketAddr, row: &Row, fixtures: &Fixtures) -> Result<Vec<String>> {
+        let (ip, port) = (address.ip(), address.port());
+        let line = match self {
+            Self::Lanternfish(Setup {
+                runtime,
+                workers,
+                encrypted,
+            }) => {
+                let mut settings = without_limits(port);
+                settings["neon"] = json!({
+                    "max_clients_per_session": 253,
+                    "max_sessions_per_ip": PLENTY,
+                    "max_peers_per_ip": PLENTY,
+                    "packets_per_second": PLENTY,
+                    "bytes_per_second": u32::MAX,
+                });
+                settings["rate_limit"]["max_room_creations_per_ip"] = PLENTY.into();
+                settings["rate_limit"]["max_join_attempts_per_ip"] = PLENTY.into();
+                fixtures.write("lanternfish.json", &settings.to_string())?;
+                let identity = if encrypted {
+                    "--cert cert.pem --key key.pem"
+                } else {
+                    ""
+                };
+                format!(
+                    "lanternfish --udp {address} --http {address} --config lanternfish.json \
+                     --runtime {runtime} --workers {workers} {identity}"
+                )
+            }
+            Self::Bare { segment } => {
+                let members = row.plan.players + row.plan.spectators;
+                format!(
+                    "compare bare {address} {members} {}",
+                    if segment { "--segment" } else { "" }
+                )
+            }
+            // With no relay threads it does everything on one, which is its cheapest on one core.
+            Self::Coturn => format!(
+                "turnserver -n --listening-ip {ip} --listening-port {port} --relay-ip {ip} \
+                 --min-port 20000 --max-port 30000 --relay-threads 0 --lt-cred-mech \
+                 --user {USER}:{PASSWORD} --realm {REALM} --allow-loopback-peers --no-cli --no-tcp \
+                 --no-tls --no-dtls --no-tcp-relay --no-rfc5780 --userdb turndb --pidfile turn.pid \
+                 --log-file stdout"
+            ),
+            Self::TurnRs => {
+                let settings = format!(
+                    "[server]\nrealm = '{REALM}'\nmax-threads = 1\n\
+                     [[server.interfaces]]\ntransport = 'udp'\n\
+                     listen = '{address}'\nexternal = '{address}'\n\
+                     [log]\nlevel = 'warn'\n\
+                     [auth.static-credentials]\n{USER} = '{PASSWORD}'\n"
+                );
+                fixtures.write("turn-rs.toml", &settings)?;
+                "turn-server --config turn-rs.toml".into()
+            }
+            Self::SignalFish => {
+                let mut settings = without_limits(port);
+                settings["logging"]["enable_file_logging"] = false.into();
+                fixtures.write("config.json", &settings.to_string())?;
+                "signal-fish-server".into()
+            }
+            Self::Bun => format!("bun pubsub.js {port}"),
+        };
+        Ok(line.split_whitespace().map(String::from).collect())
+    }
+}
+
+const PLENTY: u32 = 1_000_000;
+
+/// The settings that both rooms servers read. Every limit is still checked, but none is reached.
+fn without_limits(port: u16) -> serde_json::Value {
+    json!({
+        "port": port,
+        "logging": { "level": "warn" },
+        "server": { "max_rooms": PLENTY, "max_rooms_per_game": PLENTY },
+        "rate_limit": {
+            "max_signals": PLENTY,
+            "max_relay_bytes": 1_u64 << 38,
+            "max_room_relay_bytes": 1_u64 << 38,
+        },
+        "security": {
+            "enforce_app_id_allowlist": false,
+            "require_metrics_auth": false,
+            "max_connections": 100_000,
+            "max_connections_per_ip": 100_000,
+        },
+        "turn": { "stun_urls": [] },
+    })
+}
+
+/// Runs the load of `lanternfish bench`.
+fn play(
+    process: Process,
+    at: SocketAddr,
+    trust: Option<Trust>,
+    row: &Row,
+    length: Duration,
+) -> Result<Sample> {
+    let address = match (row.protocol, &trust) {
+        (Protocol::NeonOverWebSocket, None) => format!("ws://{at}").parse()?,
+        (Protocol::NeonOverWebSocket, Some(_)) => format!("wss://{at}").parse()?,
+        _ => Address::from(at),
+    };
+    let address = trust.into_iter().fold(address, Address::trusting);
+    if let Protocol::Rooms(content) = row.protocol {
+        let (remote, app) = (address.resolve_rooms()?, "bench".into());
+        return measure::<RoomsPlayer>(
+            process,
+            &RoomsServer {
+                remote,
+                app,
+                content,
+            },
+            row,
+            length,
+        );
+    }
+    let server = NeonServer {
+        remote: address.resolve_neon()?,
+        first_session: 1,
+    };
+    measure::<NeonPlayer>(process, &server, row, length)
+}
