@@ -266,3 +266,35 @@ pub(super) fn check_password(password: Option<&str>) -> Checked {
     ensure!(fits, InvalidInput, "a password must be 1 to 256 bytes");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn game_data_crosses_a_binary_format_still_borrowed() {
+        let payload = Payload::MessagePack([1, 2, 3][..].into());
+        let body = Body::Data {
+            room: Uuid::max(),
+            payload,
+            delivery: Some(Delivery::Latest(7)),
+        };
+        let bytes = rmp_serde::to_vec(&body).unwrap();
+        let Body::Data { payload, .. } = rmp_serde::from_slice(&bytes).unwrap() else {
+            panic!("not data")
+        };
+        assert!(matches!(
+            payload,
+            Payload::MessagePack(Cow::Borrowed([1, 2, 3]))
+        ));
+    }
+
+    #[test]
+    fn a_notice_crosses_json_with_its_payload_unchanged() {
+        let message = ServerMessage::RoomState {
+            state: "[1.50, 1e2]".parse().unwrap(),
+        };
+        let text = serde_json::to_string(&Notice::Event(message.clone())).unwrap();
+        assert!(matches!(serde_json::from_str(&text), Ok(Notice::Event(back)) if back == message));
+    }
+}

@@ -136,3 +136,20 @@ fn a_refusal_does_not_echo_a_long_input() {
     world.send(conn, &"x".repeat(50_000), Value::Null);
     assert!(world.latest(conn, "Error INVALID_INPUT").to_string().len() < 300);
 }
+
+#[test]
+fn a_recipient_is_closed_before_it_has_more_ranges_than_clients_remember() {
+    let mut world = World::new(json!({}));
+    let [a, b] = world.room([message_pack(), v3()]);
+    let mut send = |bytes: &[u8], count| {
+        for _ in 0..count {
+            world.frame(a.conn, Frame::Binary(bytes));
+            world.wait(1);
+        }
+        world.kinds(b.conn).pop().unwrap()
+    };
+    send(&[0xc1], 1024);
+    assert_eq!(send(&[0], 1), "GameData");
+    assert_eq!(send(&[0xc1], 1024), "Error UNSUPPORTED_GAME_DATA_FORMAT");
+    assert_eq!(send(&[0xc1], 1), "close 4002");
+}

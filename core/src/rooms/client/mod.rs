@@ -155,21 +155,18 @@ impl Client {
         }
         self.outbox = Outbox::default();
         // A player who was leaving has nothing to come back to.
-        let entering = self.room.is_none();
-        if self.pending.take_if(|_| !entering).is_some() {
+        if self.room.is_some() && self.pending.take().is_some() {
             self.room = None;
         }
         self.room.take_if(|room| room.reconnect().is_none());
-        let (since, backoff) = self.outage.unwrap_or((now, Duration::ZERO));
+        let (since, backoff) = self.outage.unwrap_or((now, FIRST_BACKOFF));
+        // Jitter, so that the clients of a server that comes back do not all dial at once.
         let at = now + backoff.mul_f64(0.5 + f64::from(self.random.bytes::<1>()[0]) / 512.0);
         self.phase = Phase::DialAt(at);
         if self.protocol.is_none() || now.since(since) >= self.config.resume_timeout {
             return self.stop(CloseCause::Unreachable);
         }
-        let backoff = backoff
-            .saturating_mul(2)
-            .max(FIRST_BACKOFF)
-            .min(self.config.max_backoff);
+        let backoff = backoff.saturating_mul(2).min(self.config.max_backoff);
         if self.outage.replace((since, backoff)).is_none() {
             self.events.push_back(ClientEvent::Reconnecting);
         }

@@ -11,10 +11,8 @@ use crate::{Frame, Time};
 
 /// What an entry is taken to cost beyond its frame.
 const OVERHEAD: usize = 128;
-/// Clients take no more ranges than this in a report,
+/// Clients take no more ranges than this in a report.
 const MAX_GAPS_IN_REPORT: usize = 256;
-/// and remember no more than this that later data has not passed.
-const MAX_GAPS_AHEAD: usize = 1024;
 
 /// A frame that any number of backlogs can hold.
 #[derive(Clone)]
@@ -65,8 +63,7 @@ enum Entry {
 }
 
 pub(super) enum Released {
-    /// With its class, if it is game data for v3.
-    Frame(Shared, Option<Delivery>),
+    Frame(Shared, Option<Origin>),
     Gaps(Vec<Gap>),
 }
 
@@ -90,8 +87,7 @@ pub(super) struct Backlog {
     next_position: u64,
     /// When each frame that must not be dropped was queued.
     reliable_since: VecDeque<Time>,
-    /// Ranges reported that no data has passed yet.
-    gaps_ahead: BTreeMap<Stream, usize>,
+
     bytes: usize,
     visit: u32,
 }
@@ -106,7 +102,7 @@ impl Backlog {
             gaps: BTreeMap::new(),
             next_position: 0,
             reliable_since: VecDeque::new(),
-            gaps_ahead: BTreeMap::new(),
+
             bytes: 0,
             visit: 0,
         }
@@ -198,27 +194,23 @@ impl Backlog {
         self.check(limit)
     }
 
-    pub fn pop(&mut self) -> Option<Result<Released, Overrun>> {
+    pub fn pop(&mut self) -> Option<Released> {
         let mut gaps = Vec::new();
         while gaps.len() < MAX_GAPS_IN_REPORT
-            && let Some((&position, &Entry::Gap(stream, gap))) = self.entries.first_key_value()
+            && let Some((&position, &Entry::Gap(_, gap))) = self.entries.first_key_value()
         {
             self.remove(position);
-            *self.gaps_ahead.entry(stream).or_default() += 1;
+
             gaps.push(gap);
         }
         if !gaps.is_empty() {
-            let remembered = self.gaps_ahead.values().sum::<usize>() <= MAX_GAPS_AHEAD;
-            return Some(remembered.then_some(Released::Gaps(gaps)).ok_or(Overrun));
+            return Some(Released::Gaps(gaps));
         }
         let Entry::Frame(frame, source) = self.remove(*self.entries.keys().next()?)? else {
             return None;
         };
-        source.and_then(|(stream, _)| self.gaps_ahead.remove(&stream));
-        Some(Ok(Released::Frame(
-            frame,
-            source.map(|(_, origin)| origin.delivery),
-        )))
+
+        Some(Released::Frame(frame, source.map(|(_, origin)| origin)))
     }
 
     fn check(&self, limit: usize) -> Result<(), Overrun> {

@@ -54,6 +54,8 @@ struct Connection {
     profile: Profile,
     /// Whether `Authenticate` is still to come, or may be.
     fresh: bool,
+    /// The sender of each reported range that no later data has passed.
+    gaps_ahead: Vec<Uuid>,
     counts: DeliveryCounts,
     last_seen: Time,
     seat: Option<Seat>,
@@ -114,6 +116,7 @@ impl Connections {
                 backlog: None,
                 profile: Profile::basic(version),
                 fresh: true,
+                gaps_ahead: Vec::new(),
                 counts: DeliveryCounts::default(),
                 last_seen: cx.now,
                 seat: None,

@@ -13,6 +13,8 @@ use crate::{Action, ConnId, Frame};
 const RELEASE_BYTES: usize = 32 << 10;
 /// How long a report of unreadable data waits for more to merge with.
 const REPORT_DELAY: Duration = Duration::from_millis(500);
+/// Clients remember this many ranges that later data has not passed, and then discard all data.
+const MAX_GAPS_AHEAD: usize = 1024;
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The recipients of one form of a message.
@@ -225,7 +227,7 @@ impl Connections {
     pub(super) fn dismiss_slow(&mut self, cx: &mut Context<'_, '_>, link: Link) {
         let refusal = Refusal::new(
             ErrorCode::SlowConsumer,
-            "this connection fell too far behind",
+            "this connection fell too far behind, or missed too much",
         );
         self.dismiss(cx, link, refusal, CloseReason::SlowConsumer);
     }
@@ -284,11 +286,14 @@ impl Connections {
             && let Some(released) = backlog.pop()
         {
             match released {
-                Ok(Released::Frame(frame, delivery)) => {
-                    delivery.inspect(|&delivery| conn.count_delivered(delivery));
+                Released::Frame(frame, origin) => {
+                    origin.inspect(|origin| conn.count_delivered(origin));
                     emit(cx, &mut self.counters, &[conn.id], frame.frame());
                 }
-                Ok(Released::Gaps(gaps)) => {
+                Released::Gaps(gaps) if conn.gaps_ahead.len() + gaps.len() > MAX_GAPS_AHEAD => {
+                    overrun = true
+                }
+                Released::Gaps(gaps) => {
                     if let Some(report) = conn.report(gaps) {
                         emit(
                             cx,
@@ -298,7 +303,6 @@ impl Connections {
                         );
                     }
                 }
-                Err(Overrun) => overrun = true,
             }
         }
         self.counters.queued_bytes -= before - backlog.bytes();
@@ -313,8 +317,9 @@ impl Connections {
 
 impl Connection {
     #[inline]
-    pub(super) fn count_delivered(&mut self, delivery: Delivery) {
-        match delivery {
+    pub(super) fn count_delivered(&mut self, origin: &Origin) {
+        self.gaps_ahead.retain(|&sender| sender != origin.from);
+        match origin.delivery {
             Delivery::Reliable => self.counts.reliable.delivered += 1,
             Delivery::Latest(_) => self.counts.latest.delivered += 1,
             Delivery::Volatile => self.counts.volatile.delivered += 1,
@@ -324,6 +329,7 @@ impl Connection {
     /// The counts rise only here, so each rise matches the ranges that come with it.
     fn report(&mut self, gaps: Vec<Gap>) -> Option<ServerMessage> {
         for gap in &gaps {
+            self.gaps_ahead.push(gap.from_player);
             *match gap.reason {
                 GapReason::LatestSuperseded => &mut self.counts.latest.superseded,
                 GapReason::LatestDroppedFull => &mut self.counts.latest.dropped_full,

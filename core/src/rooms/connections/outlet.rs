@@ -73,7 +73,7 @@ impl Outlet {
             };
             audiences[usize::from(conn.profile.is_v3())].add(conn);
             if conn.backlog.is_none() {
-                conn.count_delivered(origin.delivery);
+                conn.count_delivered(&origin);
             }
         }
         for (index, dialect) in [Dialect::V2, Dialect::V3].into_iter().enumerate() {
@@ -125,7 +125,7 @@ impl Connections {
                 epoch,
             } => {
                 (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
-                conn.transport_status = None;
+                (conn.transport_status, conn.gaps_ahead) = (None, Vec::new());
                 if let Some(backlog) = &mut conn.backlog {
                     backlog.begin_visit();
                 }
