@@ -5,6 +5,7 @@
 mod action;
 mod collections;
 pub mod config;
+pub mod crossplay;
 mod limits;
 pub mod neon;
 mod peer;

@@ -11,6 +11,7 @@ pub use endpoint::{
     Applicant, Client, ClientConfig, CloseReason, Credentials, Endpoint, Event, Host, HostConfig,
     SendError, Timing, Transmit,
 };
+pub(crate) use endpoint::{Outbox, RoundTrip};
 pub use relay::{
     Departure, DropReason, Inspected, Refusal, RelayConfig, RelayCounters, RelayEvent, SeatStatus,
     SessionStatus,

@@ -1,44 +1,14 @@
 //! What a host and a client both do: keep a path, answer pings, and carry game packets.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
+use super::outbox::Outbox;
 use super::path::{Due, Path};
 use super::reliable::Reliable;
 use super::{CloseReason, Event, SendError, Timing, Transmit};
 use crate::Time;
 use crate::neon::wire::{Body, EVERYONE, FIRST_GAME_TYPE, HEADER_LEN, MAX_PACKET_LEN, Packet};
 use crate::random::Random;
-
-/// Packets waiting for the socket, in one reused buffer.
-#[derive(Default)]
-pub(super) struct Outbox {
-    bytes: Vec<u8>,
-    packets: VecDeque<Range<usize>>,
-    sequence: u16,
-}
-
-impl Outbox {
-    pub fn push(&mut self, packet: Packet<'_>) {
-        if self.packets.is_empty() {
-            self.bytes.clear();
-        }
-        let start = self.bytes.len();
-        packet.write(&mut self.bytes);
-        self.packets.push_back(start..self.bytes.len());
-    }
-
-    /// Pushes a packet under the next number of the counter for all that is not reliable.
-    pub fn numbered(&mut self, sender: u8, destination: u8, body: Body<'_>) {
-        self.sequence = self.sequence.wrapping_add(1);
-        self.push(Packet {
-            sequence: self.sequence,
-            sender,
-            destination,
-            body,
-        });
-    }
-}
 
 pub(super) struct Channel {
     pub id: Option<u8>,
@@ -212,7 +182,7 @@ impl Channel {
                 Due::Ping { overdue } => return Some(Chore::Ping { overdue }),
                 Due::Dead => self.lose_path(now),
                 Due::NewPath => {
-                    self.outbox.packets.clear();
+                    self.outbox.clear();
                     self.wants_new_path = true;
                 }
                 Due::GiveUp => {
@@ -237,7 +207,6 @@ impl Channel {
         if let Some(me) = self.seated_as() {
             self.reliable.write_acks(me, &mut self.outbox);
         }
-        let range = self.outbox.packets.pop_front()?;
-        Some(Transmit::Packet(&self.outbox.bytes[range]))
+        self.outbox.pop().map(Transmit::Packet)
     }
 }

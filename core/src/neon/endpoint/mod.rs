@@ -4,14 +4,18 @@ mod channel;
 mod client;
 mod guests;
 mod host;
+mod outbox;
 mod path;
 mod reliable;
+mod round_trip;
 mod window;
 
 use std::time::Duration;
 
 pub use client::{Client, ClientConfig, Credentials};
 pub use host::{Applicant, Host, HostConfig};
+pub(crate) use outbox::Outbox;
+pub(crate) use round_trip::RoundTrip;
 
 use super::wire::{PacketType, SessionConfig};
 use crate::Time;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::channel::Outbox;
+use super::outbox::Outbox;
+use super::round_trip::RoundTrip;
 use super::window::Window;
 use super::{Event, SendError};
 use crate::Time;
@@ -18,10 +19,6 @@ const BACKLOG: usize = 4096;
 const MAX_LEAD: u64 = 8192;
 /// Longer than the relay takes to evict a dead peer.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
-const FIRST_REPEAT_AFTER: Duration = Duration::from_millis(300);
-/// A peer polled at 60 Hz acknowledges a frame late.
-const REPEAT_MARGIN: Duration = Duration::from_millis(25);
-const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 pub(super) struct Reliable {
     peers: BTreeMap<u8, Stream>,
@@ -38,8 +35,7 @@ struct Stream {
     next: u64,
     acknowledged: u64,
     unacknowledged: VecDeque<Pending>,
-    /// The smoothed round trip and its mean deviation.
-    round_trip: Option<(Duration, Duration)>,
+    round_trip: RoundTrip,
     received: Window,
 }
 
@@ -129,13 +125,13 @@ impl Reliable {
                 sent_at: now,
                 sends: 0,
             };
-            let patience = stream.patience();
+            let round_trip = stream.round_trip;
             if shared {
-                pending.note_sent(now, patience);
+                pending.note_sent(now, round_trip);
             } else if let Some(outbox) = &mut outbox
                 && stream.unacknowledged.len() < IN_FLIGHT
             {
-                pending.transmit(now, (me, id), patience, outbox);
+                pending.transmit(now, (me, id), round_trip, outbox);
             }
             stream.unacknowledged.push_back(pending);
         }
@@ -177,17 +173,17 @@ impl Reliable {
         stream.acknowledged = stream.acknowledged.max(pending.sequence);
         // The acknowledgement of a repeated packet may be for any of its copies.
         if pending.sends == 1 {
-            stream.measure(now.since(pending.sent_at));
+            stream.round_trip.measure(now.since(pending.sent_at));
         }
     }
 
     /// Sends or repeats what is due.
     pub fn transmit_due(&mut self, now: Time, me: u8, outbox: &mut Outbox) {
         for (&id, stream) in &mut self.peers {
-            let patience = stream.patience();
+            let round_trip = stream.round_trip;
             let in_flight = stream.unacknowledged.iter_mut().take(IN_FLIGHT);
             for pending in in_flight.filter(|pending| pending.send_at <= now) {
-                pending.transmit(now, (me, id), patience, outbox);
+                pending.transmit(now, (me, id), round_trip, outbox);
             }
         }
     }
@@ -230,14 +226,11 @@ impl Reliable {
     }
 
     pub fn measure(&mut self, peer: u8, sample: Duration) {
-        self.stream(peer).measure(sample);
+        self.stream(peer).round_trip.measure(sample);
     }
 
     pub fn round_trip(&self, peer: u8) -> Option<Duration> {
-        self.peers
-            .get(&peer)?
-            .round_trip
-            .map(|(smoothed, _)| smoothed)
+        self.peers.get(&peer)?.round_trip.smoothed()
     }
 
     pub fn unacknowledged(&self) -> usize {
@@ -257,33 +250,12 @@ impl Reliable {
     }
 }
 
-impl Stream {
-    /// The estimator of RFC 6298.
-    fn measure(&mut self, sample: Duration) {
-        let sample = sample.min(GIVE_UP_AFTER);
-        self.round_trip = Some(match self.round_trip {
-            None => (sample, sample / 2),
-            Some((smoothed, deviation)) => (
-                (smoothed * 7 + sample) / 8,
-                (deviation * 3 + smoothed.abs_diff(sample)) / 4,
-            ),
-        });
-    }
-
-    fn patience(&self) -> Duration {
-        self.round_trip
-            .map_or(FIRST_REPEAT_AFTER, |(smoothed, deviation)| {
-                smoothed + (deviation * 4).max(REPEAT_MARGIN)
-            })
-    }
-}
-
 impl Pending {
     fn transmit(
         &mut self,
         now: Time,
         (sender, destination): (u8, u8),
-        patience: Duration,
+        round_trip: RoundTrip,
         outbox: &mut Outbox,
     ) {
         let body = Body::Game {
@@ -296,12 +268,11 @@ impl Pending {
             destination,
             body,
         });
-        self.note_sent(now, patience);
+        self.note_sent(now, round_trip);
     }
 
-    fn note_sent(&mut self, now: Time, patience: Duration) {
-        let backed_off = (patience * (1 << self.sends.min(6))).min(MAX_BACKOFF);
-        self.send_at = now + backed_off.max(patience);
+    fn note_sent(&mut self, now: Time, round_trip: RoundTrip) {
+        self.send_at = now + round_trip.repeat_after(self.sends);
         self.sent_at = now;
         self.sends += 1;
     }

@@ -1,0 +1,143 @@
+use lanternfish_core::Config;
+use lanternfish_core::crossplay::{Event, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, SendError, To};
+use lanternfish_core::rooms::wire::Uuid;
+use proptest::prelude::*;
+
+use crate::world::{DELAY, Faults, World, secs};
+
+fn send(world: &mut World, from: usize, to: To, message: &[u8]) -> Result<(), SendError> {
+    let now = world.now;
+    world.client(from).send_reliable(now, to, message)
+}
+
+#[test]
+fn each_message_reaches_those_that_it_names() {
+    let mut world = World::room_of(3);
+    let third = To::Player(world.id(2));
+    for (from, to, message) in [
+        (1, To::Everyone, b"a"),
+        (1, third, b"b"),
+        (1, To::Host, b"c"),
+        (0, To::Host, b"d"),
+    ] {
+        send(&mut world, from, to, message).unwrap();
+        world.client(from).send_unreliable(to, message).unwrap();
+        world.run(secs(0.1));
+    }
+    for reliable in [true, false] {
+        let heard = [0, 1, 2].map(|player| world.messages(player, reliable).concat());
+        assert_eq!(heard, [&b"acd"[..], b"", b"ab"]);
+    }
+    let stranger = To::Player(Uuid::nil());
+    assert_eq!(
+        send(&mut world, 0, stranger, b""),
+        Err(SendError::UnknownPlayer)
+    );
+}
+
+#[test]
+fn round_trips_are_measured_to_each_peer() {
+    let mut world = World::room_of(3);
+    world.run(secs(2.0));
+    let measured = Vec::from_iter(world.client(1).peers().map(|peer| peer.round_trip));
+    assert_eq!(measured, [Some(DELAY * 4); 2]);
+}
+
+#[test]
+fn the_largest_messages_fit_small_datagrams_and_larger_are_refused() {
+    let mut world = World::room_of(2);
+    let large = Vec::from_iter((0..=MAX_RELIABLE_LEN).map(|i| (i % 251) as u8));
+    assert_eq!(
+        send(&mut world, 0, To::Everyone, &large),
+        Err(SendError::TooLarge)
+    );
+    send(&mut world, 0, To::Everyone, &large[1..]).unwrap();
+    let mut unreliable = |len| world.client(0).send_unreliable(To::Everyone, &large[..len]);
+    assert_eq!(unreliable(MAX_UNRELIABLE_LEN + 1), Err(SendError::TooLarge));
+    unreliable(MAX_UNRELIABLE_LEN).unwrap();
+    world.run(secs(1.0));
+    assert_eq!(world.messages(1, true), [&large[1..]]);
+    assert_eq!(world.longest_datagram, 1160);
+}
+
+#[test]
+fn a_full_queue_refuses_and_then_drains_through_the_rate_limit() {
+    let mut world = World::room_of(4);
+    let sent =
+        (0..).take_while(|n: &u32| send(&mut world, 1, To::Everyone, &n.to_le_bytes()).is_ok());
+    assert_eq!(sent.count(), 4096);
+    assert_eq!(send(&mut world, 1, To::Host, b""), Err(SendError::Backlog));
+    world.run(secs(30.0));
+    let expected = Vec::from_iter((0..4096).map(u32::to_le_bytes));
+    assert!(
+        [0, 2, 3]
+            .iter()
+            .all(|&player| world.messages(player, true) == expected)
+    );
+    assert_eq!(world.paths(1).len(), 1);
+}
+
+#[test]
+fn an_absent_player_never_holds_the_rest_up_and_is_told_of_its_gap() {
+    let mut world = World::room_of(2);
+    let (sender, absent) = (world.id(0), world.id(1));
+    world.reset_room_socket(1);
+    world.players[1].faults.cut = true;
+    world.until(secs(1.0), |world| {
+        world.players[0].events.contains(&Event::PeerLeft(absent))
+    });
+    (0..5000).for_each(|_| send(&mut world, 0, To::Everyone, b"lost").unwrap());
+    assert_eq!(
+        send(&mut world, 0, To::Player(absent), b""),
+        Err(SendError::UnknownPlayer)
+    );
+    world.players[1].faults.cut = false;
+    world.run(secs(3.0));
+    send(&mut world, 0, To::Everyone, b"next").unwrap();
+    world.run(secs(1.0));
+    assert!(
+        world.players[1]
+            .events
+            .contains(&Event::Gap { from: sender })
+    );
+    assert_eq!(world.messages(1, true), [b"next"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(48))]
+
+    #[test]
+    fn reliable_messages_arrive_once_and_in_order_whatever_the_network_does(
+        dice: u64,
+        steps in prop::collection::vec((0..2usize, 0..7u8, 0..4000usize, 0..2500u32), 1..40),
+    ) {
+        let mut world = World::with(Config::default(), dice % 2 == 0, dice);
+        world.seat(Faults::default());
+        world.seat(Faults::default());
+        let mut sent = [Vec::new(), Vec::new()];
+        for (index, (player, fault, len, millis)) in steps.into_iter().enumerate() {
+            let connected = world.client(player).is_connected();
+            let faults = &mut world.players[player].faults;
+            match fault {
+                0 => faults.cut = true,
+                1 => faults.udp_in_blocked ^= true,
+                2 => faults.udp_out_blocked ^= true,
+                3 => faults.loss = 80,
+                4 if connected => world.reset_room_socket(player),
+                _ => faults.cut = false,
+            }
+            sent[player].push(vec![index as u8; len]);
+            send(&mut world, player, To::Everyone, &vec![index as u8; len]).unwrap();
+            world.run(secs(f64::from(millis) / 1000.0));
+        }
+        world.players.iter_mut().for_each(|player| player.faults = Faults::default());
+        world.run(secs(30.0));
+        for player in 0..2 {
+            let events = &world.players[player].events;
+            let ending = events.iter().find(|event| matches!(event, Event::Gap { .. } | Event::Closed(_)));
+            prop_assert_eq!(ending, None);
+            prop_assert!(world.messages(player, true) == sent[1 - player]);
+            prop_assert!(world.client(player).path().is_some());
+        }
+    }
+}
