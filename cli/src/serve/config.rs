@@ -101,8 +101,8 @@ impl Configuration {
     /// Logs what is allowed but probably not meant.
     pub fn warn(&self) {
         if !self.keys_without_effect.is_empty() {
-            let keys = &self.keys_without_effect;
-            tracing::warn!(?keys, "these settings are misspelt or have no effect here");
+            let keys = self.keys_without_effect.join(", ");
+            tracing::warn!(keys, "these settings are misspelt or have no effect here");
         }
         if self.core.turn.enabled && !self.core.requires_authentication() {
             tracing::warn!("anyone can get TURN credentials: no apps or connect tokens are set");
