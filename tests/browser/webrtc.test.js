@@ -8,6 +8,7 @@ import {
   expectPaths,
   firewall,
   heard,
+  openClient,
   openPlayer,
   scratch,
   start,
@@ -127,6 +128,29 @@ describe("links", { concurrency: true }, () => {
     await expectAllToHearAll(pages);
     const id = await pages[0].evaluate(() => room.me.id);
     await coturn.line(new RegExp(`user <\\d+:${id}>.*ALLOCATE processed, success`));
+  });
+
+  test("a link may open before the relay is reached, and nothing sent on it is lost", async (t) => {
+    const server = await startServer(t);
+    const [ann] = await startGame(t, server.url(), ["Ann"]);
+    await ann.evaluate(() =>
+      room.on("path", (player) => player.path === "direct" && room.send(player, "early")),
+    );
+    const bo = await openClient(t, server.url());
+    await bo.evaluate((code) => {
+      // Holds back the request for a seat, which the client repeats.
+      const send = WebSocket.prototype.send;
+      WebSocket.prototype.send = function (message) {
+        if (typeof message === "string" || window.mayRequest) send.call(this, message);
+      };
+      enter("joinRoom", { name: "Bo", code });
+    }, ann.code);
+    await expectPaths(ann, { Bo: "direct" });
+    await bo.evaluate(() => {
+      window.mayRequest = true;
+    });
+    await expectEventually(() => heard(bo, "Ann"), ["early"]);
+    assert.equal(sum(await offersOf([ann, bo])), 1);
   });
 
   test("a link that never opens delays nothing", async (t) => {

@@ -21,6 +21,7 @@ import { Receiver, Sender } from "./reliable.js";
 /**
  * @typedef {object} PeerOwner
  * @property {() => Seat | undefined} seat
+ * @property {() => boolean} isListening Whether the game has the room yet. A link may open sooner.
  * @property {(to: string, signal: Signal) => void} signal
  * @property {(from: Player, data: Bytes, reliable: boolean) => void} deliver
  * @property {(event: "join" | "leave" | "path" | "gap", player: Player) => void} report
@@ -134,6 +135,7 @@ export class Peer {
 
   /** @param {Packet} packet */
   receive({ type, payload }) {
+    if (!this.#owner.isListening()) return;
     const wasUnreached = this.#silentTicks > UNREACHED_AFTER_TICKS;
     this.#silentTicks = 0;
     if (type === Type.PONG) {

@@ -53,8 +53,7 @@ export class Room extends Emitter {
   /** @type {Map<string, string>} The names of those seated, by player id. */
   #names = new Map();
   #epoch = 0;
-  /** @type {Plan | undefined} */
-  #plan;
+  #generation = "";
   #isReady = false;
   /** @type {boolean | undefined} What the server was last told of the links. */
   #linksWork;
@@ -188,9 +187,9 @@ export class Room extends Emitter {
   /** @type {PeerOwner} */
   #owner = {
     seat: () => this.#seat,
+    isListening: () => !this.#entered,
     signal: (to, signal) => {
-      if (this.isConnected)
-        this.request("Signal", { to, generation: this.#plan?.generation, signal });
+      if (this.isConnected) this.request("Signal", { to, generation: this.#generation, signal });
     },
     deliver: (from, data, reliable) => {
       const message = Object.assign(new Body(data), { from, reliable });
@@ -314,8 +313,6 @@ export class Room extends Emitter {
     if (!isSeated || !this.#entered) return;
     this.#entered();
     this.#entered = undefined;
-    // Links wait for this moment, or they might deliver before the game listens.
-    if (this.#plan) this.#follow(this.#plan);
   }
 
   /** @param {{host: number, peers: {player_id: string, client_id: number}[]}} roster */
@@ -329,8 +326,8 @@ export class Room extends Emitter {
 
   /** @param {Plan} plan */
   #follow(plan) {
-    this.#plan = plan;
-    if (!this.#entered) this.#roster.follow(plan, this.#options.rtc);
+    this.#generation = plan.generation;
+    this.#roster.follow(plan, this.#options.rtc);
   }
 
   #reportLinks() {

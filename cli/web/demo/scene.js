@@ -21,9 +21,33 @@ function scatter(seed) {
   return Math.abs(Math.sin(seed * 127.1) * 43758.5453) % 1;
 }
 
+/**
+ * Paints the water and its rays of light, which are too costly to paint for each frame.
+ * @param {HTMLCanvasElement} canvas
+ */
+function paintWater(canvas) {
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
+  /** @type {(depth: number, ...colours: string[]) => CanvasGradient} */
+  const fade = (depth, ...colours) => {
+    const gradient = pen.createLinearGradient(0, 0, 0, depth);
+    for (const [at, colour] of colours.entries()) gradient.addColorStop(at / 2, colour);
+    return gradient;
+  };
+  pen.scale(canvas.width / WIDTH, canvas.height / HEIGHT);
+  pen.fillStyle = fade(HEIGHT, "#0b3a5c", "#061d38", "#04142a");
+  pen.fillRect(0, 0, WIDTH, HEIGHT);
+  pen.fillStyle = fade(720, "#8fdcff16", "#8fdcff06", "#8fdcff00");
+  pen.filter = "blur(7px)";
+  for (let ray = 1; ray <= 12; ray++) {
+    const [x, width] = [250 + scatter(ray) * 1200, 20 + scatter(ray + 50) * 110];
+    pen.fill(new Path2D(`M${x}-30h${width}L${x * 1.4 - 520 + width * 2} 720H${x * 1.4 - 520}Z`));
+  }
+}
+
 export class Scene {
   #canvas;
   #pen;
+  #water = document.createElement("canvas");
   #calm = matchMedia("(prefers-reduced-motion: reduce)");
 
   /** @param {HTMLCanvasElement} canvas */
@@ -51,12 +75,16 @@ export class Scene {
     const [width, height] = [innerWidth, innerHeight].map((it) =>
       Math.round(it * devicePixelRatio),
     );
-    if (this.#canvas.width !== width || this.#canvas.height !== height) {
+    if (width * height === 0) return;
+    if (this.#water.width !== width || this.#water.height !== height) {
       Object.assign(this.#canvas, { width, height });
+      paintWater(Object.assign(this.#water, { width, height }));
     }
     // The backdrop stretches over the window; the game keeps its proportions.
-    pen.setTransform(width / WIDTH, 0, 0, height / HEIGHT, 0, 0);
-    this.#water(seconds);
+    pen.resetTransform();
+    pen.drawImage(this.#water, 0, 0);
+    pen.scale(width / WIDTH, height / HEIGHT);
+    this.#snow(seconds);
     this.#seabed(seconds);
     const { scale, left, top } = this.#view();
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
@@ -79,16 +107,7 @@ export class Scene {
   }
 
   /** @param {number} seconds */
-  #water(seconds) {
-    const pen = this.#pen;
-    pen.fillStyle = this.#fade(HEIGHT, "#0b3a5c", "#061d38", "#04142a");
-    pen.fillRect(0, 0, WIDTH, HEIGHT);
-    pen.fillStyle = this.#fade(HEIGHT * 0.8, "#8fdcff0e", "#8fdcff04", "#8fdcff00");
-    for (let ray = 1; ray <= 12; ray++) {
-      const x = 250 + scatter(ray) * 1200 + Math.sin(seconds / 5 + ray) * 40;
-      const width = 20 + scatter(ray + 50) * 110;
-      pen.fill(new Path2D(`M${x} 0h${width}L${x * 1.4 - 520 + width * 2} 720H${x * 1.4 - 520}Z`));
-    }
+  #snow(seconds) {
     for (let flake = 1; flake <= 130; flake++) {
       const nearness = scatter(flake + 0.3);
       const x = scatter(flake) * WIDTH + Math.sin(seconds / 3 + flake) * 12;
@@ -185,18 +204,6 @@ export class Scene {
     }
     this.#glow(56, -29 + beat, 44, hue, 0.75);
     this.#disc(56, -29 + beat, 4.2, "#fff");
-  }
-
-  /**
-   * A gradient from the surface down.
-   * @param {number} depth
-   * @param {...string} colours
-   */
-  #fade(depth, ...colours) {
-    const gradient = this.#pen.createLinearGradient(0, 0, 0, depth);
-    for (const [at, colour] of colours.entries())
-      gradient.addColorStop(at / (colours.length - 1), colour);
-    return gradient;
   }
 
   /** @type {(x: number, y: number, radius: number, hue: number, strength: number) => void} */
