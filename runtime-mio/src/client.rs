@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use lanternfish_core::neon;
 pub use lanternfish_runtime::client::{Address, AddressError, RoomsEvent};
-use lanternfish_runtime::client::{Connection, NeonConnection, RoomsConnection, Standalone};
+use lanternfish_runtime::client::{
+    Connection, NeonConnection, PlayerConnection, RoomsConnection, Standalone,
+};
 pub use lanternfish_runtime::secure::{Fingerprint, Trust};
 
 use crate::MioReactor;
@@ -35,7 +37,27 @@ pub type Client = Polled<NeonConnection<MioReactor, neon::Client>>;
 /// A client of the rooms protocol.
 pub type RoomsClient = Polled<RoomsConnection<MioReactor>>;
 
-/// A [`Host`], [`Client`] or [`RoomsClient`]. It has no thread: it keeps its connection alive only
+/// A cross-play client: one call creates or joins a room that browsers can share.
+///
+/// ```no_run
+/// use lanternfish_core::crossplay::{ClientConfig, Event, To};
+///
+/// let server = "wss://play.example.com".parse()?;
+/// let mut player = lanternfish_mio::Player::connect(&server, ClientConfig::create("chess", "Ada"))?;
+/// loop {
+///     match player.recv()? {
+///         Event::Joined { code, .. } => println!("join with {code}"),
+///         Event::PeerJoined(id) => player.send_reliable(To::Player(id), b"welcome")?,
+///         _ => {}
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub type Player = Polled<PlayerConnection<MioReactor>>;
+
+/// A [`Host`], [`Client`], [`RoomsClient`] or [`Player`].
+///
+/// It has no thread: it keeps its connection alive only
 /// while the game polls or waits on it. Dropping it says goodbye.
 ///
 /// An error from any call is final. It says why the server cannot be used or, as `NotConnected`,

@@ -8,7 +8,7 @@ use lanternfish_core::Transport;
 use super::remote::{Place, Remote};
 use crate::secure::Trust;
 
-const NEON_ROUTE: &str = "/neon";
+pub(super) const NEON_ROUTE: &str = "/neon";
 const ROOMS_ROUTES: [&str; 2] = ["/v3/ws", "/v2/ws"];
 
 /// A server's address, as people type it, and whom to trust there.
@@ -176,20 +176,25 @@ impl Address {
         if transport.is_encrypted() {
             trust.preload();
         }
-        let mut routes = ROOMS_ROUTES.iter().chain([&NEON_ROUTE]);
-        let prefix = routes.find_map(|route| self.path.strip_suffix(route));
         let place = Arc::new(Place {
             transport,
             host: self.host.clone(),
-            target: [prefix.unwrap_or(&self.path), route, &self.query].concat(),
+            target: target(&self.path, route, &self.query),
             trust,
         });
         Ok(Remote::new(place, &look_up(&self.host, port)?))
     }
 }
 
+/// A WebSocket's path and query, with `route` in place of any that `path` ends in.
+pub(super) fn target(path: &str, route: &str, query: &str) -> String {
+    let mut routes = ROOMS_ROUTES.iter().chain([&NEON_ROUTE]);
+    let prefix = routes.find_map(|route| path.strip_suffix(route));
+    [prefix.unwrap_or(path), route, query].concat()
+}
+
 /// At least one address. IPv4 comes first: stock relays and our defaults listen only there.
-fn look_up(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+pub(super) fn look_up(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     let unknown = |cause: &dyn fmt::Display| {
         io::Error::new(io::ErrorKind::NotFound, format!("{host}: {cause}"))
     };

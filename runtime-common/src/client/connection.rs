@@ -25,7 +25,8 @@ pub trait Connection: Sized {
     /// Looks up the service that it needs at `address`. It blocks while the system resolves a name.
     fn resolve(address: &Address) -> io::Result<Remote>;
 
-    /// Starts to connect. The reactor will report each of its sockets as `token`.
+    /// Starts to connect. The reactor will report its sockets as `token` and, if it has several, as
+    /// the next two.
     fn open(
         cx: &mut Context<Self::Reactor>,
         remote: Remote,

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fmt, io};
 
 use lanternfish_core::Transport;
+use lanternfish_core::rooms::wire::RelayTicket;
 
-use super::address::{cut, is_websocket};
+use super::address::{NEON_ROUTE, cut, is_websocket, look_up, target};
 use crate::secure::Trust;
 
 /// An [`Address`](super::Address) that has been looked up, so that dialling it never blocks. Clones are cheap.
@@ -17,7 +18,7 @@ pub struct Remote {
     last_good: Arc<AtomicUsize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Place {
     pub transport: Transport,
     pub host: String,
@@ -43,6 +44,38 @@ impl Remote {
     /// The same server, at these addresses in place of those that its name has. `None` if empty.
     pub fn at(&self, candidates: &[SocketAddr]) -> Option<Self> {
         (!candidates.is_empty()).then(|| Self::new(self.place.clone(), candidates))
+    }
+
+    /// `/neon` on the same server as this WebSocket.
+    pub(super) fn neon_route(&self) -> Self {
+        let (path, query) = cut(self.target(), '?');
+        let mut place = Place::clone(&self.place);
+        place.target = target(path, NEON_ROUTE, query);
+        Self {
+            place: place.into(),
+            ..self.clone()
+        }
+    }
+
+    /// Where this server's ticket leads. It blocks to look up a name that the ticket brings.
+    pub(super) fn follow(&self, ticket: &RelayTicket) -> io::Result<Self> {
+        let port = ticket.udp_port.ok_or(io::ErrorKind::NotFound)?;
+        let mut place = Place::clone(&self.place);
+        place.transport = if ticket.dtls {
+            Transport::Dtls
+        } else {
+            Transport::Udp
+        };
+        if let Some(pin) = &ticket.certificate_sha256 {
+            place.trust = Trust::pin(pin.parse().map_err(io::Error::other)?);
+        }
+        let mut candidates = Vec::from_iter(self.candidates().into_iter().rev());
+        if let Some(host) = &ticket.udp_host {
+            place.host = host.trim_matches(['[', ']']).into();
+            candidates = look_up(&place.host, port)?;
+        }
+        candidates.iter_mut().for_each(|at| at.set_port(port));
+        Ok(Self::new(place.into(), &candidates))
     }
 
     pub(super) fn is_websocket(&self) -> bool {
