@@ -9,6 +9,7 @@ mod connections;
 mod link;
 mod observe;
 mod registry;
+mod status;
 pub mod wire;
 
 use std::hash::Hash;
@@ -20,6 +21,7 @@ use link::Request;
 pub use observe::{CloseReason, Rung, ServerCounters, ServerEvent};
 use registry::Registry;
 use sha2::{Digest, Sha256};
+pub use status::{ConnectionStatus, PlayerStatus, RoomStatus};
 
 use crate::collections::Table;
 use crate::random::Random;

@@ -296,6 +296,17 @@ impl Server {
         self.neon.relay.session(id)
     }
 
+    /// Every room, roughly the newest first and the empty ones last. The iterator is lazy, so take
+    /// only as many as are needed.
+    pub fn rooms(&self) -> impl Iterator<Item = rooms::RoomStatus> {
+        self.rooms.statuses()
+    }
+
+    /// One room.
+    pub fn room(&self, game: &str, code: &str) -> Option<rooms::RoomStatus> {
+        self.rooms.status(game, code)
+    }
+
     /// How many entries all tables, queues and timers hold. Once everyone has left and every window
     /// has passed it is 0, so it shows leaks.
     pub fn entries(&self) -> usize {

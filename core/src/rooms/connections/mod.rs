@@ -23,7 +23,7 @@ pub(super) use outlet::Outlet;
 
 use super::link::{Act, Body, Carrier, Departure, Link, Profile, Refusal, Request, Seat};
 use super::wire::{DeliveryCounts, ErrorCode, Transport, Uuid};
-use super::{CloseReason, Context, ServerCounters, ServerEvent, random_id};
+use super::{CloseReason, ConnectionStatus, Context, ServerCounters, ServerEvent, random_id};
 use crate::collections::{Slab, Table, Timers};
 use crate::limits::{Network, Rate};
 use crate::random::Random;
@@ -101,6 +101,17 @@ impl Connections {
         let tables =
             self.open.len() + self.by_id.len() + self.per_network.len() + self.ledger.len();
         tables + self.timers.len() + self.departures.len() + self.counters.queued_bytes
+    }
+
+    pub fn status(&self, link: Link) -> Option<ConnectionStatus> {
+        let conn = self.open.get(link.0)?;
+        Some(ConnectionStatus {
+            remote: conn.remote,
+            round_trip: conn.round_trip,
+            dropped: conn.dropped,
+            is_behind: conn.backlog.is_some(),
+            links_work: conn.transport_status.map(|(_, connected)| connected),
+        })
     }
 
     pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, id: ConnId, upgrade: Upgrade<'_>) {

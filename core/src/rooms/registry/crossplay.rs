@@ -11,7 +11,7 @@ const LAST_CLIENT_ID: u8 = 254;
 #[derive(Default)]
 pub(super) struct Crossplay {
     /// While the room has holders.
-    session: Option<i32>,
+    pub session: Option<i32>,
     /// The host that holders were last told of, unless the holders have changed since.
     shared_host: Option<u8>,
     /// Ids are given in turn, so that a newcomer is not taken for a player who has just left.

@@ -10,6 +10,7 @@ mod moderation;
 mod plan;
 mod relay;
 mod room;
+mod status;
 
 use std::time::Duration;
 

@@ -1,0 +1,76 @@
+//! Rooms as they stand, for an operator to look at.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use super::wire::Uuid;
+use super::{Rooms, Rung};
+
+/// One room as it stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RoomStatus {
+    /// Its id.
+    pub id: Uuid,
+    /// Its game.
+    pub game: String,
+    /// Its code, which admits to it.
+    pub code: String,
+    /// Its seats.
+    pub max_players: u8,
+    /// Its plan, once the game has started.
+    pub rung: Option<Rung>,
+    /// Its Neon session, while it has cross-play players.
+    pub session: Option<i32>,
+    /// Who is seated, in the order of joining.
+    pub players: Vec<PlayerStatus>,
+    /// How many watch.
+    pub spectators: usize,
+}
+
+/// One seated player as it stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlayerStatus {
+    /// Its id.
+    pub id: Uuid,
+    /// Its name.
+    pub name: String,
+    /// Whether it is the room's authority.
+    pub is_authority: bool,
+    /// Its id in the room's session, if it has cross-play.
+    pub client_id: Option<u8>,
+    /// Its WebSocket, if this server holds it.
+    pub connection: Option<ConnectionStatus>,
+}
+
+/// One rooms connection as it stands.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ConnectionStatus {
+    /// The client's address.
+    pub remote: IpAddr,
+    /// The time that its latest answer to a ping took.
+    pub round_trip: Option<Duration>,
+    /// The game messages that did not reach it.
+    pub dropped: u64,
+    /// Whether messages are queued for it.
+    pub is_behind: bool,
+    /// Whether its links to other players work, if it has said.
+    pub links_work: Option<bool>,
+}
+
+impl Rooms {
+    pub fn statuses(&self) -> impl Iterator<Item = RoomStatus> {
+        let rooms = self.registry.ids();
+        rooms.filter_map(|id| {
+            self.registry
+                .status(id, |link| self.connections.status(link))
+        })
+    }
+
+    pub fn status(&self, game: &str, code: &str) -> Option<RoomStatus> {
+        let id = self.registry.id_of(game, &code.to_ascii_uppercase())?;
+        (self.registry).status(id, |link| self.connections.status(link))
+    }
+}
