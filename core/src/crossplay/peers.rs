@@ -88,7 +88,7 @@ impl Peers {
             pair.who.client_id != who.client_id && pair.who.player_id != who.player_id
         });
         self.pairs.push(Pair {
-            who: who.clone(),
+            who: *who,
             presence: Presence::Gone,
             sender: Sender::new(self.stream),
             receiver: Receiver::default(),

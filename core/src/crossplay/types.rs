@@ -10,7 +10,7 @@ use crate::rooms::{self, ClientError, CloseCause};
 pub struct ClientConfig {
     /// The request for a seat, which also takes a password and the size of a new room.
     pub join: JoinRoom,
-    /// The app, its connect token and timeouts. The app's id starts as the game's name.
+    /// The app, its connect token and timeouts. The app is `default`, as in the browser client.
     pub rooms: rooms::ClientConfig,
     /// Whether to try UDP and DTLS at all. On by default.
     pub udp: bool,
@@ -32,7 +32,7 @@ impl ClientConfig {
     }
 
     fn entering(join: JoinRoom) -> Self {
-        let mut rooms = rooms::ClientConfig::new(&join.game_name);
+        let mut rooms = rooms::ClientConfig::new("default");
         // TCP would sit out its own backoff long after a cut has ended.
         rooms.silence_timeout = Duration::from_secs(6);
         rooms.max_backoff = Duration::from_millis(250);

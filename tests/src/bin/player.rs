@@ -47,7 +47,9 @@ fn connect(args: &[String]) -> Outcome<Player> {
         Some(code) => ClientConfig::join(game, code, name),
         None => ClientConfig::create(game, name),
     };
-    config.rooms.app_id = value("--app").unwrap_or(game).clone();
+    if let Some(app) = value("--app") {
+        config.rooms.app_id.clone_from(app);
+    }
     config.udp = !flags.iter().any(|flag| flag == "--no-udp");
     let mut server: Address = url.parse()?;
     if let Some(pin) = value("--pin") {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -214,6 +214,8 @@ pub struct Nat {
 
 #[derive(Default)]
 pub struct NatState {
+    /// Nothing is forwarded until it is set.
+    pub server: OnceLock<SocketAddr>,
     /// Set it to have the server shown a new port.
     pub rebind: AtomicBool,
     /// Every so many datagrams, one is lost: all at 1, and none at 0.
@@ -224,6 +226,12 @@ pub struct NatState {
 
 impl Nat {
     pub fn before(server: SocketAddr) -> Self {
+        let nat = Self::unconnected();
+        nat.state.server.set(server).unwrap();
+        nat
+    }
+
+    pub fn unconnected() -> Self {
         let bind = || {
             let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
             socket.set_nonblocking(true).unwrap();
@@ -233,6 +241,9 @@ impl Nat {
         let (inside, shared) = (inner.local_addr().unwrap(), state.clone());
         let (mut client, mut count, mut buffer) = (inside, 0_usize, vec![0; 65_536]);
         let _thread = Background::spawn(move || {
+            let Some(&server) = shared.server.get() else {
+                return thread::sleep(GLANCE);
+            };
             if shared.rebind.swap(false, SeqCst) {
                 outer = bind();
             }
