@@ -109,7 +109,7 @@ test("another page takes over a seat with its credentials, and a kick is final",
       appId,
     });
   assert.equal(await resume("theirs"), "INVALID_APP_ID");
-  assert.equal(await resume("ours"), ann.code);
+  assert.equal(await resume(undefined), ann.code);
   await page.evaluate(() => room.broadcast("after"));
   await expectEventually(() => heard(ann, "Bo"), ["before", "after"]);
   assert.deepEqual(await eventsOf(ann, "gap"), ["Bo"]);

@@ -4,7 +4,7 @@ import { DRIVERS, expectEventually, openClient, start, startServer, until } from
 
 async function hostedByStockLibrary(t, driver) {
   const server = await startServer(t, { driver });
-  const host = start(t, process.env.STOCK_PYTHON, ["stock_host.py", `127.0.0.1:${server.udp}`]);
+  const host = start(t, process.env.NEON_PYTHON, ["stock_host.py", `127.0.0.1:${server.udp}`]);
   const page = await openClient(t, server.url());
   await page.evaluate(() => {
     window.sockets = [];

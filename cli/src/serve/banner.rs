@@ -1,14 +1,21 @@
 //! What a person needs to know once the server is up.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 
 use lanternfish_runtime::server::{Handle, Settings};
 
 use super::config::Runtime;
+use super::token::Token;
 
 /// Prints the banner on standard output, and its facts to the log.
-pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: Option<u64>) {
+pub fn show(
+    server: &Handle,
+    settings: &Settings,
+    token: &Token,
+    runtime: Runtime,
+    open_files: Option<u64>,
+) {
     let (udp, http, workers) = (server.udp_addr(), server.http_addr(), settings.workers);
     let runtime = format!("{runtime:?}").to_lowercase();
     let (datagrams, ws, web) = match server.fingerprint() {
@@ -29,6 +36,8 @@ pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: 
     if !settings.config.requires_authentication() {
         lines.push(format!("  Demo            {web}://{}/", browsable(http)));
     }
+    let (page, key) = (browsable(http), status_key(token));
+    lines.push(format!("  Status          {web}://{page}/status{key}"));
     let fingerprint = server.fingerprint().map(|it| it.to_string());
     lines.extend(
         fingerprint
@@ -39,6 +48,17 @@ pub fn show(server: &Handle, settings: &Settings, runtime: Runtime, open_files: 
     // Nobody need be reading.
     let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     tracing::info!(%udp, %http, runtime, workers, open_files, fingerprint, "listening");
+}
+
+/// Anything but a terminal may be a log that others read.
+fn status_key(token: &Token) -> String {
+    match token {
+        Token::Generated(token) if std::io::stdout().is_terminal() => {
+            format!("#token={}", token.expose())
+        }
+        Token::Generated(_) => " (locked until you set security.metrics_auth_token)".into(),
+        Token::Configured(_) | Token::NotRequired => String::new(),
+    }
 }
 
 /// Browsers refuse to dial the wildcard address.

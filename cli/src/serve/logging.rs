@@ -10,8 +10,11 @@ use serde::{Deserialize, Serialize};
 use tracing::callsite::Identifier;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::web::RecentWarnings;
 
 /// Each warning is logged at most [`WARNINGS_IN_A_PERIOD`] times in this long.
 pub const PERIOD: Duration = Duration::from_secs(60);
@@ -32,7 +35,8 @@ enum Format {
     Json,
 }
 
-pub fn start(logging: &Logging) -> Result<Warnings> {
+/// Warnings also go to `recent`.
+pub fn start(logging: &Logging, recent: RecentWarnings) -> Result<Warnings> {
     let level = logging.level.as_deref().unwrap_or("info").to_lowercase();
     let level: LevelFilter = (level.replace("warning", "warn").parse().ok())
         .context("logging.level: must be off, error, warn, info, debug or trace")?;
@@ -45,7 +49,11 @@ pub fn start(logging: &Logging) -> Result<Warnings> {
     let warnings = Warnings::default();
     // Libraries may log what outsiders send them, so only our own crates are heard.
     let ours = Targets::new().with_target("lanternfish", level);
-    let log = tracing_subscriber::registry().with(output);
+    let kept = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_ansi(false);
+    let kept = kept.with_writer((move || recent.clone()).with_max_level(Level::WARN));
+    let log = tracing_subscriber::registry().with(output).with(kept);
     log.with(warnings.clone()).with(ours).try_init()?;
     Ok(warnings)
 }

@@ -6,6 +6,7 @@ mod config;
 mod file;
 mod logging;
 mod supervisor;
+mod token;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,6 +18,9 @@ use tokio::runtime::Builder;
 use address::Address;
 use config::{Configuration, Runtime};
 use supervisor::Signals;
+use token::Token;
+
+use crate::web::{self, RecentWarnings};
 
 /// The flags, which override the file and the environment.
 #[derive(clap::Args)]
@@ -56,7 +60,8 @@ pub struct Args {
 /// Serves until a signal says to stop.
 pub fn run(args: &Args) -> Result<()> {
     let configuration = Configuration::load(args)?;
-    let warnings = logging::start(&configuration.own.logging)?;
+    let recent_warnings = RecentWarnings::default();
+    let warnings = logging::start(&configuration.own.logging, recent_warnings.clone())?;
     configuration.warn();
     let mut settings = configuration.settings();
     if args.validate_config || args.print_config {
@@ -68,7 +73,8 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(writeln!(std::io::stdout(), "{report}")?);
     }
 
-    settings.routes = Some(crate::web::routes());
+    let token = Token::new(&settings.config)?;
+    settings.routes = Some(web::routes(token.secret(), recent_warnings));
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = configuration.own.listen.runtime;
     // Signals and the log have this thread to themselves, so a slow terminal delays no packet.
@@ -77,7 +83,7 @@ pub fn run(args: &Args) -> Result<()> {
         let signals = Signals::listen()?;
         let server = start(runtime, settings.clone())?;
         let events = server.events();
-        banner::show(&server, &settings, runtime, open_files);
+        banner::show(&server, &settings, &token, runtime, open_files);
         supervisor::supervise(&server, args, signals, events, &warnings).await
     })
 }

@@ -1,7 +1,9 @@
 //! The files of `web/`, built into the binary. They refer to each other by relative paths, so they
 //! work under any prefix.
 
-use lanternfish_runtime::http::{HeaderValue, Response, StatusCode, header, response};
+use lanternfish_runtime::http::{Response, StatusCode, header, response};
+
+use super::with_header;
 
 /// Only the server's own files run, and no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -34,6 +36,10 @@ const FILES: &[(&str, &[u8])] = files![
     "/demo/style.css",
     "/dom.js",
     "/icon.svg",
+    "/status/chart.js",
+    "/status/index.html",
+    "/status/main.js",
+    "/status/style.css",
     "/theme.css",
 ];
 
@@ -45,8 +51,6 @@ pub fn serve(path: &str) -> Option<Response> {
         "svg" => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    let mut file = response(StatusCode::OK, content_type, bytes);
-    let policy = HeaderValue::from_static(POLICY);
-    (file.headers_mut()).insert(header::CONTENT_SECURITY_POLICY, policy);
-    Some(file)
+    let file = response(StatusCode::OK, content_type, bytes);
+    Some(with_header(file, header::CONTENT_SECURITY_POLICY, POLICY))
 }

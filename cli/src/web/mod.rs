@@ -1,22 +1,71 @@
-//! The routes that the binary adds to the server's own.
+//! The routes that the binary adds to the server's own: pages, and what an operator may see.
 
 mod files;
+mod metrics;
+mod status;
+mod warnings;
 
 use std::sync::Arc;
 
-use lanternfish_runtime::http::{Request, Response};
+use lanternfish_core::config::Secret;
+use lanternfish_runtime::http::{HeaderValue, Request, Response, StatusCode, header, text};
 use lanternfish_runtime::server::{Handle, Routes};
 
-/// The demo and the browser client.
-pub fn routes() -> Routes {
-    Arc::new(route)
+pub use warnings::RecentWarnings;
+
+struct Site {
+    token: Option<Secret>,
+    warnings: RecentWarnings,
 }
 
-fn route(request: &Request, server: &Handle) -> Option<Response> {
-    let is_open = || !server.inspect(|server| server.config().requires_authentication());
-    match request.uri().path() {
-        "/" if is_open() => files::serve("/demo/index.html"),
-        path if path.ends_with(".html") => None,
-        path => files::serve(path),
+/// The routes. With a `token`, metrics and status are only for those who bear it.
+pub fn routes(token: Option<Secret>, warnings: RecentWarnings) -> Routes {
+    let site = Site { token, warnings };
+    Arc::new(move |request, server| site.route(request, server))
+}
+
+impl Site {
+    fn route(&self, request: &Request, server: &Handle) -> Option<Response> {
+        let is_open = || !server.inspect(|server| server.config().requires_authentication());
+        match request.uri().path() {
+            "/" if is_open() => files::serve("/demo/index.html"),
+            "/metrics" | "/metrics/prom" | "/status/data" if !self.admits(request) => {
+                let advice = "send `Authorization: Bearer` with security.metrics_auth_token";
+                Some(challenge(text(StatusCode::OK, advice)))
+            }
+            "/metrics" | "/metrics/prom" => Some(metrics::scrape(server)),
+            "/status/data" => Some(status::report(request, server, &self.warnings)),
+            // The page holds no data. A browser shows it even with a 401, and it asks for the token.
+            "/status" if !self.admits(request) => files::serve("/status/index.html").map(challenge),
+            "/status" => files::serve("/status/index.html"),
+            "/status/" => {
+                let redirect = text(StatusCode::PERMANENT_REDIRECT, "");
+                Some(with_header(redirect, header::LOCATION, "../status"))
+            }
+            path if path.ends_with(".html") => None,
+            path => files::serve(path),
+        }
     }
+
+    fn admits(&self, request: &Request) -> bool {
+        let Some(token) = &self.token else {
+            return true;
+        };
+        let given = request.headers().get(header::AUTHORIZATION);
+        let given = given.and_then(|value| value.as_bytes().split_at_checked("bearer ".len()));
+        given.is_some_and(|(scheme, guess)| {
+            scheme.eq_ignore_ascii_case(b"bearer ") && token.matches(guess.trim_ascii())
+        })
+    }
+}
+
+fn challenge(mut response: Response) -> Response {
+    *response.status_mut() = StatusCode::UNAUTHORIZED;
+    with_header(response, header::WWW_AUTHENTICATE, "Bearer")
+}
+
+fn with_header(mut response: Response, name: header::HeaderName, value: &'static str) -> Response {
+    let value = HeaderValue::from_static(value);
+    response.headers_mut().insert(name, value);
+    response
 }

@@ -6,12 +6,12 @@ import { Line, socketUrl } from "./line.js";
 /**
  * @typedef {object} Options
  * @property {string | URL} server Such as `https://example.com/play/`.
- * @property {string} [appId] Needed if the server lists its apps.
+ * @property {string} [appId] Needed if the server lists its apps. Only players of one app meet.
  * @property {() => string | Promise<string>} [connectToken] Fetches a fresh token for each dial.
  * @property {("mesh" | "host")[]} [topologies] The WebRTC shapes to accept; with none, all is relayed.
  * @property {RTCConfiguration} [rtc] Overrides for each link, such as `iceTransportPolicy`.
  */
-/** @typedef {{player_id: string, room_id: string, auth_token: string}} Credentials */
+/** @typedef {{app_id: string, player_id: string, room_id: string, auth_token: string}} Credentials */
 /** @typedef {{join: object} | {credentials: Credentials}} Way */
 /** @typedef {{type: string, data?: any}} Envelope */
 /**
@@ -34,6 +34,7 @@ const FINAL_CLOSES = {
 export class Signaling {
   isSeated = false;
   #options;
+  #appId;
   #way;
   #owner;
   #line;
@@ -50,6 +51,7 @@ export class Signaling {
    */
   constructor(options, way, owner) {
     this.#options = options;
+    this.#appId = options.appId ?? ("join" in way ? "default" : way.credentials.app_id);
     this.#way = way;
     this.#owner = owner;
     this.#line = new Line(
@@ -96,7 +98,7 @@ export class Signaling {
   }
 
   async #authenticate() {
-    const { appId = "default", connectToken, topologies = ["mesh", "host"] } = this.#options;
+    const { connectToken, topologies = ["mesh", "host"] } = this.#options;
     const dial = ++this.#dials;
     const hasWebRtc = topologies.length > 0 && "RTCPeerConnection" in globalThis;
     let token;
@@ -109,7 +111,7 @@ export class Signaling {
     }
     if (dial !== this.#dials) return;
     this.#write("Authenticate", {
-      app_id: appId,
+      app_id: this.#appId,
       connect_token: token,
       platform: "web",
       protocol_version: 3,
@@ -132,7 +134,7 @@ export class Signaling {
     if (type === "ProtocolInfo") return this.#enter(data.capabilities);
     if (type === "RoomJoined" || type === "Reconnected") {
       const { player_id, room_id, reconnection_token: auth_token } = data;
-      this.#way = { credentials: { player_id, room_id, auth_token } };
+      this.#way = { credentials: { app_id: this.#appId, player_id, room_id, auth_token } };
       this.isSeated = this.#hasEntered = true;
       this.#line.settle();
       for (const { text } of this.#waiting.splice(0)) this.#line.send(text);

@@ -137,7 +137,7 @@ impl Config {
         }
         let metrics_token = security.metrics_auth_token.as_ref();
         ConfigError::require(
-            metrics_token.is_none_or(|token| !token.expose().is_empty()),
+            metrics_token.is_none_or(|token| !token.expose().trim().is_empty()),
             "security.metrics_auth_token",
             "must not be empty; leave it out to have one generated",
         )?;
