@@ -3,6 +3,7 @@
 mod bench;
 mod peer;
 mod serve;
+mod sim;
 mod web;
 
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ enum Command {
     Join(peer::JoinArgs),
     /// Put a load on your server, and report its throughput, loss and delay
     Bench(bench::Args),
+    /// Test the whole protocol offline, on a simulated network that misbehaves
+    Sim(sim::Args),
 }
 
 fn main() -> ExitCode {
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Command::Host(args) => peer::host(args),
         Command::Join(args) => peer::join(args),
         Command::Bench(args) => bench::run(&args),
+        Command::Sim(args) => sim::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

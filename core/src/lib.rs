@@ -13,6 +13,8 @@ mod random;
 mod room_sessions;
 pub mod rooms;
 mod server;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod tally;
 mod time;
 mod websocket;

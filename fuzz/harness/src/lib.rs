@@ -6,6 +6,7 @@ pub mod message_pack;
 pub mod neon;
 mod room;
 pub mod rooms_json;
+pub mod scenario;
 pub mod websocket;
 
 use std::time::Duration;

@@ -76,15 +76,3 @@ impl Room {
         relayed
     }
 }
-
-/// Whether a value is shallow enough to be read inside a message's envelope.
-pub fn fits_envelope(value: &Value) -> bool {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    depth(value) <= 125
-}

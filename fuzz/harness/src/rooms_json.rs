@@ -5,7 +5,7 @@ use lanternfish_core::rooms::{Client, ClientConfig};
 use lanternfish_core::{Frame, Time};
 use serde_json::Value;
 
-use crate::room::{Room, SENDER, STRANGER, fits_envelope};
+use crate::room::{Room, SENDER, STRANGER};
 
 /// Parses each line in every way that we can, and gives it to a server and to a client.
 pub fn run(input: &[u8]) {
@@ -14,7 +14,8 @@ pub fn run(input: &[u8]) {
     client.handle_open(Time::ZERO);
     for line in String::from_utf8_lossy(input).lines() {
         let value = serde_json::from_str::<Value>(line).ok();
-        let is_payload = value.as_ref().is_some_and(fits_envelope);
+        // A payload must still be readable inside the two levels of an envelope.
+        let is_payload = value.is_some() && format!("[[{line}]]").parse::<Value>().is_ok();
         assert_eq!(line.parse::<Json>().is_ok(), is_payload);
         if let Ok(message) = line.parse::<ClientMessage>() {
             assert!(value.is_some());

@@ -34,14 +34,17 @@ pub fn run(input: &[u8]) {
         }
     }
     for stream in [stream, &written] {
-        let mut theirs = read_all(stream, their_role);
+        let (mut theirs, end) = read_all(stream, their_role);
         // Close code 1014 is newer than tungstenite, which rewrites those that it does not allow.
         let rewritten = theirs.pop_if(|last| is_rewritten_close(last)).is_some();
-        let closed = ours.last().is_some_and(tungstenite::Message::is_close);
-        assert_eq!(
-            ours[..ours.len() - usize::from(rewritten && closed)],
-            theirs
-        );
+        let rest = ours.strip_prefix(&theirs[..]).expect("the same messages");
+        // It also refuses bad text at the first fragment, and we at the last.
+        let refused_sooner = matches!(end, tungstenite::Error::Utf8(_));
+        let is_excused = |extra: &tungstenite::Message| match extra.is_close() {
+            true => rewritten || refused_sooner,
+            false => refused_sooner && (extra.is_ping() || extra.is_pong()),
+        };
+        assert!(rest.iter().all(is_excused), "only we read {rest:?}");
     }
 }
 
@@ -64,13 +67,22 @@ fn translate(message: Message<'_>) -> tungstenite::Message {
     }
 }
 
-fn read_all(stream: &[u8], role: protocol::Role) -> Vec<tungstenite::Message> {
+fn read_all(
+    stream: &[u8],
+    role: protocol::Role,
+) -> (Vec<tungstenite::Message>, tungstenite::Error) {
     let config = WebSocketConfig::default()
         .read_buffer_size(1024)
         .max_frame_size(Some(LIMIT))
         .max_message_size(Some(LIMIT));
     let mut socket = WebSocket::from_raw_socket(Recording(stream), role, Some(config));
-    std::iter::from_fn(|| socket.read().ok()).collect()
+    let mut messages = Vec::new();
+    loop {
+        match socket.read() {
+            Ok(message) => messages.push(message),
+            Err(end) => return (messages, end),
+        }
+    }
 }
 
 /// A stream that plays back bytes, and discards what is written to it.

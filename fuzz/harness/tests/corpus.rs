@@ -18,4 +18,12 @@ macro_rules! replay {
     )+};
 }
 
-replay!(dtls, http, message_pack, neon, rooms_json, websocket);
+replay!(
+    dtls,
+    http,
+    message_pack,
+    neon,
+    rooms_json,
+    scenario,
+    websocket
+);

@@ -1,0 +1,458 @@
+//! Each rooms connection: its handshake, its requests, and the room that it is in.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::delivery::Reports;
+use super::neon::Seat;
+use super::plans::Offers;
+use super::versions::Terms;
+use super::visit::Visit;
+use super::{Verdict, audit, broken, ensure};
+use crate::rooms::wire::{
+    Authenticate, ClientMessage, Encoding, ErrorCode, GameData, Json, Operation, Payload,
+    Reconnect, ServerMessage, SpectatorReason, Stamp, Uuid,
+};
+use crate::{Config, ConnId, Endpoint, Frame};
+
+/// A request that has one answer.
+#[derive(Debug, PartialEq)]
+enum Request {
+    Join,
+    Leave,
+    Reconnect(Reconnect),
+    Spectate,
+    StopSpectating,
+    Moderate,
+}
+
+pub(super) struct Link {
+    pub terms: Terms,
+    pub visit: Option<Visit>,
+    /// The handshake that the connection began with, until it is answered.
+    offer: Option<Authenticate>,
+    has_spoken: bool,
+    authenticated: bool,
+    unanswered: VecDeque<(Request, Option<Uuid>)>,
+    reports: Reports,
+}
+
+/// What the rooms side knows of the rooms' Neon sessions.
+#[derive(Default)]
+pub(super) struct Tickets {
+    /// Each seat's holder, and the tokens that may still work.
+    pub held: BTreeMap<Seat, (ConnId, Vec<u64>)>,
+    pub hosts: BTreeMap<i32, u8>,
+    /// False while news of a change may be waiting in a queue.
+    is_current: bool,
+}
+
+pub(super) struct RoomsWatch {
+    pub tickets: Tickets,
+    versions: (u16, u16),
+    links: BTreeMap<ConnId, Link>,
+    offers: Offers,
+    tokens: BTreeSet<(Uuid, String)>,
+    /// The connections for which frames may be queued, and whether each is still blocked.
+    behind: BTreeMap<ConnId, bool>,
+    changed: BTreeSet<Uuid>,
+    checkpoints: BTreeMap<Uuid, Json>,
+    /// The game data that the present call into the server is about.
+    data_in: Option<(ConnId, Payload<'static>)>,
+}
+
+impl RoomsWatch {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            tickets: Tickets::default(),
+            versions: (
+                config.protocol.min_protocol_version,
+                config.protocol.max_protocol_version,
+            ),
+            links: BTreeMap::new(),
+            offers: Offers::default(),
+            tokens: BTreeSet::new(),
+            behind: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            checkpoints: BTreeMap::new(),
+            data_in: None,
+        }
+    }
+
+    pub fn opened(&mut self, conn: ConnId, route: Endpoint) {
+        let link = Link {
+            terms: Terms::of_route(route, self.versions),
+            visit: None,
+            offer: None,
+            has_spoken: false,
+            authenticated: false,
+            unanswered: VecDeque::new(),
+            reports: Reports::default(),
+        };
+        self.links.insert(conn, link);
+    }
+
+    pub fn set_blocked(&mut self, conn: ConnId, blocked: bool) {
+        self.behind.insert(conn, blocked);
+        self.tickets.is_current = false;
+    }
+
+    pub fn closed(&mut self, conn: ConnId) {
+        self.end_visit(conn);
+        self.links.remove(&conn);
+        self.behind.remove(&conn);
+    }
+
+    pub fn frame_in(&mut self, conn: ConnId, frame: Frame<'_>) {
+        let Some(link) = self.links.get_mut(&conn) else {
+            return;
+        };
+        let message = match frame {
+            Frame::Text(text) => text.parse().ok(),
+            Frame::Binary(bytes) => {
+                return self.data_in = Some((conn, Payload::MessagePack(bytes.to_vec().into())));
+            }
+            Frame::Ping(_) | Frame::Pong(_) => None,
+        };
+        let Some(message) = message else { return };
+        let is_first = !std::mem::replace(&mut link.has_spoken, true);
+        let (operation, id) = match message {
+            ClientMessage::Authenticate(offer) if is_first => return link.offer = Some(offer),
+            ClientMessage::GameData { data, .. } => {
+                return self.data_in = Some((conn, Payload::Json(data.as_str().to_owned().into())));
+            }
+            ClientMessage::SetRoomState { state } => return self.save(conn, state),
+            ClientMessage::RoomOperation {
+                operation_id,
+                operation,
+            } => (operation, Some(operation_id)),
+            ClientMessage::JoinRoom(join) => (Operation::JoinRoom(join), None),
+            ClientMessage::LeaveRoom => (Operation::LeaveRoom, None),
+            ClientMessage::Reconnect(back) => (Operation::Reconnect(back), None),
+            ClientMessage::JoinAsSpectator(join) => (Operation::JoinAsSpectator(join), None),
+            ClientMessage::LeaveSpectator => (Operation::LeaveSpectator, None),
+            _ => return,
+        };
+        let request = match operation {
+            Operation::JoinRoom(_) => Request::Join,
+            Operation::LeaveRoom => Request::Leave,
+            Operation::Reconnect(back) => Request::Reconnect(back),
+            Operation::JoinAsSpectator(_) => Request::Spectate,
+            Operation::LeaveSpectator => Request::StopSpectating,
+            Operation::Moderation(_) => Request::Moderate,
+        };
+        link.unanswered.push_back((request, id));
+    }
+
+    fn save(&mut self, conn: ConnId, state: Json) {
+        let visit = self.links[&conn].visit.as_ref();
+        if !self.tickets.is_current {
+            // Whether it counts depends on news that its sender has not had.
+            self.checkpoints.clear();
+        } else if let Some(visit) =
+            visit.filter(|it| it.ticket.is_some() && it.authority == Some(it.me))
+        {
+            self.checkpoints.insert(visit.room, state);
+        }
+    }
+
+    pub fn frame_out(&mut self, to: &[ConnId], frame: Frame<'_>) -> Verdict {
+        let unreadable = || broken!(OfficialClient, "cannot read {frame:?}");
+        let message: ServerMessage = match frame {
+            Frame::Text(text) => text.parse().map_err(|_| unreadable())?,
+            Frame::Binary(bytes) => {
+                let data = GameData::from_binary(bytes).ok_or_else(unreadable)?;
+                return to.iter().try_for_each(|&conn| self.check_data(conn, &data));
+            }
+            Frame::Ping(_) | Frame::Pong(_) => return Ok(()),
+        };
+        to.iter().try_for_each(|&conn| {
+            self.link(conn)?.terms.check(&message)?;
+            match message {
+                ServerMessage::GameData {
+                    from_player,
+                    ref data,
+                    seq,
+                    epoch,
+                    ..
+                } => {
+                    let stamp = epoch.zip(seq).map(|(epoch, seq)| Stamp { epoch, seq });
+                    let payload = Payload::Json(data.as_str().into());
+                    self.check_data(
+                        conn,
+                        &GameData {
+                            from: from_player,
+                            payload,
+                            stamp,
+                            delivery: None,
+                        },
+                    )
+                }
+                ServerMessage::RoomOperationResult {
+                    operation_id,
+                    ref result,
+                } => self.check_answer(conn, result, Some(operation_id)),
+                _ => self.check_message(conn, &message),
+            }
+        })
+    }
+
+    pub fn call_ended(&mut self, has_caught_up: bool) -> Verdict {
+        self.data_in = None;
+        if has_caught_up {
+            self.behind.retain(|_, &mut blocked| blocked);
+            self.tickets.is_current = self.behind.is_empty();
+        }
+        while self.tickets.is_current
+            && has_caught_up
+            && let Some(room) = self.changed.pop_first()
+        {
+            audit::room(room, &self.links)?;
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, conn: ConnId) -> Result<&mut Link, super::Violation> {
+        self.links
+            .get_mut(&conn)
+            .ok_or_else(|| broken!(Isolation, "a frame for {conn:?}, which is closed"))
+    }
+
+    fn check_data(&mut self, to: ConnId, data: &GameData<'_>) -> Verdict {
+        let link = self.link(to)?;
+        ensure!(
+            data.stamp.is_some() == link.terms.v3,
+            Versions,
+            "{to:?} got data stamped {:?}",
+            data.stamp
+        );
+        let readable = data.payload.encoding() == Encoding::Json || link.terms.binary;
+        ensure!(
+            readable,
+            OfficialClient,
+            "{to:?} reads JSON and got a binary frame"
+        );
+        let visit = link
+            .visit
+            .as_mut()
+            .ok_or_else(|| broken!(Isolation, "{to:?} got data outside a room"))?;
+        visit.stream(data.from)?.deliver(data.stamp)?;
+
+        let room = visit.room;
+        let is_direct = |from| !self.behind.contains_key(from) && !self.behind.contains_key(&to);
+        let Some((from, sent)) = self.data_in.as_ref().filter(|(from, _)| is_direct(from)) else {
+            return Ok(());
+        };
+        let sender = self.links.get(from).and_then(|link| link.visit.as_ref());
+        ensure!(
+            sender.is_some_and(|it| it.room == room),
+            Isolation,
+            "{to:?} got data from another room"
+        );
+        ensure!(
+            sender.is_some_and(|it| it.me == data.from),
+            TrueSender,
+            "{from:?} is not {}",
+            data.from
+        );
+        let is_converted = sent.encoding() != data.payload.encoding();
+        ensure!(
+            is_converted || *sent == data.payload,
+            Delivery,
+            "{sent:?} became {:?}",
+            data.payload
+        );
+        Ok(())
+    }
+
+    fn check_message(&mut self, conn: ConnId, message: &ServerMessage) -> Verdict {
+        use ServerMessage::*;
+        let (versions, link) = (self.versions, self.link(conn)?);
+        match message {
+            Error {
+                error_code: ErrorCode::UnsupportedGameDataFormat,
+                ..
+            } if link.terms.v3 && link.offer.is_none() => {
+                return link.reports.excuse_warning();
+            }
+            AuthenticationError { .. } | Error { .. } | Pong => return Ok(()),
+            Authenticated { .. } => {
+                ensure!(
+                    !std::mem::replace(&mut link.authenticated, true),
+                    OfficialClient,
+                    "a second Authenticated"
+                );
+                return Ok(());
+            }
+            ProtocolInfo(info) => {
+                let offer = link.offer.take().filter(|_| link.authenticated);
+                let offer =
+                    offer.ok_or_else(|| broken!(OfficialClient, "ProtocolInfo out of turn"))?;
+                return link.terms.agree(&offer, info, versions);
+            }
+            _ => {}
+        }
+        ensure!(
+            link.offer.is_none(),
+            OfficialClient,
+            "{message:?} came before ProtocolInfo"
+        );
+        match message {
+            AuthorityResponse { .. } | GoingAway { .. } => Ok(()),
+            DeliveryReport { per_class, gaps } => {
+                link.reports.check(per_class, gaps, link.visit.as_mut())
+            }
+            RoomJoined(_)
+            | RoomJoinFailed { .. }
+            | Reconnected(_)
+            | ReconnectionFailed { .. }
+            | RoomLeft
+            | SpectatorJoined(_)
+            | SpectatorJoinFailed { .. }
+            | SpectatorLeft { .. } => self.check_answer(conn, message, None),
+            _ => self.check_event(conn, message),
+        }
+    }
+
+    fn check_answer(&mut self, conn: ConnId, answer: &ServerMessage, id: Option<Uuid>) -> Verdict {
+        use ServerMessage::*;
+        let link = self.link(conn)?;
+        let suits = |request: &Request| match (request, answer) {
+            (Request::Join, RoomJoined(_) | RoomJoinFailed { .. })
+            | (Request::Leave, RoomLeft)
+            | (Request::Reconnect(_), Reconnected(_) | ReconnectionFailed { .. })
+            | (Request::Spectate, SpectatorJoined(_) | SpectatorJoinFailed { .. })
+            | (Request::StopSpectating, SpectatorLeft { .. })
+            | (_, OperationFailed { .. }) => true,
+            (request, _) => *request == Request::Moderate,
+        };
+        let asked = link
+            .unanswered
+            .iter()
+            .position(|(request, asked)| *asked == id && suits(request));
+        let request = asked.and_then(|index| link.unanswered.drain(..=index).next_back());
+        let may_be_unasked = matches!(answer, SpectatorLeft { reason, .. } if *reason != SpectatorReason::VoluntaryLeave);
+        ensure!(
+            request.is_some() || may_be_unasked,
+            OfficialClient,
+            "nobody asked for {answer:?}"
+        );
+
+        if let (Some((Request::Reconnect(back), _)), Reconnected(snapshot)) = (request, answer) {
+            let is_as_asked = (back.player_id, back.room_id)
+                == (snapshot.player_id, snapshot.room_id)
+                && snapshot.reconnection_token.as_ref() != Some(&back.auth_token);
+            ensure!(
+                is_as_asked,
+                OfficialClient,
+                "Reconnected does not match {back:?}"
+            );
+            let had_token = self.tokens.contains(&(back.player_id, back.auth_token));
+            ensure!(
+                had_token,
+                Seating,
+                "{conn:?} became {} without its token",
+                back.player_id
+            );
+        }
+        let visit = match answer {
+            RoomJoined(snapshot) | Reconnected(snapshot) => {
+                self.tokens.extend(
+                    snapshot
+                        .reconnection_token
+                        .clone()
+                        .map(|token| (snapshot.player_id, token)),
+                );
+                Visit::playing(snapshot)?
+            }
+            SpectatorJoined(snapshot) => Visit::watching(snapshot)?,
+            RoomLeft | SpectatorLeft { .. } => {
+                let visit = self.end_visit(conn);
+                return visit
+                    .ok_or_else(|| broken!(OfficialClient, "{answer:?} outside a room"))?
+                    .check_end(answer);
+            }
+            _ => return Ok(()),
+        };
+        self.changed.insert(visit.room);
+        ensure!(
+            self.link(conn)?.visit.replace(visit).is_none(),
+            Isolation,
+            "{conn:?} is in two rooms"
+        );
+        Ok(())
+    }
+
+    fn check_event(&mut self, conn: ConnId, event: &ServerMessage) -> Verdict {
+        let visit = self
+            .links
+            .get_mut(&conn)
+            .and_then(|link| link.visit.as_mut());
+        let visit =
+            visit.ok_or_else(|| broken!(Isolation, "{conn:?} is in no room and got {event:?}"))?;
+        self.changed.insert(visit.room);
+        visit.apply(event)?;
+        match event {
+            ServerMessage::SessionPlan(plan) => self.offers.check(visit.me, plan)?,
+            ServerMessage::AuthorityChanged {
+                you_are_authority: true,
+                ..
+            } if visit.ticket.is_some() => {
+                let saved = self
+                    .checkpoints
+                    .get(&visit.room)
+                    .filter(|_| self.tickets.is_current);
+                let has_it = saved.is_none() || saved == visit.checkpoint.as_ref();
+                ensure!(
+                    has_it,
+                    Delivery,
+                    "{} gained authority without {saved:?}",
+                    visit.me
+                );
+            }
+            ServerMessage::RelayTicket(ticket) => {
+                self.tickets.held.insert(
+                    (ticket.session_id, ticket.client_id),
+                    (conn, vec![ticket.token]),
+                );
+            }
+            ServerMessage::RelayRoster(roster) => {
+                self.tickets
+                    .hosts
+                    .extend(visit.ticket.map(|(session, _)| (session, roster.host)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end_visit(&mut self, conn: ConnId) -> Option<Visit> {
+        let visit = self.links.get_mut(&conn)?.visit.take()?;
+        self.changed.insert(visit.room);
+        self.tickets.held.retain(|_, (holder, _)| *holder != conn);
+        Some(visit)
+    }
+}
+
+impl Tickets {
+    pub fn admits(&self, seat: Seat, token: u64) -> bool {
+        self.held
+            .get(&seat)
+            .is_some_and(|(_, tokens)| tokens.contains(&token))
+    }
+
+    /// Takes a new token, which voids all but the one that was `shown` for it.
+    pub fn renew(&mut self, seat: Seat, shown: Option<u64>, token: u64) {
+        if let Some((_, tokens)) = self.held.get_mut(&seat) {
+            tokens.retain(|&old| shown.is_none_or(|shown| shown == old));
+            tokens.push(token);
+        }
+    }
+
+    pub fn may_hold(&self, seat: Seat) -> bool {
+        !self.is_current || self.held.contains_key(&seat)
+    }
+
+    pub fn may_be_host(&self, (session, id): Seat) -> bool {
+        !self.is_current || self.hosts.get(&session) == Some(&id)
+    }
+}

@@ -1,0 +1,391 @@
+//! The virtual clock, and all that lies between the server and each machine.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::dice::Dice;
+use super::trace::{Trace, describe_packet};
+use crate::{Closure, ConnId, Endpoint, Frame, Peer, Time};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// What a lost segment costs a WebSocket.
+const RETRANSMISSION: Duration = Duration::from_millis(200);
+
+/// How the network treats each packet, in each direction between a peer and the server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conditions {
+    /// The shortest delay. Default 10 ms.
+    pub latency: Duration,
+    /// The most that is added to it at random, which reorders datagrams.
+    pub jitter: Duration,
+    /// The share of datagrams lost, from 0 to 1. A WebSocket is delayed instead.
+    pub loss: f64,
+    /// The share of datagrams that arrive twice.
+    pub duplication: f64,
+}
+
+impl Default for Conditions {
+    fn default() -> Self {
+        Self {
+            latency: Duration::from_millis(10),
+            jitter: Duration::ZERO,
+            loss: 0.0,
+            duplication: 0.0,
+        }
+    }
+}
+
+/// Something that befalls one peer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Its datagrams are lost and its WebSockets wait, for this long.
+    Partition(Duration),
+    /// Only its datagrams are lost, for this long.
+    BlockUdp(Duration),
+    /// Its NAT gives it a new UDP port, and nobody is told.
+    Rebind,
+    /// It gets a new IP address. Its WebSockets go silent, and nobody is told.
+    Roam,
+    /// Its WebSockets are reset, and both ends are told.
+    CutSockets,
+    /// It stops reading its WebSockets for this long, so the server finds them blocked.
+    BlockSockets(Duration),
+    /// Its process is paused for this long. What arrives meanwhile waits for it.
+    Freeze(Duration),
+    /// It loses power, and nobody is told.
+    Crash,
+}
+
+/// What travels on a WebSocket.
+#[derive(Clone)]
+pub(super) enum Segment {
+    Open,
+    Text(Rc<str>),
+    Binary(Rc<[u8]>),
+    Ping(Rc<[u8]>),
+    Pong(Rc<[u8]>),
+    End(Closure),
+}
+
+impl Segment {
+    pub fn new(frame: Frame<'_>) -> Self {
+        match frame {
+            Frame::Text(text) => Self::Text(text.into()),
+            Frame::Binary(bytes) => Self::Binary(bytes.into()),
+            Frame::Ping(bytes) => Self::Ping(bytes.into()),
+            Frame::Pong(bytes) => Self::Pong(bytes.into()),
+        }
+    }
+
+    pub fn frame(&self) -> Option<Frame<'_>> {
+        Some(match self {
+            Self::Text(text) => Frame::Text(text),
+            Self::Binary(bytes) => Frame::Binary(bytes),
+            Self::Ping(bytes) => Frame::Ping(bytes),
+            Self::Pong(bytes) => Frame::Pong(bytes),
+            Self::Open | Self::End(_) => return None,
+        })
+    }
+}
+
+pub(super) enum ToServer {
+    Datagram(Peer, Rc<[u8]>),
+    Segment(ConnId, Segment),
+    /// The socket's reader may have stopped or started.
+    Flow(ConnId),
+}
+
+pub(super) enum ToMachine {
+    Datagram(Peer, Rc<[u8]>),
+    Segment(ConnId, Segment),
+    DialTimeout(ConnId),
+    Wake,
+    Poke,
+}
+
+pub(super) enum Arrival {
+    Server(ToServer),
+    Machine(usize, ToMachine),
+}
+
+pub(super) struct Machine {
+    pub name: String,
+    pub dice: Dice,
+    pub ip: IpAddr,
+    port: u16,
+    association: u64,
+    /// A DTLS association does not survive a change of address.
+    association_works: bool,
+    offline_until: Time,
+    udp_blocked_until: Time,
+    pub unread_until: Time,
+    pub frozen_until: Time,
+    /// The WebSockets that it believes it has.
+    pub sockets: Vec<ConnId>,
+}
+
+pub(super) struct Socket {
+    pub machine: usize,
+    pub route: Endpoint,
+    pub ip: IpAddr,
+    pub open_at_server: bool,
+    pub open_at_machine: bool,
+    pub blocked: bool,
+    /// Nothing more gets through.
+    severed: bool,
+    /// When the latest segment in each direction arrives, so that none overtakes it.
+    last_up: Time,
+    last_down: Time,
+}
+
+pub(super) struct Network {
+    pub now: Time,
+    pub conditions: Conditions,
+    pub machines: Vec<Machine>,
+    pub sockets: Vec<Socket>,
+    pub trace: Trace,
+    /// No two machines have the same port, so it names the one that a datagram is for.
+    ports: BTreeMap<u16, usize>,
+    serial: u64,
+    in_flight: BTreeMap<(Time, u64), Arrival>,
+    scheduled: u64,
+}
+
+impl Machine {
+    pub fn peer(&self, dtls: bool) -> Peer {
+        let peer = Peer::udp((self.ip, self.port).into());
+        if dtls {
+            peer.with_dtls(self.association)
+        } else {
+            peer
+        }
+    }
+
+    pub fn receives(&self, now: Time, to: Peer) -> bool {
+        self.has_udp(now) && self.peer(to.association().is_some()) == to
+    }
+
+    fn has_udp(&self, now: Time) -> bool {
+        self.offline_until.max(self.udp_blocked_until) <= now
+    }
+}
+
+impl Network {
+    pub fn new() -> Self {
+        Self {
+            now: Time::ZERO,
+            conditions: Conditions::default(),
+            machines: Vec::new(),
+            sockets: Vec::new(),
+            trace: Trace::default(),
+            ports: BTreeMap::new(),
+            serial: 0,
+            in_flight: BTreeMap::new(),
+            scheduled: 0,
+        }
+    }
+
+    pub fn add_machine(&mut self, name: String, dice: Dice) -> usize {
+        let ip = self.new_ip();
+        self.machines.push(Machine {
+            name,
+            dice,
+            ip,
+            port: 0,
+            association: 0,
+            association_works: false,
+            offline_until: Time::ZERO,
+            udp_blocked_until: Time::ZERO,
+            unread_until: Time::ZERO,
+            frozen_until: Time::ZERO,
+            sockets: Vec::new(),
+        });
+        self.new_udp_socket(self.machines.len() - 1);
+        self.machines.len() - 1
+    }
+
+    pub fn schedule(&mut self, at: Time, arrival: Arrival) {
+        self.scheduled += 1;
+        self.in_flight.insert((at, self.scheduled), arrival);
+    }
+
+    pub fn next_arrival(&self) -> Option<Time> {
+        self.in_flight.first_key_value().map(|(&(at, _), _)| at)
+    }
+
+    pub fn take_arrival(&mut self) -> Option<Arrival> {
+        self.in_flight.pop_first().map(|(_, arrival)| arrival)
+    }
+
+    pub fn socket(&mut self, conn: ConnId) -> &mut Socket {
+        &mut self.sockets[conn.0 as usize]
+    }
+
+    pub fn machine_at(&self, peer: Peer) -> usize {
+        self.ports[&peer.remote().port()]
+    }
+
+    pub fn new_udp_socket(&mut self, machine: usize) {
+        self.new_port(machine);
+        self.shake_hands(machine);
+    }
+
+    /// Starts a DTLS association. The handshake is the drivers' business, and takes no time here.
+    pub fn shake_hands(&mut self, machine: usize) {
+        let machine = &mut self.machines[machine];
+        machine.association += 1;
+        machine.association_works = true;
+    }
+
+    pub fn datagram_up(&mut self, index: usize, dtls: bool, bytes: &[u8]) {
+        let machine = &self.machines[index];
+        if machine.has_udp(self.now) && (machine.association_works || !dtls) {
+            let (from, bytes) = (machine.peer(dtls), Rc::from(bytes));
+            let arrival = |bytes| Arrival::Server(ToServer::Datagram(from, bytes));
+            self.carry(index, "from", &bytes, arrival);
+        }
+    }
+
+    pub fn datagram_down(&mut self, to: Peer, bytes: &Rc<[u8]>) {
+        let index = self.machine_at(to);
+        let arrival = |bytes| Arrival::Machine(index, ToMachine::Datagram(to, bytes));
+        self.carry(index, "for", bytes, arrival);
+    }
+
+    pub fn dial(&mut self, machine: usize, route: Endpoint) -> ConnId {
+        let conn = ConnId(self.sockets.len() as u64);
+        self.sockets.push(Socket {
+            machine,
+            route,
+            ip: self.machines[machine].ip,
+            open_at_server: false,
+            open_at_machine: false,
+            blocked: false,
+            severed: false,
+            last_up: self.now,
+            last_down: self.now,
+        });
+        self.machines[machine].sockets.push(conn);
+        self.segment_up(conn, Segment::Open);
+        let timeout = Arrival::Machine(machine, ToMachine::DialTimeout(conn));
+        self.schedule(self.now + DIAL_TIMEOUT, timeout);
+        conn
+    }
+
+    /// The machine lets go of a socket, and hears no more of it.
+    pub fn hang_up(&mut self, conn: ConnId, closure: Closure) {
+        self.segment_up(conn, Segment::End(closure));
+        let machine = self.socket(conn).machine;
+        self.machines[machine].sockets.retain(|&held| held != conn);
+    }
+
+    pub fn segment_up(&mut self, conn: ConnId, segment: Segment) {
+        if let Some(earliest) = self.stream_arrival(conn) {
+            let socket = self.socket(conn);
+            socket.last_up = socket.last_up.max(earliest);
+            let at = socket.last_up;
+            self.schedule(at, Arrival::Server(ToServer::Segment(conn, segment)));
+        }
+    }
+
+    pub fn segment_down(&mut self, conn: ConnId, segment: Segment) {
+        if let Some(earliest) = self.stream_arrival(conn) {
+            let socket = &mut self.sockets[conn.0 as usize];
+            let read_at = earliest.max(self.machines[socket.machine].unread_until);
+            socket.last_down = socket.last_down.max(read_at);
+            let (at, machine) = (socket.last_down, socket.machine);
+            self.schedule(
+                at,
+                Arrival::Machine(machine, ToMachine::Segment(conn, segment)),
+            );
+        }
+    }
+
+    pub fn inject(&mut self, index: usize, fault: Fault) {
+        let (now, machine) = (self.now, &mut self.machines[index]);
+        self.trace
+            .note(now, || format!("{} suffers {fault:?}", machine.name));
+        let extend = |until: &mut Time, by: Duration| *until = (*until).max(now + by);
+        let sockets = machine.sockets.clone();
+        match fault {
+            Fault::Partition(time) => extend(&mut machine.offline_until, time),
+            Fault::BlockUdp(time) => extend(&mut machine.udp_blocked_until, time),
+            Fault::Freeze(time) => extend(&mut machine.frozen_until, time),
+            Fault::BlockSockets(time) => {
+                extend(&mut machine.unread_until, time);
+                for conn in sockets {
+                    self.schedule(now, Arrival::Server(ToServer::Flow(conn)));
+                }
+            }
+            Fault::Rebind => self.new_port(index),
+            Fault::Roam => {
+                self.machines[index].ip = self.new_ip();
+                self.new_port(index);
+                sockets
+                    .into_iter()
+                    .for_each(|conn| self.socket(conn).severed = true);
+            }
+            Fault::CutSockets => {
+                for conn in sockets {
+                    self.segment_up(conn, Segment::End(Closure::Lost));
+                    self.segment_down(conn, Segment::End(Closure::Lost));
+                    self.socket(conn).severed = true;
+                }
+            }
+            Fault::Crash => machine.sockets.clear(),
+        }
+    }
+
+    /// Every third address is IPv6, each in a /64 of its own.
+    fn new_ip(&mut self) -> IpAddr {
+        self.serial += 1;
+        match self.serial % 3 {
+            0 => Ipv6Addr::from_bits(0xfd << 120 | u128::from(self.serial) << 64 | 1).into(),
+            _ => Ipv4Addr::from_bits(10 << 24 | self.serial as u32).into(),
+        }
+    }
+
+    fn new_port(&mut self, index: usize) {
+        self.serial += 1;
+        let machine = &mut self.machines[index];
+        (machine.port, machine.association_works) = ((self.serial % 60_000) as u16 + 1024, false);
+        self.ports.insert(machine.port, index);
+    }
+
+    fn carry(
+        &mut self,
+        index: usize,
+        way: &str,
+        bytes: &Rc<[u8]>,
+        arrival: impl Fn(Rc<[u8]>) -> Arrival,
+    ) {
+        let machine = &mut self.machines[index];
+        if machine.dice.happens(self.conditions.loss) {
+            let line = || format!("lost {way} {}: {}", machine.name, describe_packet(bytes));
+            return self.trace.note(self.now, line);
+        }
+        for _ in 0..=u8::from(machine.dice.happens(self.conditions.duplication)) {
+            let at = self.now + self.delay(index);
+            self.schedule(at, arrival(Rc::clone(bytes)));
+        }
+    }
+
+    fn stream_arrival(&mut self, conn: ConnId) -> Option<Time> {
+        let socket = self.socket(conn);
+        let index = Some(socket.machine).filter(|_| !socket.severed)?;
+        let machine = &mut self.machines[index];
+        let repeats = u32::from(machine.dice.happens(self.conditions.loss));
+        Some(self.now.max(machine.offline_until) + RETRANSMISSION * repeats + self.delay(index))
+    }
+
+    fn delay(&mut self, index: usize) -> Duration {
+        let Conditions {
+            latency, jitter, ..
+        } = self.conditions;
+        let extra = jitter.as_nanos() as f64 * self.machines[index].dice.fraction();
+        latency + Duration::from_nanos(extra as u64)
+    }
+}

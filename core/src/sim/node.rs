@@ -1,0 +1,286 @@
+//! A program on one machine, and the small drivers that put our endpoints there.
+
+use std::any::Any;
+use std::collections::VecDeque;
+
+use super::check::{Checks, Violation};
+use super::dice::Dice;
+use super::network::{Network, Segment};
+use crate::crossplay::{self, Path};
+use crate::neon;
+use crate::rooms::wire::GameData;
+use crate::{Closure, ConnId, Endpoint, Frame, Time, Transport, rooms};
+
+#[derive(Clone, Copy)]
+pub(super) enum Input<'a> {
+    Datagram(&'a [u8]),
+    Opened(ConnId),
+    Frame(ConnId, Frame<'a>),
+    Closed(ConnId),
+    Timeout,
+    /// The game may have asked for something.
+    Poke,
+}
+
+pub(super) trait Node: Any {
+    /// Takes an input, and sends all that is then to be sent.
+    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation>;
+    fn poll_timeout(&self) -> Option<Time>;
+}
+
+/// A node's view of its machine.
+pub(super) struct Io<'a> {
+    pub now: Time,
+    pub machine: usize,
+    pub net: &'a mut Network,
+    pub checks: &'a mut Checks,
+}
+
+impl Io<'_> {
+    pub fn dice(&mut self) -> &mut Dice {
+        &mut self.net.machines[self.machine].dice
+    }
+
+    pub fn note(&mut self, line: impl FnOnce() -> String) {
+        let name = &self.net.machines[self.machine].name;
+        self.net
+            .trace
+            .note(self.now, || format!("{name}: {}", line()));
+    }
+
+    pub fn send_frame(&mut self, conn: ConnId, frame: Frame<'_>) {
+        self.net.segment_up(conn, Segment::new(frame));
+    }
+
+    /// Does to a WebSocket what a client asks.
+    fn work_socket(
+        &mut self,
+        socket: &mut Option<ConnId>,
+        route: Endpoint,
+        transmit: rooms::Transmit<'_>,
+    ) {
+        if let rooms::Transmit::Frame(frame) = transmit {
+            return socket.iter().for_each(|&conn| self.send_frame(conn, frame));
+        }
+        if let Some(conn) = socket.take() {
+            let is_clean = transmit == rooms::Transmit::Close;
+            self.net.hang_up(
+                conn,
+                if is_clean {
+                    Closure::Clean
+                } else {
+                    Closure::Lost
+                },
+            );
+        }
+        if transmit == rooms::Transmit::Dial {
+            *socket = Some(self.net.dial(self.machine, route));
+        }
+    }
+}
+
+/// Carries Neon packets over one transport.
+pub(super) struct NeonLink {
+    transport: Transport,
+    socket: Option<ConnId>,
+}
+
+impl NeonLink {
+    pub fn new(transport: Transport) -> Self {
+        Self {
+            transport,
+            socket: None,
+        }
+    }
+
+    pub fn drive(&mut self, io: &mut Io<'_>, end: &mut dyn neon::Endpoint, input: Input<'_>) {
+        let mut received = None;
+        match input {
+            Input::Datagram(bytes) | Input::Frame(_, Frame::Binary(bytes)) => {
+                end.handle_packet(io.now, bytes);
+                received = Some(bytes);
+            }
+            Input::Closed(_) => {
+                self.socket = None;
+                end.handle_path_lost(io.now);
+            }
+            Input::Timeout => end.handle_timeout(io.now),
+            _ => {}
+        }
+        while let Some(transmit) = end.poll_transmit() {
+            match transmit {
+                neon::Transmit::Packet(bytes) => {
+                    io.checks.neon.watch_host(received, bytes);
+                    self.send(io, bytes);
+                }
+                neon::Transmit::NewPath => {
+                    io.work_socket(&mut self.socket, Endpoint::Neon, rooms::Transmit::Abort);
+                    io.net.new_udp_socket(io.machine);
+                }
+            }
+        }
+        if end.is_closed() {
+            io.work_socket(&mut self.socket, Endpoint::Neon, rooms::Transmit::Close);
+        }
+    }
+
+    pub fn send(&mut self, io: &mut Io<'_>, bytes: &[u8]) {
+        if let Transport::Udp | Transport::Dtls = self.transport {
+            return io
+                .net
+                .datagram_up(io.machine, self.transport == Transport::Dtls, bytes);
+        }
+        let conn = *self
+            .socket
+            .get_or_insert_with(|| io.net.dial(io.machine, Endpoint::Neon));
+        io.send_frame(conn, Frame::Binary(bytes));
+    }
+}
+
+/// A rooms client in a simulation.
+pub struct RoomsPeer {
+    /// The client.
+    pub client: rooms::Client,
+    /// The game data that has reached it, oldest first.
+    pub inbox: VecDeque<GameData<'static>>,
+    route: Endpoint,
+    socket: Option<ConnId>,
+}
+
+impl RoomsPeer {
+    pub(super) fn new(config: rooms::ClientConfig, dice: &mut Dice) -> Self {
+        Self {
+            route: match config.protocol_version {
+                ..=2 => Endpoint::RoomsV2,
+                _ => Endpoint::RoomsV3,
+            },
+            client: rooms::Client::new(config, dice.seed()),
+            inbox: VecDeque::new(),
+            socket: None,
+        }
+    }
+}
+
+impl Node for RoomsPeer {
+    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
+        let client = &mut self.client;
+        match input {
+            Input::Opened(_) => client.handle_open(io.now),
+            Input::Frame(_, frame) => {
+                let data = client.handle_frame(io.now, frame);
+                self.inbox.extend(data.map(GameData::into_owned));
+            }
+            Input::Closed(_) => client.handle_close(io.now),
+            Input::Timeout => client.handle_timeout(io.now),
+            Input::Datagram(_) | Input::Poke => {}
+        }
+        while let Some(transmit) = client.poll_transmit() {
+            io.work_socket(&mut self.socket, self.route, transmit);
+        }
+        Ok(())
+    }
+
+    fn poll_timeout(&self) -> Option<Time> {
+        self.client.poll_timeout()
+    }
+}
+
+/// A cross-play client in a simulation.
+pub struct Player {
+    /// The client.
+    pub client: crossplay::Client,
+    room_socket: Option<ConnId>,
+    path_socket: Option<ConnId>,
+    datagrams: Option<Path>,
+}
+
+impl Player {
+    pub(super) fn new(
+        config: crossplay::ClientConfig,
+        dice: &mut Dice,
+        now: Time,
+    ) -> Result<Self, rooms::ClientError> {
+        Ok(Self {
+            client: crossplay::Client::new(config, dice.seed(), now)?,
+            room_socket: None,
+            path_socket: None,
+            datagrams: None,
+        })
+    }
+
+    fn receive(&mut self, now: Time, input: Input<'_>) {
+        let (client, is_room) = (&mut self.client, |conn| self.room_socket == Some(conn));
+        match input {
+            Input::Opened(conn) if is_room(conn) => client.handle_room_open(now),
+            Input::Frame(conn, frame) if is_room(conn) => client.handle_room_frame(now, frame),
+            Input::Closed(conn) if is_room(conn) => client.handle_room_close(now),
+            Input::Opened(_) => client.handle_path_open(now, Path::WebSocket),
+            Input::Frame(_, frame) => client.handle_packet(now, Path::WebSocket, frame.payload()),
+            Input::Closed(_) => client.handle_path_lost(now, Path::WebSocket),
+            Input::Datagram(bytes) => self
+                .datagrams
+                .iter()
+                .for_each(|&path| client.handle_packet(now, path, bytes)),
+            Input::Timeout => client.handle_timeout(now),
+            Input::Poke => {}
+        }
+    }
+}
+
+impl Node for Player {
+    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
+        use crossplay::Transmit::{Abort, Dial, Packet};
+        self.receive(io.now, input);
+        while let Some(transmit) = self.client.poll_transmit() {
+            let mut on_websocket =
+                |order| io.work_socket(&mut self.path_socket, Endpoint::Neon, order);
+            match transmit {
+                Dial(Path::WebSocket) => on_websocket(rooms::Transmit::Dial),
+                Packet(Path::WebSocket, bytes) => {
+                    on_websocket(rooms::Transmit::Frame(Frame::Binary(bytes)))
+                }
+                Abort(Path::WebSocket) => on_websocket(rooms::Transmit::Abort),
+                Dial(path) => {
+                    self.datagrams = Some(path);
+                    io.net.new_udp_socket(io.machine);
+                }
+                Packet(path, bytes) if self.datagrams == Some(path) => {
+                    io.net.datagram_up(io.machine, path == Path::Dtls, bytes);
+                }
+                Packet(..) => {}
+                Abort(_) => self.datagrams = None,
+            }
+        }
+        while let Some(transmit) = self.client.poll_room_transmit() {
+            io.work_socket(&mut self.room_socket, Endpoint::RoomsV3, transmit);
+        }
+        if self.client.is_closed() {
+            io.work_socket(
+                &mut self.path_socket,
+                Endpoint::Neon,
+                rooms::Transmit::Abort,
+            );
+        }
+        Ok(())
+    }
+
+    fn poll_timeout(&self) -> Option<Time> {
+        self.client.poll_timeout()
+    }
+}
+
+macro_rules! on_plain_udp {
+    ($($endpoint:ty),+) => {$(
+        impl Node for $endpoint {
+            fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
+                NeonLink::new(Transport::Udp).drive(io, self, input);
+                Ok(())
+            }
+
+            fn poll_timeout(&self) -> Option<Time> {
+                neon::Endpoint::poll_timeout(self)
+            }
+        }
+    )+};
+}
+on_plain_udp!(neon::Host, neon::Client);

@@ -1,0 +1,136 @@
+//! A whole run as data: who plays, and what happens to them when.
+
+mod generate;
+mod run;
+mod shrink;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use run::Report;
+
+use super::cast::{Act, Role};
+use super::trace::Clock;
+use super::{Conditions, Fault};
+use crate::Time;
+
+/// Peers of every kind, and a script of faults and play.
+///
+/// Once the script ends the network heals, and every peer must get back into its game. Then all
+/// leave, and the server must forget them.
+///
+/// ```
+/// use lanternfish_core::sim::Scenario;
+///
+/// let scenario = Scenario::from_seed(42);
+/// if scenario.run().violation.is_some() {
+///     let smallest = scenario.shrink();
+///     panic!("{smallest}\n{}", smallest.run_traced().trace);
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scenario {
+    /// Decides the server's secrets and each packet's luck.
+    seed: u64,
+    server: Setup,
+    cast: Vec<Part>,
+    /// In order of time.
+    script: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Setup {
+    dtls: bool,
+    /// Whether the limits leave little more room than the cast needs.
+    tight: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Part {
+    /// Its name, which it keeps when others are removed.
+    actor: usize,
+    /// The members of a group play together.
+    group: usize,
+    role: Role,
+    starts_at: Time,
+    /// Whether it shares its IP address with the others that do.
+    behind_nat: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Step {
+    at: Time,
+    happening: Happening,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Happening {
+    Weather(Conditions),
+    ServerRestart,
+    Fault(usize, Fault),
+    Act(usize, Act),
+}
+
+impl Happening {
+    fn actor(self) -> Option<usize> {
+        match self {
+            Self::Fault(actor, _) | Self::Act(actor, _) => Some(actor),
+            Self::Weather(_) | Self::ServerRestart => None,
+        }
+    }
+}
+
+impl Part {
+    fn hosts(&self) -> bool {
+        matches!(self.role, Role::Host(_) | Role::StockHost)
+    }
+}
+
+fn millis(millis: usize) -> Time {
+    Duration::from_millis(millis as u64).into()
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limits = if self.server.tight {
+            "tight"
+        } else {
+            "default"
+        };
+        let dtls = if self.server.dtls {
+            ", DTLS beside plain UDP"
+        } else {
+            ""
+        };
+        writeln!(f, "server: {limits} limits{dtls}")?;
+        for Part {
+            actor,
+            group,
+            role,
+            starts_at,
+            behind_nat,
+        } in &self.cast
+        {
+            let nat = if *behind_nat {
+                ", behind the shared NAT"
+            } else {
+                ""
+            };
+            writeln!(
+                f,
+                "p{actor}: {role:?} in group {group}, from {}{nat}",
+                Clock(*starts_at)
+            )?;
+        }
+        for Step { at, happening } in &self.script {
+            write!(f, "{:>10}  ", Clock(*at).to_string())?;
+            match happening {
+                Happening::Weather(conditions) => writeln!(f, "the network has {conditions:?}"),
+                Happening::ServerRestart => writeln!(f, "the server restarts"),
+                Happening::Fault(actor, fault) => writeln!(f, "p{actor} suffers {fault:?}"),
+                Happening::Act(actor, act) => writeln!(f, "p{actor}: {act:?}"),
+            }?;
+        }
+        Ok(())
+    }
+}

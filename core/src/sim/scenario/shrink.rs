@@ -1,0 +1,59 @@
+use super::{Part, Scenario};
+use crate::sim::cast::Role;
+
+impl Scenario {
+    /// The scenario with as many peers and steps removed as can be, while it breaks the same rule.
+    /// One that breaks none is returned as it is.
+    pub fn shrink(&self) -> Self {
+        let rule = |scenario: &Self| scenario.run().violation.map(|violation| violation.rule);
+        let mut smallest = self.clone();
+        let Some(broken) = rule(self) else {
+            return smallest;
+        };
+        while let Some(smaller) = smallest
+            .reductions()
+            .into_iter()
+            .find(|it| rule(it) == Some(broken))
+        {
+            smallest = smaller;
+        }
+        smallest
+    }
+
+    /// Each way to remove one peer or one stretch of the script, the largest first.
+    fn reductions(&self) -> Vec<Self> {
+        let needless = self.cast.iter().filter(|part| !self.is_needed(part));
+        let mut reductions: Vec<Self> = needless.map(|part| self.without(part.actor)).collect();
+        let steps = self.script.len();
+        for len in (0..usize::BITS)
+            .map(|halvings| steps >> halvings)
+            .take_while(|&len| len > 0)
+        {
+            for start in (0..steps).step_by(len) {
+                let mut shorter = self.clone();
+                shorter.script.drain(start..steps.min(start + len));
+                reductions.push(shorter);
+            }
+        }
+        reductions
+    }
+
+    /// Clients with no host would fail for that reason alone.
+    fn is_needed(&self, part: &Part) -> bool {
+        let is_client = |it: &Part| matches!(it.role, Role::Client(_) | Role::StockClient);
+        part.hosts()
+            && self
+                .cast
+                .iter()
+                .any(|it| it.group == part.group && is_client(it))
+    }
+
+    fn without(&self, actor: usize) -> Self {
+        let mut smaller = self.clone();
+        smaller.cast.retain(|part| part.actor != actor);
+        smaller
+            .script
+            .retain(|step| step.happening.actor() != Some(actor));
+        smaller
+    }
+}

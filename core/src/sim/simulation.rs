@@ -1,0 +1,330 @@
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+use std::time::Duration;
+
+use super::check::{Violation, ensure};
+use super::dice::Dice;
+use super::driver::Driver;
+use super::network::{Arrival, Conditions, Fault, Network, Segment, ToMachine};
+use super::node::{Input, Io, Node, Player, RoomsPeer};
+use crate::{Closure, Config, ConfigError, Frame, Server, Time, crossplay, neon, rooms};
+
+/// So many steps with the clock standing still are a loop.
+const MOST_STEPS_AT_ONCE: u32 = 1_000_000;
+const NEVER: Time = Time::from_nanos(u64::MAX);
+
+/// Names a peer of one [`Simulation`]: index that with it.
+pub struct Handle<T>(usize, PhantomData<fn() -> T>);
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
+/// A server and its peers, on a virtual clock and network.
+///
+/// The server and each peer are woken only by what arrives, and exactly when they ask to be.
+pub struct Simulation {
+    pub(super) net: Network,
+    pub(super) driver: Driver,
+    seed: u64,
+    dice: Dice,
+    dtls: bool,
+    programs: Vec<Program>,
+    steps_at_once: u32,
+}
+
+struct Program {
+    node: Box<dyn Node>,
+    /// The earliest wake-up that is scheduled.
+    alarm: Option<Time>,
+    /// Whether the game has had hold of it since it last ran.
+    touched: bool,
+    /// What arrived while its machine was frozen.
+    waiting: Vec<ToMachine>,
+}
+
+impl Simulation {
+    /// A server with default settings and no peers. The seed decides all that is left to chance.
+    pub fn new(seed: u64) -> Self {
+        Self::with_config(seed, Config::default()).expect("the default settings are valid")
+    }
+
+    /// The same, with these settings for the server.
+    pub fn with_config(seed: u64, config: Config) -> Result<Self, ConfigError> {
+        Self::start(seed, config, false)
+    }
+
+    pub(super) fn start(seed: u64, config: Config, dtls: bool) -> Result<Self, ConfigError> {
+        let mut dice = Dice::new(seed, 1);
+        Ok(Self {
+            net: Network::new(),
+            driver: Driver::new(config, dtls, dice.seed(), Time::ZERO)?,
+            seed,
+            dice,
+            dtls,
+            programs: Vec::new(),
+            steps_at_once: 0,
+        })
+    }
+
+    /// Adds a Neon host, which registers over UDP.
+    pub fn add_host(
+        &mut self,
+        config: neon::HostConfig,
+    ) -> Result<Handle<neon::Host>, ConfigError> {
+        let name = format!("host of {}", config.session);
+        let host = neon::Host::new(config, self.dice.seed(), self.now())?;
+        Ok(self.add(name, self.programs.len(), host))
+    }
+
+    /// Adds a Neon client, which joins over UDP. Its host must have registered.
+    pub fn add_client(
+        &mut self,
+        config: neon::ClientConfig,
+    ) -> Result<Handle<neon::Client>, ConfigError> {
+        let name = config.name.clone();
+        let client = neon::Client::new(config, self.dice.seed(), self.now())?;
+        Ok(self.add(name, self.programs.len(), client))
+    }
+
+    /// Adds a rooms client, which dials the server.
+    pub fn add_rooms_client(&mut self, config: rooms::ClientConfig) -> Handle<RoomsPeer> {
+        let (peer, number) = (RoomsPeer::new(config, &mut self.dice), self.programs.len());
+        self.add(format!("peer {number}"), number, peer)
+    }
+
+    /// Adds a cross-play client, which creates or joins its room.
+    pub fn add_player(
+        &mut self,
+        config: crossplay::ClientConfig,
+    ) -> Result<Handle<Player>, rooms::ClientError> {
+        let name = config.join.player_name.clone();
+        let player = Player::new(config, &mut self.dice, self.net.now)?;
+        Ok(self.add(name, self.programs.len(), player))
+    }
+
+    /// Changes the network for everyone, from now on.
+    pub fn set_conditions(&mut self, conditions: Conditions) {
+        self.net
+            .trace
+            .note(self.net.now, || format!("the network has {conditions:?}"));
+        self.net.conditions = conditions;
+    }
+
+    /// Makes something go wrong for one peer, now.
+    pub fn inject<T>(&mut self, peer: Handle<T>, fault: Fault) {
+        self.net.inject(peer.0, fault);
+        if fault == Fault::Crash {
+            self.net.machines[peer.0].frozen_until = NEVER;
+        }
+    }
+
+    /// Replaces the server with a new one that knows nobody. Every WebSocket is reset.
+    pub fn restart_server(&mut self) {
+        self.net
+            .trace
+            .note(self.net.now, || "the server restarts".into());
+        for conn in (0..self.net.sockets.len() as u64).map(crate::ConnId) {
+            if std::mem::take(&mut self.net.socket(conn).open_at_server) {
+                self.net.segment_down(conn, Segment::End(Closure::Lost));
+            }
+        }
+        let config = self.server().config().clone();
+        let new = Driver::new(config, self.dtls, self.dice.seed(), self.now());
+        let old = std::mem::replace(
+            &mut self.driver,
+            new.expect("the settings were valid before"),
+        );
+        (self.driver.digest, self.driver.sent) = (old.digest, old.sent);
+        self.driver.checks.neon.grants = old.checks.neon.grants;
+    }
+
+    /// Lets time pass, and stops early if a rule is broken.
+    pub fn run_for(&mut self, duration: Duration) -> Result<(), Violation> {
+        let end = self.now() + duration;
+        let outcome = self.run_until(end);
+        outcome.map_err(|violation| Violation {
+            at: self.now(),
+            ..violation
+        })
+    }
+
+    /// The virtual clock, which starts at zero.
+    pub fn now(&self) -> Time {
+        self.net.now
+    }
+
+    /// The server, for its counters and sessions.
+    pub fn server(&self) -> &Server {
+        &self.driver.server
+    }
+
+    /// Starts to write down every packet, frame and fault.
+    pub fn start_trace(&mut self) {
+        self.net.trace.0.get_or_insert_default();
+    }
+
+    /// What has been written down since [`Simulation::start_trace`].
+    pub fn trace(&self) -> &str {
+        self.net.trace.0.as_deref().unwrap_or_default()
+    }
+
+    /// A peer's luck on the network depends on the seed and its `number` alone.
+    pub(super) fn add<T: Node>(&mut self, name: String, number: usize, node: T) -> Handle<T> {
+        self.programs.push(Program {
+            node: Box::new(node),
+            alarm: None,
+            touched: true,
+            waiting: Vec::new(),
+        });
+        let dice = Dice::new(self.seed, number as u64 + 2);
+        Handle(self.net.add_machine(name, dice), PhantomData)
+    }
+
+    fn run_until(&mut self, end: Time) -> Result<(), Violation> {
+        for machine in 0..self.programs.len() {
+            if std::mem::take(&mut self.programs[machine].touched) {
+                self.deliver(machine, ToMachine::Poke)?;
+            }
+        }
+        loop {
+            let server = self.driver.wake_at;
+            let next = Time::earliest([server, self.net.next_arrival()]);
+            let Some(next) = next.filter(|&next| next <= end) else {
+                self.net.now = end;
+                return Ok(());
+            };
+            self.steps_at_once = if next > self.now() {
+                0
+            } else {
+                self.steps_at_once + 1
+            };
+            ensure!(
+                self.steps_at_once < MOST_STEPS_AT_ONCE,
+                Progress,
+                "a deadline never passes"
+            );
+            self.net.now = self.now().max(next);
+            if server == Some(next) {
+                self.driver.handle_timeout(&mut self.net)?;
+                continue;
+            }
+            match self.net.take_arrival() {
+                Some(Arrival::Server(arrival)) => self.driver.handle(&mut self.net, arrival)?,
+                Some(Arrival::Machine(machine, arrival)) => self.deliver(machine, arrival)?,
+                None => {}
+            }
+        }
+    }
+
+    fn deliver(&mut self, machine: usize, arrival: ToMachine) -> Result<(), Violation> {
+        let (now, program) = (self.net.now, &mut self.programs[machine]);
+        if matches!(arrival, ToMachine::Datagram(to, _) if !self.net.machines[machine].receives(now, to))
+        {
+            return Ok(());
+        }
+        program.alarm.take_if(|alarm| *alarm <= now);
+        match self.net.machines[machine].frozen_until {
+            NEVER => {}
+            thaw if now < thaw => {
+                program.waiting.push(arrival);
+                self.set_alarm(machine, Some(thaw));
+            }
+            _ => {
+                for arrival in std::mem::take(&mut program.waiting)
+                    .into_iter()
+                    .chain([arrival])
+                {
+                    self.run(machine, &arrival)?;
+                }
+                self.set_alarm(machine, self.programs[machine].node.poll_timeout());
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, machine: usize, arrival: &ToMachine) -> Result<(), Violation> {
+        let (net, node) = (&mut self.net, &mut self.programs[machine].node);
+        let input = match *arrival {
+            ToMachine::Datagram(_, ref bytes) => Input::Datagram(bytes),
+            ToMachine::Poke => Input::Poke,
+            ToMachine::Wake if node.poll_timeout().is_some_and(|at| at <= net.now) => {
+                Input::Timeout
+            }
+            ToMachine::Wake => return Ok(()),
+            ToMachine::Segment(conn, _) | ToMachine::DialTimeout(conn)
+                if !net.machines[machine].sockets.contains(&conn) =>
+            {
+                return Ok(());
+            }
+            ToMachine::DialTimeout(conn) if net.socket(conn).open_at_machine => return Ok(()),
+            ToMachine::DialTimeout(conn) | ToMachine::Segment(conn, Segment::End(_)) => {
+                net.hang_up(conn, Closure::Lost);
+                Input::Closed(conn)
+            }
+            ToMachine::Segment(conn, ref segment) => match segment.frame() {
+                Some(frame) => Input::Frame(conn, frame),
+                None => Input::Opened(conn),
+            },
+        };
+        match input {
+            Input::Opened(conn) => net.socket(conn).open_at_machine = true,
+            Input::Frame(conn, Frame::Ping(bytes)) => {
+                net.segment_up(conn, Segment::Pong(bytes.into()))
+            }
+            _ => {}
+        }
+        node.handle(
+            &mut Io {
+                now: net.now,
+                machine,
+                net,
+                checks: &mut self.driver.checks,
+            },
+            input,
+        )
+    }
+
+    fn set_alarm(&mut self, machine: usize, at: Option<Time>) {
+        let alarm = &mut self.programs[machine].alarm;
+        if let Some(at) = at.filter(|&at| alarm.is_none_or(|alarm| at < alarm)) {
+            *alarm = Some(at);
+            self.net.schedule(
+                at.max(self.net.now),
+                Arrival::Machine(machine, ToMachine::Wake),
+            );
+        }
+    }
+}
+
+impl<T> Handle<T> {
+    pub(super) fn machine(self) -> usize {
+        self.0
+    }
+}
+
+const FOREIGN_HANDLE: &str = "the handle belongs to another simulation";
+
+impl<T: Any> Index<Handle<T>> for Simulation {
+    type Output = T;
+
+    fn index(&self, peer: Handle<T>) -> &T {
+        let node: &dyn Any = &*self.programs[peer.0].node;
+        node.downcast_ref().expect(FOREIGN_HANDLE)
+    }
+}
+
+/// What the peer is asked to send leaves with the next [`Simulation::run_for`].
+impl<T: Any> IndexMut<Handle<T>> for Simulation {
+    fn index_mut(&mut self, peer: Handle<T>) -> &mut T {
+        let program = &mut self.programs[peer.0];
+        program.touched = true;
+        let node: &mut dyn Any = &mut *program.node;
+        node.downcast_mut().expect(FOREIGN_HANDLE)
+    }
+}

@@ -1,0 +1,1 @@
+//! The simulator, and the faults that it has found.
