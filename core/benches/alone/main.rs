@@ -104,9 +104,10 @@ impl Rig {
     /// Lets everyone fall silent until nothing is left. Returns the longest call.
     fn time_out(&mut self) -> f64 {
         while let Some(due) = self.server.poll_timeout() {
-            // Whole seconds make all of the deadlines fall together.
-            let second = due.as_nanos().div_ceil(1_000_000_000);
-            self.now = self.now.max(Duration::from_secs(second).into());
+            // Coming late makes many deadlines fall together.
+            if due > self.now {
+                self.now = due + Duration::from_secs(5);
+            }
             self.timed(|server, now| server.handle_timeout(now, &mut |it| drop(black_box(it))));
         }
         assert_eq!(self.server.entries(), 0);

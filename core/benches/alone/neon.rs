@@ -70,13 +70,14 @@ fn seat(rig: &mut Rig, index: usize) {
             } else {
                 index - index % ROOM
             };
-            let body = match Packet::parse(bytes).unwrap().body {
+            let packet = Packet::parse(bytes).unwrap();
+            let body = match packet.body {
                 Body::Ping(timestamp) => Body::Pong(timestamp),
                 Body::ConnectRequest { .. } => Body::ConnectAccept {
                     client: id(index),
                     session,
                     token,
-                    tag: NonZeroU16::new(1),
+                    tag: NonZeroU16::new(packet.sequence),
                 },
                 _ => return,
             };

@@ -208,7 +208,7 @@ fn variants() -> Table {
                 }),
             ),
             (
-                "mio, DTLS or TLS",
+                "DTLS or TLS",
                 Contender::Lanternfish(Setup {
                     encrypted: true,
                     ..PLAIN
@@ -218,6 +218,9 @@ fn variants() -> Table {
         rows: vec![
             star.named("star-8", "UDP star"),
             UDP.named("udp-8", "UDP, rooms of 8"),
+            star.rooms(50, 8)
+                .rate(60.0)
+                .named("paced", "UDP star, 42,000 a second"),
             star.speaking(Protocol::NeonOverWebSocket)
                 .named("neon-ws", "Neon star over WebSocket"),
             JSON.named("json-8", "JSON, rooms of 8"),
