@@ -2,17 +2,17 @@
 
 use std::fmt::{self, Write};
 
-use crate::report::three_digits;
+use crate::report::Figure;
 
 const WIDTH: usize = 720;
 const LABELS: usize = 160;
 const LONGEST_BAR: f64 = 420.0;
 const LINE: usize = 20;
 
-/// One load, with each server's microseconds. Ours is first.
+/// One load, with each server's figure. Ours is first.
 pub struct Group {
     pub title: String,
-    pub bars: Vec<(&'static str, f64)>,
+    pub bars: Vec<(&'static str, Figure)>,
 }
 
 /// Each group has its own scale.
@@ -29,18 +29,15 @@ pub fn draw(groups: &[Group]) -> Result<String, fmt::Error> {
             body,
             r#"<text x="16" y="{y}" font-weight="bold">{title}</text>"#
         )?;
-        let longest = bars.iter().map(|&(_, micros)| micros).fold(0.0, f64::max);
-        for (index, (name, micros)) in bars.iter().enumerate() {
+        let longest = bars.iter().map(|(_, it)| it.value).fold(0.0, f64::max);
+        for (index, (name, figure)) in bars.iter().enumerate() {
             y += LINE;
-            let (top, width) = (y - 12, (micros / longest * LONGEST_BAR).ceil() as usize);
-            let (fill, ratio) = match index {
-                0 => ("#0b7a75", String::new()),
-                _ => (
-                    "#aab4be",
-                    format!(" ({}×)", three_digits(micros / bars[0].1)),
-                ),
-            };
-            let (before, after, micros) = (LABELS - 8, LABELS + width + 8, three_digits(*micros));
+            let (top, width) = (
+                y - 12,
+                (figure.value / longest * LONGEST_BAR).ceil() as usize,
+            );
+            let fill = if index == 0 { "#0b7a75" } else { "#aab4be" };
+            let (before, after) = (LABELS - 8, LABELS + width + 8);
             writeln!(
                 body,
                 r#"<text x="{before}" y="{y}" text-anchor="end">{name}</text>"#
@@ -49,10 +46,7 @@ pub fn draw(groups: &[Group]) -> Result<String, fmt::Error> {
                 body,
                 r#"<rect x="{LABELS}" y="{top}" width="{width}" height="15" fill="{fill}"/>"#
             )?;
-            writeln!(
-                body,
-                r#"<text x="{after}" y="{y}">{micros} µs{ratio}</text>"#
-            )?;
+            writeln!(body, r#"<text x="{after}" y="{y}">{figure}</text>"#)?;
         }
     }
     let height = y + LINE;

@@ -1,7 +1,7 @@
 //! Results: printed, kept in the build folder, and written into docs/performance.md.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::fs;
 use std::path::PathBuf;
 
@@ -112,51 +112,80 @@ fn markdown(table: &Table, results: &[(&Row, Samples)]) -> Result<String> {
 }
 
 fn group(table: &Table, row: &Row, samples: &Samples) -> chart::Group {
-    let bar = |&(title, _): &(&'static str, _)| {
-        Some((title, median(samples.get(title)?, |it| Metric::Cpu.of(it))))
-    };
     let transport = if table.name == "udp" {
         "UDP"
     } else {
         "WebSocket"
     };
+    let bars = table
+        .columns
+        .iter()
+        .zip(figures(table, samples, Metric::Cpu));
     chart::Group {
         title: format!("{transport}: {}", row.title.to_lowercase()),
-        bars: table.columns.iter().filter_map(bar).collect(),
+        bars: bars
+            .filter_map(|(&(title, _), it)| Some((title, it?)))
+            .collect(),
     }
 }
 
-/// Each column's median, its ratio to the first column's, and its loss if there was any to speak of.
 fn cells(table: &Table, samples: &Samples, metric: Metric) -> Vec<String> {
-    let mut first = None;
-    let mut cell = |runs: &Vec<Sample>| {
-        let (value, loss) = (
-            median(runs, |it| metric.of(it)),
-            median(runs, |it| it.outcome.loss()),
-        );
-        let mut text = format!("{} {}", three_digits(value), metric.label().1);
-        if let Some(first) = first {
-            text += &format!(" ({}×)", three_digits(value / first));
-        }
-        if loss >= 0.001 {
-            text += &format!(", {:.1}% lost", loss * 100.0);
-        }
-        first.get_or_insert(value);
-        text
-    };
-    let columns = table.columns.iter();
-    columns
-        .map(|&(title, _)| samples.get(title).map(&mut cell).unwrap_or_default())
+    let figures = figures(table, samples, metric).into_iter();
+    figures
+        .map(|it| it.map(|it| it.to_string()).unwrap_or_default())
         .collect()
 }
 
-fn median(runs: &[Sample], figure: impl Fn(&Sample) -> f64) -> f64 {
-    let mut figures: Vec<_> = runs.iter().map(figure).collect();
+/// The medians of one server's runs.
+pub struct Figure {
+    pub value: f64,
+    unit: &'static str,
+    /// To the first column, round by round, which cancels the machine's drift.
+    ratio: Option<f64>,
+    loss: f64,
+}
+
+fn figures(table: &Table, samples: &Samples, metric: Metric) -> Vec<Option<Figure>> {
+    let mut first: Option<&Vec<Sample>> = None;
+    let mut figure = |title: &str| {
+        let runs = samples.get(title)?;
+        let ratio = |(run, first)| metric.of(run) / metric.of(first);
+        let ratio = first.map(|first| median(runs.iter().zip(first).map(ratio)));
+        first.get_or_insert(runs);
+        Some(Figure {
+            value: median(runs.iter().map(|it| metric.of(it))),
+            unit: metric.label().1,
+            ratio,
+            loss: median(runs.iter().map(|it| it.outcome.loss())),
+        })
+    };
+    table
+        .columns
+        .iter()
+        .map(|&(title, _)| figure(title))
+        .collect()
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", three_digits(self.value), self.unit)?;
+        if let Some(ratio) = self.ratio {
+            write!(f, " ({}×)", three_digits(ratio))?;
+        }
+        if self.loss >= 0.001 {
+            write!(f, ", {:.1}% lost", self.loss * 100.0)?;
+        }
+        Ok(())
+    }
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
 }
 
-pub fn three_digits(value: f64) -> String {
+fn three_digits(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }
