@@ -83,7 +83,7 @@ fn seat(rig: &mut Rig, index: usize) {
             };
             packets.push_back((to, write(to, EVERYONE, body)));
         };
-        rig.timed(|server, now| server.handle_datagram(now, peer(from), &bytes, &mut answer));
+        rig.timed(|server, now| _ = server.handle_datagram(now, peer(from), &bytes, &mut answer));
     }
 }
 

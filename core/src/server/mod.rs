@@ -105,17 +105,18 @@ impl Server {
         Ok(())
     }
 
-    /// Takes a Neon packet that arrived over UDP, or that the driver decrypted.
+    /// Takes a Neon packet that arrived over UDP, or that the driver decrypted. Returns whether it
+    /// was accepted as a seated peer's, which a request never is.
     pub fn handle_datagram(
         &mut self,
         now: Time,
         from: Peer,
         bytes: &[u8],
         actions: &mut Actions<'_>,
-    ) {
+    ) -> bool {
         self.neon.with_relay(now, actions, |relay, io| {
             relay.handle_packet(io, from, bytes)
-        });
+        })
     }
 
     /// The longest message worth reading on `endpoint`. The driver closes a socket with code 1009
@@ -177,7 +178,9 @@ impl Server {
             (Some(_), Frame::Binary(bytes)) if bytes.len() > neon::wire::MAX_PACKET_LEN => self
                 .neon
                 .close(now, conn, (1009, "message_too_large"), actions),
-            (Some(peer), Frame::Binary(bytes)) => self.handle_datagram(now, peer, bytes, actions),
+            (Some(peer), Frame::Binary(bytes)) => {
+                _ = self.handle_datagram(now, peer, bytes, actions)
+            }
             (Some(_), Frame::Text(_)) => self.neon.close(now, conn, (1003, "binary_only"), actions),
             (Some(_), Frame::Ping(_) | Frame::Pong(_)) => {}
         }

@@ -16,18 +16,19 @@ pub(super) struct NeonSide {
 impl NeonSide {
     /// Calls the relay, and sends each packet that comes out by its recipient's transport.
     #[inline]
-    pub fn with_relay(
+    pub fn with_relay<T>(
         &mut self,
         now: Time,
         actions: &mut Actions<'_>,
-        call: impl FnOnce(&mut Relay, &mut Io<'_, '_>),
-    ) {
+        call: impl FnOnce(&mut Relay, &mut Io<'_, '_>) -> T,
+    ) -> T {
         let mut divert = |action: Action<'_>| self.sockets.divert(action, actions);
         let actions: &mut Actions<'_> = &mut divert;
-        call(&mut self.relay, &mut Io { now, actions });
+        let result = call(&mut self.relay, &mut Io { now, actions });
         for peer in self.sockets.dropped_for.drain(..) {
             self.relay.count_slow_recipient(&peer);
         }
+        result
     }
 
     /// Returns whether the socket was a Neon one.

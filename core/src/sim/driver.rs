@@ -54,7 +54,7 @@ impl Driver {
                 net.trace.note(net.now, line);
                 self.checks.datagram_in(net.now, from, &bytes);
                 self.call(net, |server, now, out| {
-                    server.handle_datagram(now, from, &bytes, out)
+                    server.handle_datagram(now, from, &bytes, out);
                 })
             }
             ToServer::Segment(conn, Segment::Open) => self.open(net, conn),

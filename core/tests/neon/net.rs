@@ -327,7 +327,7 @@ impl Net {
         match hop {
             Some(hop) if hop.inbound => {
                 self.server
-                    .handle_datagram(now, hop.peer, &hop.bytes, &mut actions)
+                    .handle_datagram(now, hop.peer, &hop.bytes, &mut actions);
             }
             Some(hop) => {
                 awake

@@ -28,7 +28,7 @@ fn packet(
 ) -> Vec<(u8, Peer)> {
     let bytes = [&[0x45, 0x4e, 1, kind, 0, 0, sender, destination], payload].concat();
     world.datagrams.clear();
-    world.call(|server, now, actions| server.handle_datagram(now, from, &bytes, actions));
+    world.call(|server, now, actions| _ = server.handle_datagram(now, from, &bytes, actions));
     world
         .datagrams
         .iter()

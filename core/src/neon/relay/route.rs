@@ -6,21 +6,23 @@ use crate::Peer;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 
 impl Relay {
+    /// Returns whether it was accepted as a seated peer's.
     #[inline]
-    pub fn handle_packet(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) {
+    pub fn handle_packet(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) -> bool {
         self.out.counters.packets_in.add(from.transport(), 1);
         self.out
             .counters
             .bytes_in
             .add(from.transport(), bytes.len() as u64);
-        if let Err(reason) = self.route(io, from, bytes) {
+        self.route(io, from, bytes).unwrap_or_else(|reason| {
             self.out.count_drop(reason);
             let at = self.seats.get(&from).copied();
             if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id))
             {
                 seat.note_drop();
             }
-        }
+            false
+        })
     }
 
     /// The peer's WebSocket has closed, which is as good as a goodbye.
@@ -31,11 +33,11 @@ impl Relay {
     }
 
     #[inline]
-    fn route(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) -> Result<(), DropReason> {
+    fn route(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) -> Result<bool, DropReason> {
         let packet = Packet::parse(bytes).map_err(|_| DropReason::Malformed)?;
         let is_game = matches!(packet.body, Body::Game { .. });
         if !is_game && self.handle_from_anyone(io, from, packet, bytes.len())? {
-            return Ok(());
+            return Ok(false);
         }
 
         let at = *self.seats.get(&from).ok_or(DropReason::NotSeated)?;
@@ -46,9 +48,9 @@ impl Relay {
         self.inspect(from, Some(at), packet)?;
         self.note_heard(io, at);
         if !is_game && self.handle_lifecycle(io, at, packet)? {
-            return Ok(());
+            return Ok(true);
         }
-        self.forward(io, at, packet, bytes)
+        self.forward(io, at, packet, bytes).map(|()| true)
     }
 
     /// Handles what needs no seat: the three requests, and a restarted host's proof. Returns
