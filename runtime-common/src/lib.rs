@@ -11,6 +11,7 @@ pub mod server;
 pub mod stun;
 mod udp;
 pub mod websocket;
+pub mod xdp;
 
 use std::io;
 use std::net::SocketAddr;

@@ -38,6 +38,10 @@ pub fn show(
     }
     let (page, key) = (browsable(http), status_key(token));
     lines.push(format!("  Status          {web}://{page}/status{key}"));
+    if let Some((interface, mode)) = settings.xdp.as_ref().zip(server.xdp_mode()) {
+        let how = format!("{interface}, {mode} mode, past this machine's firewall");
+        lines.push(format!("  XDP             {how}"));
+    }
     let fingerprint = server.fingerprint().map(|it| it.to_string());
     lines.extend(
         fingerprint

@@ -46,6 +46,8 @@ pub struct Listen {
     allow_plaintext: bool,
     public_udp_host: Option<String>,
     public_udp_port: Option<u16>,
+    xdp: Option<String>,
+    xdp_generic: bool,
 }
 
 /// An event loop.
@@ -95,6 +97,8 @@ impl Configuration {
         settings.allow_plaintext = listen.allow_plaintext;
         settings.public_udp_host = listen.public_udp_host.clone();
         settings.public_udp_port = listen.public_udp_port;
+        settings.xdp = listen.xdp.clone();
+        settings.xdp_generic = listen.xdp_generic;
         settings
     }
 
@@ -125,6 +129,7 @@ fn with_flags(layers: Figment, args: &Args) -> Figment {
     let layers = set(layers, "listen.http", args.http);
     let layers = set(layers, "listen.runtime", args.runtime);
     let layers = set(layers, "listen.workers", args.workers);
+    let layers = set(layers, "listen.xdp", args.xdp.as_ref());
     let allow_plaintext = args.allow_plaintext.then_some(true);
     let layers = set(layers, "listen.allow_plaintext", allow_plaintext);
     let tls = |key| format!("security.transport.tls.{key}");

@@ -49,6 +49,9 @@ pub struct Args {
     /// Serve unencrypted players off loopback, and beside encrypted ones
     #[arg(long)]
     allow_plaintext: bool,
+    /// Move this interface's UDP with AF_XDP, past the kernel's network stack and firewall (Linux)
+    #[arg(long, value_name = "INTERFACE")]
+    xdp: Option<String>,
     /// Check the settings and the files that they name, and exit
     #[arg(long, short = 'c')]
     validate_config: bool,

@@ -19,6 +19,12 @@ lanternfish_core::__labels! {
         DatagramsSent = "datagrams_sent",
         /// Datagrams that the system would not send.
         SendErrors = "send_errors",
+        /// Of the datagrams received, those that came through AF_XDP.
+        XdpReceived = "xdp_received",
+        /// Of the datagrams sent, those that went through AF_XDP.
+        XdpSent = "xdp_sent",
+        /// AF_XDP frames dropped for a wrong length or checksum, or an impossible source.
+        XdpMalformed = "xdp_malformed",
         /// DTLS datagrams to a server with no certificate.
         UnexpectedDtls = "unexpected_dtls",
         /// STUN requests answered.

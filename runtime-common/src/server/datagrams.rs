@@ -12,21 +12,39 @@ use crate::udp::{Datagrams, UdpPort};
 /// Calls for datagrams in one turn.
 const MOST_RECEIVES: usize = 16;
 
-/// Fills the inbox from `port`, and `replies` with what the core has no part in. Returns whether
-/// the port is exhausted.
-pub(super) fn receive(port: &mut UdpPort, turn: &mut Turn<'_>, replies: &mut Datagrams) -> bool {
-    let (mut received, mut exhausted) = (0, false);
+/// Fills the inbox from one of `port`'s AF_XDP queues or else its socket, and `replies` with what
+/// the core has no part in. Returns whether that source is exhausted.
+pub(super) fn receive(
+    port: &mut UdpPort,
+    queue: Option<usize>,
+    turn: &mut Turn<'_>,
+    replies: &mut Datagrams,
+) -> bool {
+    let (mut received, mut malformed, mut exhausted) = (0, 0, false);
+    let has_xdp = port.xdp.is_some();
     for _ in 0..MOST_RECEIVES {
-        exhausted = port.receive(|from, datagram| {
+        let mut deliver = |from, via, datagram: &mut [u8]| {
             received += 1;
             sort(from, datagram, turn, replies);
-        });
+            if has_xdp {
+                let inbox = &mut *turn.inbox;
+                inbox.arrivals.via.resize(inbox.datagrams.len(), via);
+            }
+        };
+        exhausted = match port.xdp.as_mut().zip(queue) {
+            Some((lane, queue)) => lane.receive(queue, &mut malformed, deliver),
+            None => port.receive(|from, datagram| deliver(from, None, datagram)),
+        };
         // A reply may have cost a handshake's signature, so do not go on to make many more.
         if exhausted || turn.inbox.is_full() || !replies.is_empty() {
             break;
         }
     }
     turn.count(Count::DatagramsReceived, received);
+    if queue.is_some() {
+        turn.count(Count::XdpReceived, received);
+        turn.count(Count::XdpMalformed, malformed);
+    }
     exhausted
 }
 
@@ -66,7 +84,11 @@ pub(super) fn send(port: &mut UdpPort, turn: &Turn<'_>, datagrams: &mut Datagram
     if datagrams.is_empty() {
         return;
     }
-    let (offered, refused) = (datagrams.len(), port.send(datagrams));
+    let offered = datagrams.len();
+    if let Some(lane) = &mut port.xdp {
+        turn.count(Count::XdpSent, lane.send(datagrams));
+    }
+    let refused = port.send(datagrams);
     turn.count(Count::DatagramsSent, offered - refused);
     turn.count(Count::SendErrors, refused);
 }

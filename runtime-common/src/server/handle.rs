@@ -13,6 +13,7 @@ use super::counters::Counts;
 use super::settings::read_files;
 use super::{Count, Counters, Error, Shared};
 use crate::secure::{Fingerprint, Identity};
+use crate::xdp::XdpMode;
 
 /// Watches and controls a running server, from any thread or task. Dropping it stops nothing.
 #[derive(Clone)]
@@ -31,6 +32,11 @@ impl Handle {
     /// The address of the TCP port.
     pub fn http_addr(&self) -> SocketAddr {
         self.shared.http_address
+    }
+
+    /// How AF_XDP runs, if the settings asked for it.
+    pub fn xdp_mode(&self) -> Option<XdpMode> {
+        self.shared.xdp_mode
     }
 
     /// What clients pin, if the server has a certificate.

@@ -8,6 +8,7 @@ use super::mailbox::Post;
 use crate::http::Opening;
 use crate::udp::Datagrams;
 use crate::websocket::Message;
+use crate::xdp::Arrivals;
 
 /// A batch is fed to the core once it has this many inputs of one kind, or this many bytes. Large
 /// batches, which form only under load, let many messages share each system call.
@@ -18,6 +19,7 @@ const FULL_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct Inbox {
     pub datagrams: Datagrams,
+    pub arrivals: Arrivals,
     inputs: Vec<(ConnId, Input)>,
     /// Text is kept as such, so that it is validated once.
     text: String,
@@ -78,9 +80,11 @@ impl Inbox {
     }
 
     /// Gives the core everything, in order, on behalf of `worker`.
-    pub fn feed(&self, now: Time, server: &mut Server, post: &mut Post, worker: usize) {
-        for (from, bytes) in self.datagrams.iter() {
-            server.handle_datagram(now, from, bytes, &mut |action| post.take(worker, action));
+    pub fn feed(&mut self, now: Time, server: &mut Server, post: &mut Post, worker: usize) {
+        for (index, (from, bytes)) in self.datagrams.iter().enumerate() {
+            if server.handle_datagram(now, from, bytes, &mut |action| post.take(worker, action)) {
+                self.arrivals.accept(index, from);
+            }
         }
         for &(conn, ref input) in &self.inputs {
             self.answer(conn, input, post);
@@ -119,6 +123,7 @@ impl Inbox {
 
     pub fn clear(&mut self) {
         self.datagrams.clear();
+        self.arrivals.via.clear();
         self.text.clear();
         self.text.shrink_to(4 * FULL_BYTES);
         crate::recycle(&mut self.inputs);

@@ -33,6 +33,7 @@ use crate::http::Site;
 use crate::reactor::Reactor;
 use crate::secure::{DtlsLimits, DtlsServer};
 use crate::udp::UdpPort;
+use crate::xdp::{self, XdpMode};
 use counters::Counts;
 use hub::Hub;
 
@@ -45,6 +46,7 @@ struct Shared {
     /// One for each worker.
     counts: Box<[Counts]>,
     udp_address: SocketAddr,
+    xdp_mode: Option<XdpMode>,
     http_address: SocketAddr,
     udp_endpoint: UdpEndpoint,
     request_timeout: Duration,
@@ -73,6 +75,20 @@ fn dtls_limits(config: &Config) -> DtlsLimits {
     }
 }
 
+fn attach_xdp(
+    settings: &Settings,
+    address: SocketAddr,
+    ports: &mut [UdpPort],
+) -> Result<Option<XdpMode>, Error> {
+    let Some(interface) = settings.xdp.clone() else {
+        return Ok(None);
+    };
+    let attached = xdp::attach(&interface, address, settings);
+    let (mode, lanes) = attached.map_err(|cause| Error::Xdp { interface, cause })?;
+    (ports.iter_mut().zip(lanes)).for_each(|(port, lane)| port.xdp = Some(lane));
+    Ok(Some(mode))
+}
+
 /// Binds the ports and makes the workers, each with a reactor of its own. A driver runs them.
 pub fn start<R: Reactor>(
     settings: Settings,
@@ -81,13 +97,14 @@ pub fn start<R: Reactor>(
     let settings = settings.resolve()?;
     let config = &settings.config;
     let ports = UdpPort::bind(settings.udp, settings.workers, settings.portable_udp);
-    let ports = ports.map_err(|cause| Error::bind("UDP", settings.udp, cause))?;
+    let mut ports = ports.map_err(|cause| Error::bind("UDP", settings.udp, cause))?;
     let listener = listener::bind(settings.http, config.websocket.socket_send_buffer_bytes);
     let listener = listener.map_err(|cause| Error::bind("TCP", settings.http, cause))?;
     let reactors = ports.iter().map(|_| new_reactor());
     let reactors = reactors.collect::<io::Result<Vec<R>>>()?;
 
     let udp_address = ports[0].socket().local_addr()?;
+    let xdp_mode = attach_xdp(&settings, udp_address, &mut ports)?;
     let has_certificate = settings.identity.is_some();
     let shared = Shared {
         site: Site::new(config, has_certificate, settings.allow_plaintext),
@@ -95,6 +112,7 @@ pub fn start<R: Reactor>(
         routes: settings.routes,
         counts: ports.iter().map(|_| Counts::default()).collect(),
         udp_address,
+        xdp_mode,
         http_address: listener.local_addr()?,
         udp_endpoint: UdpEndpoint {
             host: settings.public_udp_host,

@@ -42,6 +42,11 @@ pub struct Settings {
     pub public_udp_port: Option<u16>,
     /// Makes one system call for each datagram even on Linux, as other systems always do.
     pub portable_udp: bool,
+    /// Moves the UDP port's datagrams on this interface with AF_XDP, past the kernel's network stack
+    /// and firewall. It needs Linux, privileges and the `xdp` feature.
+    pub xdp: Option<String>,
+    /// Uses generic XDP even if the interface's driver has its own.
+    pub xdp_generic: bool,
     /// More HTTP routes.
     pub routes: Option<Routes>,
 }
@@ -61,6 +66,8 @@ impl Default for Settings {
             public_udp_host: None,
             public_udp_port: None,
             portable_udp: false,
+            xdp: None,
+            xdp_generic: false,
             routes: None,
         }
     }
@@ -75,6 +82,8 @@ impl Settings {
     pub(super) fn resolve(mut self) -> Result<Self, Error> {
         self.identity = read_files(&mut self.config)?.or(self.identity);
         self.config.neon.allow_plaintext |= self.allow_plaintext;
+        // Both ways must report the address that a peer dialled, or they would see two peers.
+        self.portable_udp &= self.xdp.is_none();
         if !(1..=MAX_WORKERS).contains(&self.workers) {
             let problem = format!("must be from 1 to {MAX_WORKERS}");
             return Err(Error::setting("workers", problem));
@@ -152,6 +161,14 @@ pub enum Error {
         /// What was asked for.
         address: SocketAddr,
         /// The system's answer.
+        cause: io::Error,
+    },
+    /// An interface cannot be served with AF_XDP.
+    #[error("cannot use XDP on {interface}: {cause}")]
+    Xdp {
+        /// Its name.
+        interface: String,
+        /// What is missing.
         cause: io::Error,
     },
     /// The system refused something else, such as a thread.

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::TcpListener;
 use std::ops::ControlFlow;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lanternfish_core::Time;
 
@@ -17,10 +17,15 @@ use super::mailbox::Mailbox;
 use super::{Count, Handle, Shared, datagrams};
 use crate::reactor::{Direction, Progress, Reactor, Ready, Source, Token};
 use crate::udp::{Datagrams, UdpPort};
+use crate::xdp::Lane;
 
 /// A connection's token is its slot.
 const UDP: Token = Token(usize::MAX - 1);
 const LISTENER: Token = Token(usize::MAX - 2);
+/// The first AF_XDP queue's token. The others follow.
+const QUEUES: usize = usize::MAX / 2;
+/// How soon to offer an interface again what it had no room for.
+const XDP_RETRY: Duration = Duration::from_millis(1);
 
 /// One of a server's event loops. A driver alternates [`Worker::turn`] with a wait on
 /// [`Worker::reactor`]. Dropping a worker before its last turn stops the whole server.
@@ -40,6 +45,8 @@ struct Sockets<R: Reactor> {
     port: UdpPort,
     /// The reactor's copy of the port's socket.
     watched_port: Option<R::Socket>,
+    /// The reactor's copies of the port's AF_XDP sockets.
+    watched_queues: Vec<R::Socket>,
     listener: Option<Listener<R>>,
     connections: Connections<R>,
     mailbox: Mailbox,
@@ -75,6 +82,10 @@ impl<R: Reactor> Worker<R> {
     ) -> io::Result<Self> {
         let watch = || reactor.register(Source::Udp(port.socket().try_clone()?), UDP);
         let watched_port = (index == 0 || UdpPort::IS_SHARED_OUT).then(watch);
+        let queues = port.xdp.as_ref().map_or(Ok(Vec::new()), Lane::sockets)?;
+        let watch = |(queue, token)| reactor.register(Source::Udp(queue), Token(token));
+        let watched_queues = queues.into_iter().zip(QUEUES..).map(watch);
+        let watched_queues = watched_queues.collect::<io::Result<_>>()?;
         let listener = listener.map(|it| reactor.register(Source::Listener(it), LISTENER));
         Ok(Self {
             index,
@@ -84,6 +95,7 @@ impl<R: Reactor> Worker<R> {
                 reactor,
                 port,
                 watched_port: watched_port.transpose()?,
+                watched_queues,
                 listener: listener.transpose()?.map(Listener::new),
                 connections: Connections::new(),
                 mailbox: Mailbox::default(),
@@ -121,6 +133,7 @@ impl<R: Reactor> Worker<R> {
             sockets.listener = None;
             sockets.connections.keep_only_closing(turn);
         }
+        let has_unsent = sockets.port.xdp.as_mut().is_some_and(|lane| !lane.flush());
         let ended = shared.hub.now();
         turn.count(Count::Turns, 1);
         turn.count(Count::BusyNanoseconds, ended.since(started).as_nanos() as _);
@@ -130,6 +143,7 @@ impl<R: Reactor> Worker<R> {
         let deadline = Time::earliest([
             // Writing may have found sockets blocked, which the core must hear at once.
             (!turn.inbox.is_empty()).then_some(ended),
+            has_unsent.then(|| ended + XDP_RETRY),
             status.deadline,
             dtls_deadline,
             sockets.connections.deadline(),
@@ -155,8 +169,13 @@ impl<R: Reactor> Sockets<R> {
                 turn.now = turn.shared().hub.now();
             }
             match ready.token {
-                UDP => self.receive(turn),
+                UDP => {
+                    // Queues first, so that a large datagram does not overtake earlier small ones.
+                    (0..self.watched_queues.len()).for_each(|it| self.receive(turn, Some(it)));
+                    self.receive(turn, None);
+                }
                 LISTENER => has_backlog = true,
+                Token(token @ QUEUES..) => self.receive(turn, Some(token - QUEUES)),
                 _ => (self.connections).handle_ready(&mut self.reactor, turn, ready),
             }
         }
@@ -166,12 +185,14 @@ impl<R: Reactor> Sockets<R> {
         self.connections.expire(turn);
     }
 
-    fn receive(&mut self, turn: &mut Turn<'_>) {
-        let Some(watched) = &mut self.watched_port else {
+    /// Reads an AF_XDP queue, or else the socket.
+    fn receive(&mut self, turn: &mut Turn<'_>, queue: Option<usize>) {
+        let watched_queue = queue.map(|queue| &mut self.watched_queues[queue]);
+        let Some(watched) = watched_queue.or(self.watched_port.as_mut()) else {
             return;
         };
         let _ = self.reactor.try_io(watched, Direction::Read, |_| {
-            let exhausted = datagrams::receive(&mut self.port, turn, &mut self.replies);
+            let exhausted = datagrams::receive(&mut self.port, queue, turn, &mut self.replies);
             Ok(Progress {
                 value: (),
                 exhausted,
@@ -184,6 +205,9 @@ impl<R: Reactor> Sockets<R> {
     fn exchange(&mut self, turn: &mut Turn<'_>) -> Status {
         let hub = &turn.shared().hub;
         let status = hub.exchange(turn.worker, turn.inbox, &mut self.mailbox);
+        if let Some(lane) = &self.port.xdp {
+            lane.learn(&mut turn.inbox.arrivals);
+        }
         datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);
         (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
         for accepted in self.mailbox.accepted.drain(..) {

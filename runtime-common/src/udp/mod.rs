@@ -17,6 +17,8 @@ use std::ops::Range;
 use lanternfish_core::Peer;
 use socket2::{SockRef, Type};
 
+use crate::xdp::Lane;
+
 /// More than UDP can carry.
 const LARGEST: usize = 1 << 16;
 /// Datagrams taken by one call to [`UdpPort::receive`].
@@ -51,6 +53,11 @@ impl Datagrams {
         }
     }
 
+    #[cfg(all(feature = "xdp", target_os = "linux"))]
+    pub fn retain(&mut self, mut keep: impl FnMut(&Peer, &[u8]) -> bool) {
+        (self.entries).retain(|(peer, range)| keep(peer, &self.bytes[range.clone()]));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &[u8])> {
         let entries = self.entries.iter();
         entries.map(|(peer, range)| (*peer, &self.bytes[range.clone()]))
@@ -79,6 +86,8 @@ pub(crate) struct UdpPort {
     socket: UdpSocket,
     is_ipv6: bool,
     calls: Calls,
+    /// The worker's queues of the interface that is served with AF_XDP.
+    pub xdp: Option<Lane>,
 }
 
 enum Calls {
@@ -119,6 +128,7 @@ impl UdpPort {
             is_ipv6: socket.local_addr()?.is_ipv6(),
             socket,
             calls,
+            xdp: None,
         })
     }
 
