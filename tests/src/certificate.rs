@@ -5,7 +5,7 @@ use lanternfish_runtime::secure::Identity;
 use lanternfish_runtime::server::Settings;
 use tempfile::TempDir;
 
-/// A self-signed certificate for `localhost` and the loopback addresses, in files of its own.
+/// A self-signed certificate for loopback and the first veth pair, in files of its own.
 pub struct Certificate(TempDir);
 
 impl Certificate {
@@ -18,7 +18,7 @@ impl Certificate {
 
     /// Overwrites the files with another key and certificate.
     pub fn renew(&self) {
-        let names = ["localhost", "127.0.0.1", "::1"].map(String::from);
+        let names = ["localhost", "127.0.0.1", "::1", "198.18.0.1"].map(String::from);
         let made = rcgen::generate_simple_self_signed(names).unwrap();
         fs::write(self.chain_path(), made.cert.pem()).unwrap();
         fs::write(self.key_path(), made.signing_key.serialize_pem()).unwrap();

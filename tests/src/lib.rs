@@ -9,11 +9,17 @@
 
 mod certificate;
 mod http;
+#[cfg(target_os = "linux")]
+pub mod network;
+mod place;
 mod server;
 
 pub use certificate::Certificate;
 pub use http::Reply;
-pub use server::{Driver, Setup, TestServer, WebSocket, on_every_driver, on_every_udp_path};
+pub use place::socket_towards;
+pub use server::{
+    Driver, Setup, TestServer, WebSocket, on_every_driver, on_every_udp_path, on_xdp,
+};
 
 use std::thread;
 use std::time::{Duration, Instant};

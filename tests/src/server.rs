@@ -1,12 +1,14 @@
 use std::io::Write;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::ops::Deref;
 use std::thread;
 
 use lanternfish_runtime::server::{Count, Error, Handle, Settings};
+use lanternfish_runtime::xdp::XdpMode;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{PATIENCE, Reply, wait_until};
+use crate::place::Place;
+use crate::{PATIENCE, Reply, socket_towards, wait_until};
 
 /// tungstenite, on a blocking stream.
 pub type WebSocket = tungstenite::WebSocket<TcpStream>;
@@ -29,6 +31,8 @@ pub struct Setup {
     pub workers: usize,
     /// Whether to do without Linux's batched calls.
     pub portable_udp: bool,
+    /// How to use AF_XDP, if at all.
+    pub xdp: Option<XdpMode>,
 }
 
 /// Runs `test` on both drivers, with one worker and with several, all at once.
@@ -45,6 +49,19 @@ pub fn on_every_udp_path(test: impl Fn(Setup) + Sync) {
     run(&[&drivers()[..], &portable].concat(), test);
 }
 
+/// Runs `test` through AF_XDP in each mode that veth has. With `LANTERNFISH_TEST_XDP` set, as by
+/// `tests/xdp/run`, so do the functions above.
+pub fn on_xdp(test: impl Fn(Setup) + Sync) {
+    run(&xdp_setups(), test);
+}
+
+fn xdp_setups() -> [Setup; 2] {
+    [(1, XdpMode::Generic), (3, XdpMode::Native)].map(|(workers, mode)| Setup {
+        xdp: Some(mode),
+        ..Setup::new(Driver::Mio, workers)
+    })
+}
+
 fn drivers() -> Vec<Setup> {
     let with_workers = |driver| [1, 3].map(|workers| Setup::new(driver, workers));
     [Driver::Mio, Driver::Tokio].map(with_workers).concat()
@@ -52,10 +69,15 @@ fn drivers() -> Vec<Setup> {
 
 /// Each thread is named for its setup, so a panic says which failed.
 fn run(setups: &[Setup], test: impl Fn(Setup) + Sync) {
+    let through_xdp = std::env::var_os("LANTERNFISH_TEST_XDP").map(|_| xdp_setups());
     thread::scope(|scope| {
-        for &setup in setups {
+        for &setup in through_xdp.as_ref().map_or(setups, |it| it) {
             let (thread, test) = (thread::Builder::new().name(format!("{setup:?}")), &test);
-            thread.spawn_scoped(scope, move || test(setup)).unwrap();
+            let run = move || {
+                Place::prepare(setup.xdp);
+                test(setup);
+            };
+            thread.spawn_scoped(scope, run).unwrap();
         }
     });
 }
@@ -67,6 +89,7 @@ impl Setup {
             driver,
             workers,
             portable_udp: false,
+            xdp: None,
         }
     }
 
@@ -88,15 +111,21 @@ impl Setup {
         settings.workers = self.workers;
         settings.portable_udp = self.portable_udp;
         change(&mut settings);
+        let place = Place::new(self.xdp, &mut settings);
         let runtime = (self.driver == Driver::Tokio).then(|| {
             let mut builder = Builder::new_multi_thread();
             builder.worker_threads(2).enable_all().build().unwrap()
         });
-        let handle = match runtime.as_ref().map(Runtime::enter) {
+        let handle = place.run(|| match runtime.as_ref().map(Runtime::enter) {
             Some(_inside) => lanternfish_tokio::spawn(settings),
             None => lanternfish_mio::spawn(settings),
-        };
-        handle.map(|handle| TestServer { handle, runtime })
+        })?;
+        assert_eq!(handle.xdp_mode(), self.xdp);
+        Ok(TestServer {
+            handle,
+            runtime,
+            place,
+        })
     }
 }
 
@@ -104,17 +133,32 @@ impl Setup {
 pub struct TestServer {
     handle: Handle,
     runtime: Option<Runtime>,
+    place: Place,
 }
 
 impl TestServer {
     /// Where to send datagrams.
     pub fn udp_addr(&self) -> SocketAddr {
-        dialable(self.handle.udp_addr())
+        self.place.dialable(self.handle.udp_addr())
+    }
+
+    /// The UDP port at the machine's first, second or third IPv4 address.
+    pub fn udp_alias(&self, host: u8) -> SocketAddr {
+        (self.place.ipv4(host), self.handle.udp_addr().port()).into()
+    }
+
+    /// The veth pair of a server that uses AF_XDP.
+    #[cfg(target_os = "linux")]
+    pub fn link(&self) -> &crate::network::Link {
+        match &self.place {
+            Place::Veth(link) => link,
+            Place::Loopback => panic!("it is on loopback"),
+        }
     }
 
     /// Where to connect.
     pub fn http_addr(&self) -> SocketAddr {
-        dialable(self.handle.http_addr())
+        self.place.dialable(self.handle.http_addr())
     }
 
     /// The WebSocket URL of `path`: `wss` if the server has a certificate.
@@ -125,7 +169,7 @@ impl TestServer {
 
     /// A blocking UDP socket, connected to the server, with room for a burst.
     pub fn udp_socket(&self) -> UdpSocket {
-        let socket = UdpSocket::bind((self.udp_addr().ip(), 0)).unwrap();
+        let socket = socket_towards(self.udp_addr());
         socket.connect(self.udp_addr()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(1 << 20);
@@ -173,15 +217,6 @@ impl TestServer {
     }
 }
 
-fn dialable(mut address: SocketAddr) -> SocketAddr {
-    match address {
-        _ if !address.ip().is_unspecified() => {}
-        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-    }
-    address
-}
-
 impl Deref for TestServer {
     type Target = Handle;
 
@@ -199,5 +234,13 @@ impl Drop for TestServer {
             runtime.shutdown_background();
         }
         outcome.transpose().unwrap();
+        if self.xdp_mode().is_some() && !thread::panicking() {
+            let [all, xdp] =
+                [Count::DatagramsReceived, Count::XdpReceived].map(|it| self.count(it));
+            assert!(
+                2 * xdp >= all,
+                "only {xdp} of {all} datagrams came through AF_XDP"
+            );
+        }
     }
 }

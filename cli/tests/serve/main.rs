@@ -4,3 +4,5 @@ mod configuration;
 mod process;
 #[cfg(unix)]
 mod running;
+#[cfg(target_os = "linux")]
+mod xdp;

@@ -24,8 +24,12 @@ pub struct Serving {
 
 impl Serving {
     pub fn start(command: &mut Command) -> Self {
+        Self::start_on(command, "0")
+    }
+
+    pub fn start_on(command: &mut Command, udp: &str) -> Self {
         command
-            .args(["--udp", "0", "--http", "0"])
+            .args(["--udp", udp, "--http", "0"])
             .stdin(Stdio::null());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();

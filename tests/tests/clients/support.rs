@@ -1,7 +1,7 @@
 //! Blocking stand-ins for both drivers' clients, and a NAT.
 
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
@@ -232,12 +232,13 @@ impl Nat {
     }
 
     pub fn unconnected() -> Self {
-        let bind = || {
-            let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let bind = |towards| {
+            let socket = lanternfish_tests::socket_towards(towards);
             socket.set_nonblocking(true).unwrap();
             socket
         };
-        let (inner, mut outer, state) = (bind(), bind(), Arc::<NatState>::default());
+        let inner = bind(([127, 0, 0, 1], 0).into());
+        let (mut outer, state) = (None, Arc::<NatState>::default());
         let (inside, shared) = (inner.local_addr().unwrap(), state.clone());
         let (mut client, mut count, mut buffer) = (inside, 0_usize, vec![0; 65_536]);
         let _thread = Background::spawn(move || {
@@ -245,11 +246,12 @@ impl Nat {
                 return thread::sleep(GLANCE);
             };
             if shared.rebind.swap(false, SeqCst) {
-                outer = bind();
+                outer = Some(bind(server));
             }
+            let outer = &*outer.get_or_insert_with(|| bind(server));
             let (length, socket, to) = if let Ok((length, from)) = inner.recv_from(&mut buffer) {
                 client = from;
-                (length, &outer, server)
+                (length, outer, server)
             } else if let Ok(length) = outer.recv(&mut buffer) {
                 shared.longest.fetch_max(length, SeqCst);
                 (length, &inner, client)

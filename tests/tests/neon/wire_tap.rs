@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lanternfish_core::neon::wire::{Body, Packet};
+use lanternfish_tests::socket_towards;
 
 /// Stops when dropped.
 pub struct Tap {
@@ -24,7 +25,7 @@ impl Tap {
         lost: impl Fn(Body<'_>, bool) -> bool + Send + Sync + 'static,
     ) -> Self {
         let inner = Arc::new(UdpSocket::bind("127.0.0.1:0").unwrap());
-        let outer = Arc::new(UdpSocket::bind((relay.ip(), 0)).unwrap());
+        let outer = Arc::new(socket_towards(relay));
         let tap = Self {
             address: inner.local_addr().unwrap(),
             alive: Arc::new(AtomicBool::new(true)),

@@ -90,9 +90,8 @@ fn clients_verify_the_server_on_both_ports() {
         let server = setup.start_with(|settings| ours.install(settings));
         let _host = EchoHost::start(setup.driver, &address_of(&server, Transport::Dtls));
         for (scheme, at) in [("dtls", server.udp_addr()), ("wss", server.http_addr())] {
-            let relay: Address = format!("{scheme}://localhost:{}", at.port())
-                .parse()
-                .unwrap();
+            let at = at.to_string().replace("127.0.0.1", "localhost");
+            let relay: Address = format!("{scheme}://{at}").parse().unwrap();
             let by_ca = |ca: &Certificate| {
                 (relay.clone()).trusting(Trust::ca_file(ca.chain_path()).unwrap())
             };

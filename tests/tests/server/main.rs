@@ -9,3 +9,5 @@ mod peers;
 mod proxies;
 mod stun;
 mod udp;
+#[cfg(target_os = "linux")]
+mod xdp;

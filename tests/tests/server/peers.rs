@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream, UdpSocket};
 
-use lanternfish_tests::{PATIENCE, Reply, TestServer, WebSocket};
+use lanternfish_tests::{PATIENCE, Reply, TestServer, WebSocket, socket_towards};
 use serde_json::{Value, json};
 use tungstenite::Message;
 
@@ -28,12 +28,7 @@ pub struct Neon {
 
 impl Neon {
     fn dial(relay: SocketAddr) -> Self {
-        let local = if relay.is_ipv4() {
-            "127.0.0.1:0"
-        } else {
-            "[::1]:0"
-        };
-        let socket = UdpSocket::bind(local).unwrap();
+        let socket = socket_towards(relay);
         socket.connect(relay).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(1 << 20);

@@ -1,7 +1,7 @@
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{Ipv6Addr, SocketAddr, UdpSocket};
 
 use lanternfish_runtime::server::Count;
-use lanternfish_tests::{Certificate, PATIENCE, on_every_udp_path};
+use lanternfish_tests::{Certificate, PATIENCE, on_every_udp_path, socket_towards};
 
 /// The magic cookie and a transaction id, which are also the key that hides an address.
 const KEY: [u8; 16] = *b"\x21\x12\xa4\x42transaction!";
@@ -41,9 +41,9 @@ fn a_binding_request_learns_its_address_in_its_own_family_even_with_dtls_on() {
             settings.udp.set_ip(Ipv6Addr::UNSPECIFIED.into());
             certificate.install(settings);
         });
-        let ipv4 = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let ipv4 = socket_towards(server.udp_alias(1));
         ipv4.set_read_timeout(Some(PATIENCE)).unwrap();
-        (ipv4.connect((Ipv4Addr::LOCALHOST, server.udp_addr().port()))).unwrap();
+        ipv4.connect(server.udp_alias(1)).unwrap();
         for socket in [ipv4, server.udp_socket()] {
             let answer = ask(&socket, &message([0, 1], &[]));
             assert_eq!(mapped_address(&answer), socket.local_addr().unwrap());

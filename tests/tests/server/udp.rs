@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::Ipv6Addr;
 
 use lanternfish_runtime::server::Count;
 use lanternfish_tests::{on_every_driver, on_every_udp_path};
@@ -10,9 +10,8 @@ use crate::peers::{GAME, Neon, packet};
 fn n9_ipv4_and_ipv6_share_a_session() {
     on_every_udp_path(|setup| {
         let server = setup.start_with(|settings| settings.udp.set_ip(Ipv6Addr::UNSPECIFIED.into()));
-        let ipv4 = SocketAddr::from((Ipv4Addr::LOCALHOST, server.udp_addr().port()));
         let mut host = Neon::host(server.udp_addr());
-        let mut client = host.admit(ipv4, 2);
+        let mut client = host.admit(server.udp_alias(1), 2);
         client.send(GAME, 1, b"from four");
         assert_eq!(host.receive(), b"from four");
         host.send(GAME, 0, b"from six");
@@ -27,9 +26,8 @@ fn n9_packets_leave_from_the_address_that_was_dialled() {
     on_every_driver(|setup| {
         for wildcard in ["0.0.0.0:0", "[::]:0"] {
             let server = setup.start_with(|settings| settings.udp = wildcard.parse().unwrap());
-            let alias = |last| SocketAddr::from(([127, 0, 0, last], server.udp_addr().port()));
-            let mut host = Neon::host(alias(2));
-            let mut client = host.admit(alias(3), 2);
+            let mut host = Neon::host(server.udp_alias(2));
+            let mut client = host.admit(server.udp_alias(3), 2);
             (0..50).for_each(|index| host.send(GAME, 2, &[index]));
             (0..50).for_each(|index| assert_eq!(client.receive(), [index]));
         }
