@@ -14,6 +14,8 @@ const WELCOME_INTERVAL: Duration = Duration::from_millis(500);
 const WELCOMES: u8 = 20;
 /// Twice the relay's patience. It matters only when no notice can come, as after a relay restart.
 const CLIENT_SILENCE: Duration = Duration::from_secs(30);
+/// How long after a notice the packets that it overtook may still arrive.
+const STRAGGLERS: Duration = Duration::from_secs(1);
 /// Peers remember an id's reliable packets for a minute, so it must rest longer than that.
 const MIN_RECONNECT_WINDOW: Duration = Duration::from_secs(90);
 
@@ -247,6 +249,21 @@ impl Host {
         }
     }
 
+    /// A notice can be overtaken by the reconnect that follows it. The relay passes on packets only
+    /// from those who are seated, so one that is too late to be a straggler proves the notice stale.
+    fn see_back_if_seated(&mut self, now: Time, id: u8) {
+        if let Some(guest) = self.guests.returnable(now, id)
+            && guest
+                .left_at
+                .take_if(|left_at| now.since(*left_at) >= STRAGGLERS)
+                .is_some()
+        {
+            let name = guest.name.clone();
+            self.channel.reliable.set_present(id, true);
+            self.channel.events.push_back(Event::Rejoined { id, name });
+        }
+    }
+
     /// The ping to oneself keeps the session alive on any relay; the others measure round trips.
     fn ping(&mut self, now: Time, overdue: bool) {
         self.channel.ping(now, HOST);
@@ -299,6 +316,7 @@ impl Host {
             Body::DisconnectNotice => self.see_off(now, packet.sender),
             _ if packet.sender <= HOST => self.channel.handle(now, packet),
             body => {
+                self.see_back_if_seated(now, packet.sender);
                 let guest = self.guests.by_id.get_mut(&packet.sender);
                 let Some(guest) = guest.filter(|guest| guest.left_at.is_none()) else {
                     return;

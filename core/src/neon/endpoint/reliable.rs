@@ -92,10 +92,10 @@ impl Reliable {
         if recipients().any(|stream| stream.unacknowledged.len() >= BACKLOG) {
             return Err(SendError::Backlog);
         }
-        // One datagram serves everyone if one number suits all of their streams.
-        let common = recipients()
-            .map(|stream| stream.next)
-            .fold(self.floor, u64::max);
+        // One datagram serves everyone if one number suits all of their streams. It also reaches
+        // peers who are not known to be present, so it must be new to them too.
+        let next_numbers = self.peers.values().map(|stream| stream.next);
+        let common = next_numbers.fold(self.floor, u64::max);
         let suits =
             |s: &Stream| s.unacknowledged.len() < IN_FLIGHT && common - s.acknowledged < MAX_LEAD;
         let shared = to == EVERYONE && outbox.is_some() && recipients().all(suits);
@@ -111,6 +111,9 @@ impl Reliable {
                 body,
             });
             self.floor = common + 1;
+            for stream in self.peers.values_mut() {
+                stream.next = self.floor;
+            }
         }
         let payload = Arc::<[u8]>::from(payload);
         for (&id, stream) in self.peers.iter_mut().filter(|(id, s)| addressed(**id, s)) {
