@@ -26,6 +26,7 @@ impl Holder {
     pub fn new(io: &mut Io<'_>, life: Life, udp: bool) -> Self {
         let mut config = ClientConfig::create(GAME, "");
         (config.join, config.udp) = (join_request(&life), udp);
+        config.rooms.app_id = GAME.into();
         let now = io.now;
         let player = Player::new(config, io.dice(), now).expect("a short request");
         Self {

@@ -292,6 +292,7 @@ impl Node for Rogue {
 impl Program for Rogue {
     fn act(&mut self, io: &mut Io<'_>, act: Act) {
         match act {
+            _ if self.has_quit => {}
             Act::Quit => {
                 io.net.inject(io.machine, crate::sim::Fault::Crash);
                 self.has_quit = true;

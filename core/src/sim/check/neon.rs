@@ -278,7 +278,7 @@ impl NeonWatch {
         let path = self.path(to);
         let is_own = match packet.body {
             Body::ConnectAccept { .. } => true,
-            Body::ConnectRequest { .. } => false,
+            Body::ConnectRequest { .. } | Body::ReconnectRequest { .. } => false,
             _ => packet.sender == EVERYONE,
         };
         if is_own && !path.ever_proved && to.transport() == Transport::Udp {

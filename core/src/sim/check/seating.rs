@@ -12,6 +12,8 @@ use crate::{Peer, Time, Transport};
 
 /// How long a host must miss pings before another may have its session.
 const CHALLENGE: Duration = Duration::from_secs(2);
+/// How long that other then has to prove its address.
+const PROOF: Duration = Duration::from_secs(11);
 
 /// A request for a seat.
 #[derive(PartialEq)]
@@ -33,6 +35,8 @@ pub(super) struct Registration {
     token: u64,
     /// Whether that token is certain. An address may have registered with several.
     is_sure: bool,
+    /// When the session was last offered to a restarted host.
+    offered_at: Option<Time>,
 }
 
 impl Ask {
@@ -155,10 +159,14 @@ impl NeonWatch {
     fn check_challenge(&mut self, now: Time, challenger: Peer, session: i32) -> Verdict {
         let host = self.seats[&(session, HOST)];
         let is_neighbour = host.remote().ip() == challenger.remote().ip();
-        let is_silent = self
-            .path(host)
-            .answered_at
-            .is_none_or(|at| now.since(at) >= CHALLENGE);
+        let answered_at = self.path(host).answered_at;
+        // An offer stands while its address is being proved, even if the old host is heard again.
+        let offered_at = self
+            .hosts
+            .get_mut(&session)
+            .and_then(|it| it.offered_at.replace(now));
+        let is_silent = answered_at.is_none_or(|at| now.since(at) >= CHALLENGE)
+            || offered_at.is_some_and(|at| now.since(at) <= PROOF);
         ensure!(
             is_neighbour && is_silent,
             Seating,
@@ -178,7 +186,14 @@ impl NeonWatch {
             return false;
         };
         let is_sure = tokens.len() == 1;
-        let former = self.hosts.insert(session, Registration { token, is_sure });
+        let former = self.hosts.insert(
+            session,
+            Registration {
+                token,
+                is_sure,
+                offered_at: None,
+            },
+        );
         former.is_none_or(|former| former.token == token || !former.is_sure)
     }
 
@@ -193,12 +208,14 @@ impl NeonWatch {
         let Some((path, grant)) = self.paths.get(&peer).zip(self.grants.get(&(seat, token))) else {
             return false;
         };
-        // A client that missed an accept shows the token before, and the relay shows the host the newer.
-        let answers = |grant: &Grant| grant.answers.iter().any(|ask| path.asks.contains(ask));
-        let answers_earlier = grant.answers.iter().any(|ask| {
-            matches!(*ask, Ask::Reconnect { token, .. } if self.grants.get(&(seat, token)).is_some_and(answers))
-        });
-        grant.reached_relay && (grant.answers.is_empty() || answers(grant) || answers_earlier)
+        // A client that missed accepts shows the token before them, and the relay shows the host the newest.
+        let replaced = |grant: &&Grant| match grant.answers.first()? {
+            Ask::Reconnect { token, .. } => self.grants.get(&(seat, *token)),
+            _ => None,
+        };
+        let mut answered = std::iter::successors(Some(grant), replaced).flat_map(|it| &it.answers);
+        grant.reached_relay
+            && (grant.answers.is_empty() || answered.any(|ask| path.asks.contains(ask)))
     }
 
     /// The token with which `peer` is, in this call, redeeming a valid ticket.

@@ -1,5 +1,6 @@
 //! Makes up scenarios. Most are small and short, since most faults need only a few steps to show.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::{Happening, Part, Scenario, Setup, Step, millis};
@@ -11,6 +12,7 @@ use crate::{Time, Transport};
 
 /// A relay cannot tell a stock host's answers apart if packets 100 ms apart swap places.
 const STOCK_JITTER_MS: usize = 90;
+const LATENCY_MS: RangeInclusive<usize> = 1..=120;
 const MOST_STEPS: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -23,6 +25,8 @@ enum Group {
 struct Author {
     dice: Dice,
     scenario: Scenario,
+    /// It never changes for a stock host: a sudden drop would reorder packets by as much.
+    latency: Duration,
 }
 
 impl Scenario {
@@ -51,6 +55,7 @@ impl Author {
             tight: dice.one_in(3),
         };
         Self {
+            latency: dice.millis(LATENCY_MS),
             dice,
             scenario: Scenario {
                 seed,
@@ -178,7 +183,11 @@ impl Author {
             if has_stock_host { 50 } else { 400 },
         ]);
         Happening::Weather(Conditions {
-            latency: self.dice.millis(1..=120),
+            latency: if has_stock_host {
+                self.latency
+            } else {
+                self.dice.millis(LATENCY_MS)
+            },
             jitter: self.dice.millis(0..=most_jitter),
             loss: self.dice.pick(&[0.0, 0.0, 0.02, 0.1, 0.3]),
             duplication: self.dice.pick(&[0.0, 0.0, 0.05, 0.3]),

@@ -155,7 +155,9 @@ impl<'a> Run<'a> {
 
     fn follow_script(&mut self) -> Verdict {
         for step in &self.scenario.script {
-            self.sim.run_for(step.at.since(self.sim.now()))?;
+            if step.at > self.sim.now() {
+                self.sim.run_for(step.at.since(self.sim.now()))?;
+            }
             let actor = self
                 .cast
                 .iter()
@@ -172,7 +174,11 @@ impl<'a> Run<'a> {
     }
 
     fn recover(&mut self) -> Verdict {
-        self.sim.set_conditions(Conditions::default());
+        let latency = self.sim.net.conditions.latency;
+        self.sim.set_conditions(Conditions {
+            latency,
+            ..Conditions::default()
+        });
         for (_, rogue) in self
             .cast
             .extract_if(.., |(part, _)| part.role == Role::Rogue)

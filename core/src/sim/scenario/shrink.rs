@@ -57,3 +57,24 @@ impl Scenario {
         smaller
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::Rule;
+
+    #[test]
+    fn a_client_with_no_host_is_all_that_is_left_of_its_scenario() {
+        let mut scenario = Scenario::with_room_of(1, 2);
+        let stray = Part {
+            actor: 9,
+            group: 1,
+            role: Role::StockClient,
+            ..scenario.cast[0]
+        };
+        scenario.cast.push(stray);
+        let smallest = scenario.shrink();
+        assert_eq!(smallest.run().violation.unwrap().rule, Rule::Progress);
+        assert_eq!((smallest.cast, smallest.script), (vec![stray], vec![]));
+    }
+}
