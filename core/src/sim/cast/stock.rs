@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::neon::RELIABLE;
-use crate::neon::wire::{Body, EVERYONE, HOST, Packet, Registry};
+use crate::neon::wire::{Body, EVERYONE, FIRST_GAME_TYPE, HOST, Packet, Registry};
 use crate::neon::{CloseReason, Endpoint, Event, SendError, SessionConfig, Transmit};
 use crate::random::Random;
 use crate::{Seed, Time};
@@ -15,6 +15,8 @@ const WAIT_FOR_ACCEPT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const CONFIG_INTERVAL: Duration = Duration::from_secs(2);
 const CONFIG_REPEATS: u8 = 5;
+/// A host never pings, so its game sends itself a packet before giving up.
+const ECHO_AFTER: Duration = Duration::from_secs(9);
 const GAME_PATIENCE: Duration = Duration::from_secs(12);
 
 pub(super) struct Stock {
@@ -131,6 +133,9 @@ impl Stock {
         let (from, is_host) = (packet.sender, self.hosting.is_some());
         if is_host || from == HOST {
             self.give_up_at = Some(now + GAME_PATIENCE);
+        }
+        if is_host {
+            self.ping_at = Some(now + ECHO_AFTER);
         }
         let acknowledgement = Body::Ack(&[packet.sequence.to_le_bytes()]);
         match packet.body {
@@ -303,7 +308,14 @@ impl Endpoint for Stock {
         }
         if let Some(me) = self.id.filter(|_| self.ping_at.is_some_and(|at| at <= now)) {
             self.ping_at = Some(now + PING_INTERVAL);
-            self.push(me, HOST, Body::Ping(now.as_nanos() / 1_000_000));
+            let body = match self.hosting {
+                Some(_) => Body::Game {
+                    packet_type: FIRST_GAME_TYPE,
+                    payload: &[],
+                },
+                None => Body::Ping(now.as_nanos() / 1_000_000),
+            };
+            self.push(me, HOST, body);
         }
         self.repeat_configs(now);
     }
