@@ -3,7 +3,7 @@
 use super::neon_sockets::NeonSockets;
 use crate::neon::{Io, Relay};
 use crate::room_sessions::RoomSessions;
-use crate::{Action, Actions, ConnId, Time};
+use crate::{Action, Actions, ConnId, Peer, Time};
 
 /// How many sockets one call may check or close.
 const SOCKETS_PER_CALL: usize = 128;
@@ -23,8 +23,17 @@ impl NeonSide {
         call: impl FnOnce(&mut Relay, &mut Io<'_, '_>) -> T,
     ) -> T {
         let mut divert = |action: Action<'_>| self.sockets.divert(action, actions);
-        let actions: &mut Actions<'_> = &mut divert;
-        let result = call(&mut self.relay, &mut Io { now, actions });
+        let diverted: &mut Actions<'_> = &mut divert;
+        let result = call(
+            &mut self.relay,
+            &mut Io {
+                now,
+                actions: diverted,
+            },
+        );
+        while let Some(peer) = self.sockets.found_closed.pop() {
+            self.unseat(now, peer, actions);
+        }
         for peer in self.sockets.dropped_for.drain(..) {
             self.relay.count_slow_recipient(&peer);
         }
@@ -36,8 +45,12 @@ impl NeonSide {
         let Some(peer) = self.sockets.remove(conn) else {
             return false;
         };
-        self.with_relay(now, actions, |relay, io| relay.handle_peer_gone(io, &peer));
+        self.unseat(now, peer, actions);
         true
+    }
+
+    fn unseat(&mut self, now: Time, peer: Peer, actions: &mut Actions<'_>) {
+        self.with_relay(now, actions, |relay, io| relay.handle_peer_gone(io, &peer));
     }
 
     pub fn close(

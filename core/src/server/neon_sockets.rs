@@ -38,6 +38,8 @@ pub(super) struct NeonSockets {
     timers: Timers<Key>,
     /// One entry for each packet dropped since the relay last counted them.
     pub dropped_for: Vec<Peer>,
+    /// Recipients whose sockets had closed, as an applicant's may while the host is asked.
+    pub found_closed: Vec<Peer>,
     datagram_recipients: Vec<Peer>,
     frame_recipients: Vec<ConnId>,
 }
@@ -50,6 +52,7 @@ impl NeonSockets {
             by_address: Table::new(random),
             timers: Timers::default(),
             dropped_for: Vec::new(),
+            found_closed: Vec::new(),
             datagram_recipients: Vec::new(),
             frame_recipients: Vec::new(),
         }
@@ -155,7 +158,7 @@ impl NeonSockets {
                     let dropped = backlog.push(bytes);
                     self.dropped_for.extend(std::iter::repeat_n(peer, dropped));
                 }
-                None => {}
+                None => self.found_closed.push(peer),
             }
         }
         if !self.datagram_recipients.is_empty() {

@@ -51,12 +51,13 @@ impl Relay {
         if self.downgrades(&grant, &from) {
             Err(Refusal::EncryptionRequired)
         } else if grant.is_current(token) && host == from {
-            self.repeat_accept(
+            self.answer_again(
                 io,
                 SeatRef {
                     session: key,
                     id: HOST,
                 },
+                len,
             );
             Ok(())
         } else if grant.is_current(token) {

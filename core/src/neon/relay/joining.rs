@@ -47,6 +47,13 @@ impl Relay {
         let Some(session) = self.sessions.get_mut(key) else {
             return false;
         };
+        // A host that restarts on its old port would answer requests that are then asked again.
+        let host = session.seat(HOST).map(|seat| seat.peer);
+        if (session.challenger.as_ref())
+            .is_some_and(|challenger| Some(challenger.seat.peer) == host)
+        {
+            return false;
+        }
         let free_seats =
             usize::from(self.config.max_clients_per_session).saturating_sub(session.clients());
         let Some(admission) = &mut session.admission else {

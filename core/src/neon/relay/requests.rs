@@ -101,12 +101,13 @@ impl Relay {
         if let Some(seat) =
             own_seat.filter(|seat| !seat.heard || io.now < seat.seated_at + PATIENCE)
         {
-            self.repeat_accept(
+            self.answer_again(
                 io,
                 SeatRef {
                     session: key,
                     id: seat.id,
                 },
+                len,
             );
             return true;
         }
@@ -122,6 +123,18 @@ impl Relay {
         seat.request = fingerprint;
         self.seat(io, key, seat, grant);
         true
+    }
+
+    /// Answers the repeat of a granted request, whose `len` bytes pay for that and for nothing else.
+    pub(super) fn answer_again(&mut self, io: &mut Io<'_, '_>, at: SeatRef, len: usize) {
+        if let Some(seat) = self
+            .sessions
+            .get_mut(at.session)
+            .and_then(|session| session.seat_mut(at.id))
+        {
+            seat.credit.earn(len);
+        }
+        self.repeat_accept(io, at);
     }
 
     fn enqueue(

@@ -46,7 +46,7 @@ impl Relay {
         }
         self.charge(io, at, bytes.len())?;
         self.inspect(from, Some(at), packet)?;
-        self.note_heard(io, at);
+        self.note_heard(io, at, bytes.len());
         if !is_game && self.handle_lifecycle(io, at, packet)? {
             return Ok(true);
         }
@@ -215,7 +215,7 @@ impl Relay {
     }
 
     #[inline]
-    fn note_heard(&mut self, io: &Io<'_, '_>, at: SeatRef) {
+    fn note_heard(&mut self, io: &Io<'_, '_>, at: SeatRef, len: usize) {
         let Some(session) = self.sessions.get_mut(at.session) else {
             return;
         };
@@ -223,6 +223,7 @@ impl Relay {
             return;
         };
         seat.last_seen = io.now;
+        seat.credit.earn(len);
         // In a room's session the previous token lasts until the path is proved.
         if !std::mem::replace(&mut seat.heard, true)
             && !session.belongs_to_room()

@@ -99,7 +99,6 @@ impl Seat {
     /// Charges the source for one packet, and returns whether it is within its rates.
     #[inline]
     pub fn charge(&mut self, now: Time, [packets, bytes]: [Rate; 2], len: usize) -> bool {
-        self.credit.earn(len);
         self.buckets[0].take(now, packets, 1) && self.buckets[1].take(now, bytes, len as u64)
     }
 

@@ -1,0 +1,123 @@
+//! Faults that scenarios have found, each cut down to its cause.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use lanternfish_core::neon::wire::{Body, Packet};
+use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST};
+use lanternfish_core::{
+    Action, Closure, Config, ConnId, Endpoint, Frame, Peer, Server, Time, Upgrade,
+};
+
+use crate::{RELIABLE, SECOND, session};
+
+const REGISTER: Body = Body::HostRegister {
+    session: 1,
+    token: 1,
+};
+
+fn server() -> (Server, Peer) {
+    let server = Server::new(Config::default(), [0; 32], Time::ZERO, Duration::ZERO).unwrap();
+    (server, SocketAddr::from(([192, 0, 2, 1], 1)).into())
+}
+
+fn join(session: i32) -> Vec<u8> {
+    let body = Body::ConnectRequest {
+        version: 1,
+        name: "a",
+        session,
+        game: 0,
+    };
+    Packet::new(EVERYONE, HOST, body).to_vec()
+}
+
+#[test]
+fn a_broadcast_shares_no_number_with_a_packet_to_a_client_not_yet_heard_from() {
+    for destinations in [[3, EVERYONE], [EVERYONE, 3]] {
+        let (mut sim, _, [ada, bob]) = session(["Ada", "Bob"]);
+        let now = sim.now();
+        for (payload, to) in [3].into_iter().chain(destinations).enumerate() {
+            sim[ada].send(now, to, RELIABLE, &[payload as u8]).unwrap();
+        }
+        sim.run_for(SECOND).unwrap();
+        let events = std::iter::from_fn(|| sim[bob].poll_event());
+        assert_eq!(
+            events
+                .filter(|it| matches!(it, Event::Packet { .. }))
+                .count(),
+            3
+        );
+    }
+}
+
+#[test]
+fn a_notice_that_a_reconnect_overtook_does_not_shut_the_client_out() {
+    let (mut sim, host, [_]) = session(["Ada"]);
+    let (now, stale) = (sim.now(), Packet::new(2, EVERYONE, Body::DisconnectNotice));
+    sim[host].handle_packet(now, &stale.to_vec());
+    assert_eq!(sim[host].clients().count(), 0);
+    sim.run_for(3 * SECOND).unwrap();
+    assert_eq!(sim[host].clients().collect::<Vec<_>>(), [(2, "Ada")]);
+}
+
+#[test]
+fn an_applicant_whose_socket_has_closed_keeps_no_seat() {
+    let ((mut server, host), now, conn) = (server(), Time::ZERO, ConnId(1));
+    let from_host = |body| Packet::new(HOST, EVERYONE, body).to_vec();
+    server.handle_datagram(now, host, &from_host(REGISTER), &mut |_| ());
+    let upgrade = Upgrade {
+        endpoint: Endpoint::Neon,
+        remote: [192, 0, 2, 2].into(),
+        host: "relay.test",
+        encrypted: true,
+    };
+    server.handle_open(now, conn, upgrade, &mut |_| ());
+    server.handle_frame(now, conn, Frame::Binary(&join(1)), &mut |_| ());
+    server.handle_close(now, conn, Closure::Clean, &mut |_| ());
+
+    let accept = Body::ConnectAccept {
+        client: 2,
+        session: 1,
+        token: 2,
+        tag: None,
+    };
+    server.handle_datagram(now, host, &from_host(accept), &mut |_| ());
+    let counters = server.counters().neon;
+    assert_eq!((counters.peers, counters.departures.total()), (1, 1));
+}
+
+#[test]
+fn a_request_from_an_unproved_seat_pays_for_one_answer_only() {
+    let (mut server, host) = server();
+    let packets = [
+        Packet::new(HOST, EVERYONE, REGISTER).to_vec(),
+        join(9),
+        join(9),
+    ];
+    let mut answered = 0;
+    let count = &mut |action: Action<'_>| {
+        if let Action::Datagram { bytes, .. } = action {
+            answered += bytes.len();
+        }
+    };
+    for packet in &packets {
+        server.handle_datagram(Time::ZERO, host, packet, count);
+    }
+    while let Some(at) = server.poll_timeout() {
+        server.handle_timeout(at, count);
+    }
+    assert!(answered <= 3 * packets.concat().len(), "{answered} bytes");
+}
+
+#[test]
+fn no_request_goes_to_a_host_that_is_restarting_on_its_old_port() {
+    let ((mut server, host), applicant) = (server(), SocketAddr::from(([192, 0, 2, 2], 1)));
+    for token in [1, 2] {
+        let register = Packet::new(HOST, EVERYONE, Body::HostRegister { session: 1, token });
+        server.handle_datagram(Time::ZERO, host, &register.to_vec(), &mut |_| ());
+    }
+    server.handle_datagram(Time::ZERO, applicant.into(), &join(1), &mut |action| {
+        panic!("{action:?}")
+    });
+    assert_eq!(server.session(1).unwrap().waiting, 1);
+}
