@@ -8,6 +8,7 @@ mod room;
 pub mod rooms_json;
 pub mod scenario;
 pub mod websocket;
+pub mod xdp_frame;
 
 use std::time::Duration;
 

@@ -25,5 +25,6 @@ replay!(
     neon,
     rooms_json,
     scenario,
-    websocket
+    websocket,
+    xdp_frame
 );
