@@ -19,23 +19,27 @@ pub struct ClientConfig {
 impl ClientConfig {
     /// Creates a room with a random code, with this player as its authority.
     pub fn create(game_name: &str, player_name: &str) -> Self {
-        Self::entering(JoinRoom::create(game_name, player_name))
+        Self::from(JoinRoom::create(game_name, player_name))
     }
 
     /// Joins the room with this code. If there is none, the client closes.
     pub fn join(game_name: &str, room_code: &str, player_name: &str) -> Self {
-        Self::entering(JoinRoom::with_code(
+        Self::from(JoinRoom::with_code(
             game_name,
             room_code.trim(),
             player_name,
         ))
     }
+}
 
-    fn entering(join: JoinRoom) -> Self {
-        let mut rooms = rooms::ClientConfig::new("default");
+impl From<JoinRoom> for ClientConfig {
+    fn from(join: JoinRoom) -> Self {
         // TCP would sit out its own backoff long after a cut has ended.
-        rooms.silence_timeout = Duration::from_secs(6);
-        rooms.max_backoff = Duration::from_millis(250);
+        let rooms = rooms::ClientConfig {
+            silence_timeout: Duration::from_secs(6),
+            max_backoff: Duration::from_millis(250),
+            ..Default::default()
+        };
         Self {
             join,
             rooms,

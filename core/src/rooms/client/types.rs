@@ -33,6 +33,13 @@ pub struct ClientConfig {
     pub max_message_size: usize,
 }
 
+/// The app is `default`, as in the browser client.
+impl Default for ClientConfig {
+    fn default() -> Self {
+        Self::new("default")
+    }
+}
+
 impl ClientConfig {
     /// The defaults, for one app.
     pub fn new(app_id: impl Into<String>) -> Self {

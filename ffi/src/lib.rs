@@ -1,0 +1,38 @@
+//! The C API, whose reference is `include/lanternfish.h`. Rust programs use the other crates.
+//!
+//! # Safety
+//!
+//! Every function has the same contract: each pointer is null, or valid for the length of the call,
+//! and a handle is not used after it is freed. Optional references stand for single values, so null
+//! is refused in safe code.
+
+#![expect(
+    unsafe_code,
+    unsafe_op_in_unsafe_fn,
+    clippy::missing_safety_doc,
+    reason = "one contract covers every function, and is all that their bodies rely on"
+)]
+
+mod arguments;
+mod driven;
+mod handle;
+mod neon;
+mod neon_config;
+mod output;
+mod player;
+mod room;
+mod rooms;
+mod server;
+mod server_types;
+mod status;
+
+pub use driven::LfRemote;
+pub use neon::*;
+pub use neon_config::*;
+pub use output::{LfBuffer, LfEvent, LfEventKind, LfTransmit};
+pub use player::*;
+pub use room::*;
+pub use rooms::*;
+pub use server::*;
+pub use server_types::*;
+pub use status::{Lf, lf_last_error};

@@ -1,0 +1,209 @@
+//! What polls hand to C, in buffers that C owns.
+
+use std::ffi::c_char;
+
+use lanternfish_core::Time;
+use lanternfish_core::rooms::wire::Uuid;
+
+use crate::arguments::required;
+use crate::handle::Out;
+use crate::status::{Failure, Lf, Outcome, invalid};
+
+/// Memory of yours that a call fills. A NUL follows the bytes, so it needs one byte more than they do.
+#[repr(C)]
+pub struct LfBuffer {
+    /// The memory. It may be NULL if `capacity` is 0.
+    pub data: *mut u8,
+    /// Its size.
+    pub capacity: usize,
+    /// Set to the number of bytes without the NUL, even if they do not fit.
+    pub length: usize,
+}
+
+/// What happened to a client. "Data" is what the buffer holds. Skip kinds that you do not know.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(C)]
+pub enum LfEventKind {
+    /// Neon: this end is in the session, as `peer`. Rooms: a handshake succeeded.
+    Connected,
+    /// The connection is lost, and is being restored.
+    Interrupted,
+    /// It is over. Data: the reason.
+    Closed,
+    /// This client has its place in the room, newly or again, as `player`. Data: the room's code.
+    Joined,
+    /// Rooms: the server refused a request. Data: its message, as JSON.
+    Refused,
+    /// `peer` or `player` has come. Data: its name. In Neon only a host is told.
+    PeerJoined,
+    /// Neon and rooms: `peer` or `player` is back. Data: its name.
+    PeerRejoined,
+    /// `peer` or `player` has left, and may come back.
+    PeerLeft,
+    /// Data: a Neon packet of `packet_type` from `peer`, or a cross-play message from `player`.
+    Message,
+    /// Neon: a reliable packet of `packet_type` may not have reached `peer`. Data: its payload.
+    Undelivered,
+    /// Neon: the host's settings have come. See `lf_neon_info`.
+    Config,
+    /// Neon: the game's packet types. Data: a JSON array of `{"id", "name", "description"}`.
+    Registry,
+    /// Game data from `player`, through the room. Data: JSON.
+    Json,
+    /// Game data from `player`, through the room. Data: MessagePack.
+    MessagePack,
+    /// Any other message of the rooms server. Data: the message, as JSON.
+    Room,
+    /// A connect token works only once: set a new one.
+    TokenNeeded,
+    /// Cross-play: `player` is now the host.
+    HostChanged,
+    /// Cross-play: this player has gained authority. Data: the last checkpoint.
+    Checkpoint,
+    /// Cross-play: reliable messages from `player` are missing.
+    Gap,
+    /// Cross-play: the path has changed. Data: `udp`, `dtls`, `websocket`, or nothing.
+    PathChanged,
+}
+
+/// An event. Fields that its kind does not name are zero.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct LfEvent {
+    /// What happened.
+    pub kind: LfEventKind,
+    /// A Neon id.
+    pub peer: u8,
+    /// A Neon packet type.
+    pub packet_type: u8,
+    /// Whether a cross-play message was sent reliably.
+    pub reliable: bool,
+    /// A player's id, as text.
+    pub player: [c_char; 37],
+}
+
+/// What a client without sockets needs you to do.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(C)]
+pub enum LfTransmit {
+    /// Send the data, as one datagram or one binary WebSocket message.
+    Binary,
+    /// Send the data as a WebSocket text message.
+    Text,
+    /// Drop any socket, and open a new one.
+    Dial,
+    /// Send a close frame and drop the WebSocket.
+    Close,
+    /// Drop the WebSocket, or its dial, without a close frame.
+    Abort,
+}
+
+impl LfEventKind {
+    pub(crate) fn bare(self) -> LfEvent {
+        LfEvent {
+            kind: self,
+            peer: 0,
+            packet_type: 0,
+            reliable: false,
+            player: id_text(None),
+        }
+    }
+
+    pub(crate) fn about(self, player: Uuid) -> LfEvent {
+        LfEvent {
+            player: id_text(Some(player)),
+            ..self.bare()
+        }
+    }
+}
+
+pub(crate) fn id_text(id: Option<Uuid>) -> [c_char; 37] {
+    let mut text = [0; 37];
+    if let Some(id) = id {
+        id.hyphenated().encode_lower(&mut text);
+    }
+    text.map(|byte| byte as c_char)
+}
+
+/// Writes a deadline, and returns whether there is one.
+pub(crate) fn put_deadline(out: Out<'_, u64>, deadline: Option<Time>) -> Outcome<bool> {
+    required(out, "deadline")?.write(deadline.map_or(u64::MAX, Time::as_nanos));
+    Ok(deadline.is_some())
+}
+
+impl LfBuffer {
+    pub(crate) unsafe fn fill(&mut self, bytes: &[u8]) -> Outcome {
+        self.length = bytes.len();
+        if self.capacity <= bytes.len() {
+            let problem = format!("the buffer needs {} bytes", bytes.len() + 1);
+            return Err(Failure(Lf::ErrorBuffer, problem));
+        } else if self.data.is_null() {
+            return Err(invalid("the buffer's data is null"));
+        }
+        self.data
+            .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        self.data.add(bytes.len()).write(0);
+        Ok(())
+    }
+}
+
+/// Keeps a poll's item until a buffer has taken it.
+pub(crate) struct Pending<T> {
+    item: Option<T>,
+    data: Vec<u8>,
+}
+
+impl<T> Default for Pending<T> {
+    fn default() -> Self {
+        Self {
+            item: None,
+            data: Vec::new(),
+        }
+    }
+}
+
+impl<T> Pending<T> {
+    /// `next` returns the next item, and puts its data in the empty vector that it is given.
+    pub unsafe fn poll(
+        &mut self,
+        out: Out<'_, T>,
+        buffer: Option<&mut LfBuffer>,
+        next: impl FnOnce(&mut Vec<u8>) -> Outcome<Option<T>>,
+    ) -> Outcome<bool> {
+        let (out, buffer) = (
+            required(out, "the place for the result")?,
+            required(buffer, "buffer")?,
+        );
+        if self.item.is_none() {
+            self.data.clear();
+            self.item = next(&mut self.data)?;
+        }
+        if self.item.is_some() {
+            buffer.fill(&self.data)?;
+        }
+        Ok(self.item.take().map(|item| out.write(item)).is_some())
+    }
+}
+
+/// An event and its data, unless C has no such event.
+pub(crate) type Described = Option<(LfEvent, Vec<u8>)>;
+
+impl Pending<LfEvent> {
+    pub unsafe fn poll_event<E>(
+        &mut self,
+        out: Out<'_, LfEvent>,
+        buffer: Option<&mut LfBuffer>,
+        mut next: impl FnMut() -> Outcome<Option<E>>,
+        describe: impl Fn(E) -> Described,
+    ) -> Outcome<bool> {
+        self.poll(out, buffer, |data| {
+            while let Some(event) = next()? {
+                if let Some((event, bytes)) = describe(event) {
+                    *data = bytes;
+                    return Ok(Some(event));
+                }
+            }
+            Ok(None)
+        })
+    }
+}
