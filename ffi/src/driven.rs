@@ -39,6 +39,10 @@ pub(crate) fn millis(millis: u32) -> Duration {
     Duration::from_millis(millis.into())
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it lives in a handle, on the heap"
+)]
 pub(crate) enum Driven<C: Connection<Reactor = MioReactor>> {
     /// With the latest time that the engine gave.
     ByEngine(C::Core, Time),

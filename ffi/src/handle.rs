@@ -46,3 +46,26 @@ pub(crate) unsafe fn free<H: Handle>(handle: *mut H) -> Lf {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Handle for Mutex<()> {
+        type State = ();
+
+        fn state(&self) -> &Self {
+            self
+        }
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error_and_leaves_a_handle_that_can_only_be_freed() {
+        let handle = Box::leak(Box::new(Mutex::new(())));
+        let panicking = || enter(Some(&*handle)).map(|_inside| panic!("a bug"));
+        assert_eq!(call(panicking), Lf::ErrorPanic);
+        assert_eq!(call(|| enter(Some(&*handle)).map(drop)), Lf::ErrorPanic);
+        // SAFETY: it came from a box, and is not used again.
+        assert_eq!(unsafe { free(handle) }, Lf::Ok);
+    }
+}

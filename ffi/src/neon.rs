@@ -30,6 +30,10 @@ pub(crate) struct NeonState {
     transmit: Pending<LfTransmit>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it lives in a handle, on the heap"
+)]
 enum End {
     Host(Driven<NeonConnection<MioReactor, Host>>),
     Client(Driven<NeonConnection<MioReactor, Client>>),

@@ -141,7 +141,7 @@ pub unsafe extern "C" fn lf_server_handle_datagram(
             slice(data, length, "data")?,
         );
         act(server, now, |it, now, actions| {
-            it.handle_datagram(now, from, bytes, actions)
+            it.handle_datagram(now, from, bytes, actions);
         })
     })
 }

@@ -12,6 +12,7 @@ mod http;
 #[cfg(target_os = "linux")]
 pub mod network;
 mod place;
+mod program;
 mod server;
 
 pub use certificate::Certificate;
@@ -20,6 +21,7 @@ pub use place::socket_towards;
 pub use server::{
     Driver, Setup, TestServer, WebSocket, on_every_driver, on_every_udp_path, on_xdp,
 };
+pub use program::Program;
 
 use std::thread;
 use std::time::{Duration, Instant};

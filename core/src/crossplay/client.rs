@@ -285,6 +285,8 @@ impl Client {
             }
             RoomLeft => self.stop(CloseReason::SeatLost),
             RoomJoined(_) | Reconnected(_) => {}
+            // The room already shows it to a game that has yet to hear of joining.
+            other if self.host.is_none() && other.error_code().is_none() => {}
             other => self.events.push_back(Event::Room(other)),
         }
     }

@@ -12,6 +12,14 @@ fn ending(world: &World, player: usize) -> &CloseReason {
 }
 
 #[test]
+fn joining_is_the_first_event() {
+    let world = World::room_of(2);
+    for player in &world.players {
+        assert!(matches!(player.events[0], Event::Joined { .. }));
+    }
+}
+
+#[test]
 fn a_mistyped_code_is_an_error() {
     let mut world = World::new();
     world.add(

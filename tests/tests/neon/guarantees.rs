@@ -10,14 +10,16 @@ use lanternfish_core::neon::DropReason;
 use lanternfish_core::neon::wire::{Body, Packet, SessionConfig};
 use lanternfish_tests::{TestServer, on_every_driver, wait_until};
 
+use lanternfish_tests::Program;
+
 use crate::peer::Make::{Ours, Stock};
-use crate::peer::{Peer, SESSION};
+use crate::peer::{self, SESSION};
 use crate::wire_tap::Tap;
 
 /// A stock host, and a stock client with id 2.
-fn stock_game(server: &TestServer) -> (Peer, Peer) {
-    let host = Peer::host(Stock, server.udp_addr());
-    let ada = Peer::client(Stock, server.udp_addr(), "ada");
+fn stock_game(server: &TestServer) -> (Program, Program) {
+    let host = peer::host(Stock, server.udp_addr());
+    let ada = peer::client(Stock, server.udp_addr(), "ada");
     ada.expect("connected 2");
     ada.expect("config");
     (host, ada)
@@ -64,7 +66,7 @@ fn drops(server: &TestServer, reason: DropReason) -> u64 {
     server.counters().core.neon.drops.get(reason)
 }
 
-fn still_playing(host: &Peer, client: &Peer) {
+fn still_playing(host: &Program, client: &Program) {
     host.command("send 2 16 0f");
     client.expect("packet 1 16 0f");
 }
@@ -74,12 +76,12 @@ fn n1_a_live_host_keeps_its_session_and_a_restarted_one_gets_it_back() {
     on_every_driver(|setup| {
         let server = setup.start();
         let (host, ada) = stock_game(&server);
-        Peer::stock(&format!("host {} {SESSION}", server.udp_addr())).expect("failed");
+        Program::stock(&format!("host {} {SESSION}", server.udp_addr())).expect("failed");
         still_playing(&host, &ada);
         drop(host);
-        let _restarted = Peer::host(Stock, server.udp_addr());
+        let _restarted = peer::host(Stock, server.udp_addr());
         ada.expect("left 1");
-        Peer::client(Stock, server.udp_addr(), "ada").expect("connected 2");
+        peer::client(Stock, server.udp_addr(), "ada").expect("connected 2");
     });
 }
 
@@ -131,8 +133,8 @@ fn n3_32_stock_clients_each_get_their_own_seat_from_a_distant_host_despite_losse
                 _ => false,
             },
         );
-        let host = Peer::host(Stock, tap.address);
-        let crowd = Peer::stock(&format!("crowd {} {SESSION} 32", server.udp_addr()));
+        let host = peer::host(Stock, tap.address);
+        let crowd = Program::stock(&format!("crowd {} {SESSION} 32", server.udp_addr()));
         let seats: BTreeSet<_> = (0..32).map(|_| crowd.expect("seated")).collect();
         for seat in &seats {
             host.expect(&format!("joined {seat}"));
@@ -147,8 +149,8 @@ fn n3_a_stock_hosts_denial_reaches_only_its_applicant() {
     on_every_driver(|setup| {
         let server = setup.start();
         let (host, ada) = stock_game(&server);
-        Peer::client(Stock, server.udp_addr(), "ada").expect("failed");
-        Peer::client(Stock, server.udp_addr(), "bob").expect("connected 3");
+        peer::client(Stock, server.udp_addr(), "ada").expect("failed");
+        peer::client(Stock, server.udp_addr(), "bob").expect("connected 3");
         still_playing(&host, &ada);
         ada.expect_no("packet");
     });
@@ -158,17 +160,17 @@ fn n3_a_stock_hosts_denial_reaches_only_its_applicant() {
 fn n5_a_silent_stock_host_stays_while_dead_peers_are_announced() {
     on_every_driver(|setup| {
         let server = setup.start();
-        let lonely = Peer::stock(&format!("host {} 8", server.udp_addr()));
+        let lonely = Program::stock(&format!("host {} 8", server.udp_addr()));
         lonely.expect("connected 1");
-        let doomed = Peer::stock(&format!("host {} 9", server.udp_addr()));
+        let doomed = Program::stock(&format!("host {} 9", server.udp_addr()));
         doomed.expect("connected 1");
-        let orphan = Peer::stock(&format!("client {} 9 bob", server.udp_addr()));
+        let orphan = Program::stock(&format!("client {} 9 bob", server.udp_addr()));
         orphan.expect("connected 2");
         let (host, ada) = stock_game(&server);
         drop((doomed, ada));
         host.expect("left 2");
         orphan.expect("left 1");
-        Peer::stock(&format!("client {} 8 late", server.udp_addr())).expect("connected 2");
+        Program::stock(&format!("client {} 8 late", server.udp_addr())).expect("connected 2");
     });
 }
 
@@ -223,11 +225,11 @@ fn n6_a_stock_host_takes_back_a_client_that_it_never_saw_leave() {
 fn n6_a_stock_client_whose_goodbye_was_lost_gets_back_to_a_stock_host() {
     on_every_driver(|setup| {
         let server = setup.start();
-        let host = Peer::host(Stock, server.udp_addr());
+        let host = peer::host(Stock, server.udp_addr());
         let tap = Tap::new(server.udp_addr(), Duration::ZERO, |body, _| {
             body == Body::DisconnectNotice
         });
-        let ada = Peer::client(Stock, tap.address, "ada");
+        let ada = peer::client(Stock, tap.address, "ada");
         ada.expect("connected 2");
         ada.command("leave");
         ada.command("reconnect");
@@ -240,10 +242,10 @@ fn n6_a_stock_client_whose_goodbye_was_lost_gets_back_to_a_stock_host() {
 fn n7_a_stock_host_sends_a_second_of_60_hz_to_8_clients_at_once_without_loss() {
     on_every_driver(|setup| {
         let server = setup.start();
-        let host = Peer::host(Stock, server.udp_addr());
-        let crowd = Peer::stock(&format!("crowd {} {SESSION} 8", server.udp_addr()));
+        let host = peer::host(Stock, server.udp_addr());
+        let crowd = Program::stock(&format!("crowd {} {SESSION} 8", server.udp_addr()));
         (0..8).for_each(|_| drop(crowd.expect("seated")));
-        let last = Peer::client(Ours, server.udp_addr(), "last");
+        let last = peer::client(Ours, server.udp_addr(), "last");
         last.expect("connected 10");
         (0..480).for_each(|n| host.command(&format!("send {} 16 00", 2 + n % 8)));
         host.command("send 10 16 ff");
@@ -280,14 +282,14 @@ fn a_stock_host_stops_repeating_its_config_once_our_client_acknowledges_it() {
             seen.fetch_or(matches!(body, Body::Ack(_)), Ordering::Relaxed);
             false
         });
-        let _host = Peer::host(Stock, tap.address);
-        let _ada = Peer::client(Ours, server.udp_addr(), "ada");
+        let _host = peer::host(Stock, tap.address);
+        let _ada = peer::client(Ours, server.udp_addr(), "ada");
         wait_until("the config is acknowledged", || {
             acknowledged.load(Ordering::Relaxed)
         });
         let before = configs.load(Ordering::Relaxed);
         // Two of a stock client's pings take longer than the host waits to repeat itself.
-        let bob = Peer::client(Stock, server.udp_addr(), "bob");
+        let bob = peer::client(Stock, server.udp_addr(), "bob");
         (0..2).for_each(|_| drop(bob.expect("pong")));
         assert_eq!(configs.load(Ordering::Relaxed), before + 1);
     });

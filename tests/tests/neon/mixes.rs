@@ -5,17 +5,19 @@ use std::thread;
 
 use lanternfish_tests::on_every_driver;
 
+use lanternfish_tests::Program;
+
 use crate::peer::Make::{self, Ours, Stock};
-use crate::peer::Peer;
+use crate::peer;
 
 fn play(relay: SocketAddr, host: Make, client: Make) {
-    let host = Peer::host(host, relay);
+    let host = peer::host(host, relay);
     let [ada, bob] = [
         ("ada", 2, client),
         ("bob", 3, if client == Ours { Stock } else { Ours }),
     ]
     .map(|(name, id, make)| {
-        let client = Peer::client(make, relay, name);
+        let client = peer::client(make, relay, name);
         client.expect(&format!("connected {id}"));
         client.expect("config 60 1200");
         client.expect("registry 16:move:position");
@@ -80,7 +82,7 @@ fn every_mix_plays_through_our_relay() {
 #[test]
 fn every_mix_plays_through_the_stock_relay() {
     in_every_mix(|host, client| {
-        let relay = Peer::stock("relay");
+        let relay = Program::stock("relay");
         play(relay.expect("listening").parse().unwrap(), host, client);
     });
 }

@@ -1,0 +1,7 @@
+//! The examples and the C API, as their users meet them.
+
+mod c_api;
+#[cfg(feature = "outside")]
+mod c_programs;
+mod examples;
+mod header;
