@@ -1,4 +1,5 @@
 //! A whole Neon relay on one blocking socket: `cargo run -p lanternfish-core --example relay [ADDRESS]`
+#![allow(clippy::disallowed_types, reason = "a driver is where I/O belongs")]
 
 use std::error::Error;
 use std::net::UdpSocket;

@@ -76,6 +76,15 @@ unsafe fn settings(json: *const c_char) -> Outcome<Config> {
     let json = optional_text(json, "json")?.unwrap_or("{}");
     let config: Config = serde_json::from_str(json).map_err(invalid)?;
     let given: Value = json.parse().map_err(invalid)?;
+    let security = &config.security;
+    if security.app_auth_path.is_some()
+        || security.connect_token.public_key_path.is_some()
+        || security.transport.tls.enabled
+    {
+        return Err(invalid(
+            "this server reads no file and does no TLS: give apps and keys inline",
+        ));
+    }
     match config.keys_without_effect(&given).first() {
         Some(key) => Err(invalid(format_args!("{key}: no such setting"))),
         None => Ok(config),

@@ -91,7 +91,7 @@ pub type LfOnLog = Option<unsafe extern "C" fn(user: *mut c_void, line: *const c
 /// A server's settings.
 #[repr(C)]
 pub struct LfServerConfig {
-    /// The settings of a configuration file, as JSON; or NULL. Keys that name files do not work.
+    /// The settings of a configuration file, as JSON; or NULL. Keys that name files are refused.
     pub json: *const c_char,
     /// The wall clock at `now`, in milliseconds since 1970.
     pub unix_time_ms: u64,

@@ -38,7 +38,7 @@ pub struct Player {
 #[derive(Clone, Copy, PartialEq)]
 enum Socket {
     Room,
-    WebSocket,
+    Neon,
     Datagram,
 }
 
@@ -209,7 +209,7 @@ impl World {
         let mut orders = Vec::new();
         let socket = |path| {
             if path == Path::WebSocket {
-                Socket::WebSocket
+                Socket::Neon
             } else {
                 Socket::Datagram
             }

@@ -7,8 +7,8 @@ use lanternfish_tests::on_every_driver;
 
 use lanternfish_tests::Program;
 
-use crate::peer::Make::{self, Ours, Stock};
 use crate::peer;
+use crate::peer::Make::{self, Ours, Stock};
 
 fn play(relay: SocketAddr, host: Make, client: Make) {
     let host = peer::host(host, relay);
