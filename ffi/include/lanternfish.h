@@ -348,7 +348,7 @@ typedef void (*LfOnLog)(void *user, const char *line);
 
 // A server's settings.
 typedef struct {
-  // The settings of a configuration file, as JSON; or NULL. Keys that name files do not work.
+  // The settings of a configuration file, as JSON; or NULL. Keys that name files are refused.
   const char *json;
   // The wall clock at `now`, in milliseconds since 1970.
   uint64_t unix_time_ms;

@@ -18,10 +18,10 @@ mod server;
 pub use certificate::Certificate;
 pub use http::Reply;
 pub use place::socket_towards;
+pub use program::Program;
 pub use server::{
     Driver, Setup, TestServer, WebSocket, on_every_driver, on_every_udp_path, on_xdp,
 };
-pub use program::Program;
 
 use std::thread;
 use std::time::{Duration, Instant};
