@@ -1,6 +1,7 @@
 //! The `lanternfish` command.
 
 mod bench;
+mod check;
 mod peer;
 mod serve;
 mod sim;
@@ -28,6 +29,8 @@ enum Command {
     Host(peer::HostArgs),
     /// Join a Neon session, and talk through standard input and output
     Join(peer::JoinArgs),
+    /// Play a short game against a server over each transport, and say what is broken
+    Check(check::Args),
     /// Put a load on your server, and report its throughput, loss and delay
     Bench(bench::Args),
     /// Test the whole protocol offline, on a simulated network that misbehaves
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(&args),
         Command::Host(args) => peer::host(args),
         Command::Join(args) => peer::join(args),
+        Command::Check(args) => check::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Sim(args) => sim::run(&args),
     };

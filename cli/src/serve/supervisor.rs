@@ -28,6 +28,8 @@ pub async fn supervise(
     warnings: &Warnings,
 ) -> Result<()> {
     let mut periods = tokio::time::interval(logging::PERIOD);
+    // Its first tick would come at once, and end the period after the first few warnings.
+    periods.reset();
     loop {
         tokio::select! {
             biased;

@@ -1,8 +1,10 @@
 //! `lanternfish serve`, run as a user runs it.
 
+mod check;
 mod configuration;
 mod process;
 #[cfg(unix)]
 mod running;
 #[cfg(target_os = "linux")]
 mod xdp;
+mod watching;

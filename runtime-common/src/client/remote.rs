@@ -82,22 +82,26 @@ impl Remote {
         is_websocket(self.place.transport)
     }
 
-    pub(super) fn host(&self) -> &str {
+    /// The name or address that was dialled.
+    pub fn host(&self) -> &str {
         &self.place.host
     }
 
-    pub(super) fn target(&self) -> &str {
+    /// A WebSocket's path and query.
+    pub fn target(&self) -> &str {
         &self.place.target
     }
 
-    pub(super) fn trust(&self) -> Option<&Trust> {
+    /// Whom to believe, if the transport is encrypted.
+    pub fn trust(&self) -> Option<&Trust> {
         self.place
             .transport
             .is_encrypted()
             .then_some(&self.place.trust)
     }
 
-    pub(super) fn authority(&self) -> String {
+    /// The host and port, as a `Host` header has them.
+    pub fn authority(&self) -> String {
         let (host, port) = (&self.place.host, self.candidates[0].port());
         match host.contains(':') {
             true => format!("[{host}]:{port}"),
@@ -106,7 +110,7 @@ impl Remote {
     }
 
     /// The addresses to try, as a stack with the one that last answered on top.
-    pub(super) fn candidates(&self) -> Vec<SocketAddr> {
+    pub fn candidates(&self) -> Vec<SocketAddr> {
         let mut candidates = self.candidates.to_vec();
         candidates.rotate_left(self.last_good.load(Relaxed));
         candidates.reverse();
