@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { expectEventually, openPage, startServer, until } from "./support.js";
+import { expectEventually, openPage, start, startServer, until } from "./support.js";
 
 const SMALL = { viewport: { width: 640, height: 360 } };
 
@@ -53,6 +53,22 @@ test("two tabs play the demo, and it survives its host", async (t) => {
   await until(async () => (await players(bo)).Bo.isHost);
   assert((await players(bo)).Bo.score >= score);
   await eat(bo, "Bo", bo, (await players(bo)).Bo.score);
+});
+
+test("the native example joins the demo, and runs it when the browser host has gone", async (t) => {
+  const server = await startServer(t);
+  const ann = await dive(t, server.url(), "Ann");
+  const code = await (await ann.waitForSelector("#hud:not([hidden]) #code")).textContent();
+  start(t, `${process.env.BINARIES}/examples/demo_bot`, [code, server.url(), "Bot"]);
+  await until(async () => (await players(ann)).Bot?.score > 0);
+  const { path, score } = (await players(ann)).Bot;
+  assert.equal(path, "Relay");
+
+  await ann.close();
+  const bo = await dive(t, `${server.url()}#${code}`, "Bo");
+  await until(async () => (await players(bo)).Bot?.isHost);
+  await until(async () => (await players(bo)).Bot.score >= score);
+  await eat(bo, "Bo", bo, 0);
 });
 
 test("the demo says what is wrong with a code, under a strict policy", async (t) => {

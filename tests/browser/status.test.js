@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { expectEventually, openPage, openPlayer, start, startServer, until } from "./support.js";
+import {
+  expectEventually,
+  LANTERNFISH,
+  openPage,
+  openPlayer,
+  start,
+  startServer,
+  until,
+} from "./support.js";
 
 const TOKEN = "pässword 1";
 const MARKUP = "<img src=x onerror=a()>";
@@ -18,12 +26,7 @@ test("the status page needs the token, and shows members, traffic and refusals a
   const player = await openPlayer(t, server.url(), { name: MARKUP });
   await player.evaluate(() => setInterval(() => room.broadcast("x", { reliable: false }), 20));
   const neon = (role, session) =>
-    start(t, `${process.env.BINARIES}/lanternfish`, [
-      role,
-      `127.0.0.1:${server.udp}`,
-      "--session",
-      session,
-    ]);
+    start(t, LANTERNFISH, [role, `127.0.0.1:${server.udp}`, "--session", session]);
   neon("host", "7");
   neon("join", "8");
   await fetch(`${server.url()}neon`, { headers: { origin: MARKUP } });
@@ -59,7 +62,7 @@ test("the status page needs the token, and shows members, traffic and refusals a
 
 test("a generated token is shown on a terminal, as a link that opens the page", async (t) => {
   const onTerminal = "import pty, sys; pty.spawn(sys.argv[1:])";
-  const command = [`${process.env.BINARIES}/lanternfish`, "--udp", "0", "--http", "0"];
+  const command = [LANTERNFISH, "--udp", "0", "--http", "0"];
   const server = start(t, process.env.NEON_PYTHON, ["-c", onTerminal, ...command]);
   const [link] = await server.line(/http:\S+#token=[0-9a-f]{32}/);
   const page = await openPage(t, link);

@@ -13,6 +13,7 @@ import { chromium } from "playwright-core";
 assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "start these tests with ./run");
 
 export const DRIVERS = ["mio", "tokio"];
+export const LANTERNFISH = `${process.env.BINARIES}/lanternfish`;
 const DEADLINE_MS = 40_000;
 
 /** Waits until `check` gives something truthy, and returns that. */
@@ -48,18 +49,23 @@ export function start(t, program, args) {
   return { child, lines, log, line, tell: (text) => child.stdin.write(`${text}\n`) };
 }
 
+export function makeCertificate(folder) {
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test";
+  const names = ["-addext", "subjectAltName=IP:127.0.0.1,IP:127.0.0.2"];
+  execFileSync("openssl", [...request.split(" "), ...names, "-out", cert, "-keyout", key], {
+    stdio: "ignore",
+  });
+  return { cert, key };
+}
+
 /** A server on every loopback address, so that each player can dial one of its own. */
 export async function startServer(t, { driver = "mio", config = {}, encrypted = false } = {}) {
   const folder = scratch(t);
-  const [file, cert, key] = ["config.json", "cert.pem", "key.pem"].map((it) => join(folder, it));
+  const file = join(folder, "config.json");
   writeFileSync(file, JSON.stringify(config));
-  if (encrypted) {
-    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test";
-    execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], {
-      stdio: "ignore",
-    });
-  }
-  const server = start(t, `${process.env.BINARIES}/lanternfish`, [
+  const { cert, key } = encrypted ? makeCertificate(folder) : {};
+  const server = start(t, LANTERNFISH, [
     ...["--udp", "0.0.0.0:0", "--http", "0.0.0.0:0", "--runtime", driver, "--config", file],
     ...(encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"]),
   ]);
