@@ -5,6 +5,6 @@ mod configuration;
 mod process;
 #[cfg(unix)]
 mod running;
+mod watching;
 #[cfg(target_os = "linux")]
 mod xdp;
-mod watching;
