@@ -1,5 +1,4 @@
-//! Every protocol decision of Lanternfish, with no I/O.
-
+#![doc = include_str!("guide.md")]
 #![forbid(unsafe_code)]
 
 mod action;

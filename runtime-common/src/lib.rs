@@ -1,5 +1,8 @@
 //! What both Lanternfish drivers need that is not an event loop.
 //!
+//! Games and servers use `lanternfish-mio` or `lanternfish-tokio`, which export all that they need from
+//! here. Depend on this crate only to write a driver for another event loop.
+//!
 //! [`server`] and [`client`] hold the I/O logic, written once over [`reactor`]. The other modules
 //! turn bytes into messages and back.
 

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use lanternfish_core::crossplay::{ClientConfig, Event, To};
-use lanternfish_core::rooms::wire::Uuid;
 use lanternfish_mio::Player;
+use lanternfish_mio::crossplay::{ClientConfig, Event, To};
+use lanternfish_mio::rooms::wire::Uuid;
 use serde::{Deserialize, Serialize};
 
 type Outcome = Result<(), Box<dyn Error>>;

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lanternfish_core::neon::{ClientConfig, EVERYONE, Endpoint, Event, HOST, HostConfig};
+use lanternfish_mio::neon::{ClientConfig, EVERYONE, Endpoint, Event, HOST, HostConfig};
 use lanternfish_mio::{Address, Client, Host};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;

@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use lanternfish_core::neon::{Event, HostConfig};
+use lanternfish_mio::neon::{Event, HostConfig};
 use lanternfish_mio::{Host, LocalServer, Settings};
 
 const GREETING: u8 = 0x10;

@@ -16,7 +16,7 @@ use crate::MioReactor;
 /// The host of a Neon session.
 ///
 /// ```no_run
-/// use lanternfish_core::neon::{Event, HostConfig};
+/// use lanternfish_mio::neon::{Event, HostConfig};
 ///
 /// let mut host = lanternfish_mio::Host::connect(&"localhost".parse()?, HostConfig::new(1))?;
 /// loop {
@@ -40,7 +40,7 @@ pub type RoomsClient = Polled<RoomsConnection<MioReactor>>;
 /// A cross-play client: one call creates or joins a room that browsers can share.
 ///
 /// ```no_run
-/// use lanternfish_core::crossplay::{ClientConfig, Event, To};
+/// use lanternfish_mio::crossplay::{ClientConfig, Event, To};
 ///
 /// let server = "wss://play.example.com".parse()?;
 /// let mut player = lanternfish_mio::Player::connect(&server, ClientConfig::create("chess", "Ada"))?;

@@ -20,7 +20,7 @@ pub type Host = Async<NeonConnection<TokioReactor, neon::Host>>;
 ///
 /// ```no_run
 /// # async fn play() -> Result<(), Box<dyn std::error::Error>> {
-/// use lanternfish_core::neon::{ClientConfig, Endpoint, HOST};
+/// use lanternfish_tokio::neon::{ClientConfig, Endpoint, HOST};
 ///
 /// let relay = "dtls://relay.example.com".parse()?;
 /// let mut client = lanternfish_tokio::Client::connect(&relay, ClientConfig::new(1, "Ada")).await?;
@@ -42,7 +42,7 @@ pub type RoomsClient = Async<RoomsConnection<TokioReactor>>;
 ///
 /// ```no_run
 /// # async fn play() -> Result<(), Box<dyn std::error::Error>> {
-/// use lanternfish_core::crossplay::{ClientConfig, Event, To};
+/// use lanternfish_tokio::crossplay::{ClientConfig, Event, To};
 ///
 /// let config = ClientConfig::create("chess", "Ada");
 /// let mut player = lanternfish_tokio::Player::connect(&"localhost".parse()?, config).await?;

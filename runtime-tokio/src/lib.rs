@@ -1,10 +1,27 @@
-//! Lanternfish on tokio.
+//! Lanternfish inside a tokio application, with sockets, DTLS and TLS.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Play in a room that browsers can join | [`Player`] |
+//! | Host or join a Neon session | [`Host`], [`Client`] |
+//! | Speak the rooms protocol alone | [`RoomsClient`] |
+//! | Run the server | [`spawn`], then its [`Handle`] |
+//!
+//! Every client is an [`Async`], and has the methods of [`Standalone`] and of its state machine.
+//! Settings and events are those of `lanternfish-core`, whose modules are exported here too.
 
 mod client;
 mod reactor;
 mod server;
 
 pub use client::*;
+pub use lanternfish_core::{Config, crossplay, neon, rooms};
+pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, PemError};
+pub use lanternfish_runtime::server::{Count, Counters, Routes};
 pub use lanternfish_runtime::server::{Error as ServerError, Events, Handle, Settings};
+pub use lanternfish_runtime::{
+    client::Standalone,
+    http::{Request, Response},
+};
 pub use reactor::{TokioReactor, TokioSocket};
 pub use server::spawn;

@@ -50,6 +50,7 @@ impl From<JoinRoom> for ClientConfig {
 
 /// What carries this player's messages to the server.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Path {
     /// Plain UDP, to the ticket's host and port.
     Udp,
@@ -82,6 +83,7 @@ pub enum Transmit<'a> {
 
 /// Whom a message is for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum To {
     /// Every other player who has cross-play.
     Everyone,

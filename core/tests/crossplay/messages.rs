@@ -2,6 +2,7 @@ use lanternfish_core::Config;
 use lanternfish_core::crossplay::{Event, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, SendError, To};
 use lanternfish_core::rooms::wire::Uuid;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::world::{DELAY, Faults, World, secs};
 
@@ -104,7 +105,7 @@ fn an_absent_player_never_holds_the_rest_up_and_is_told_of_its_gap() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(48))]
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn reliable_messages_arrive_once_and_in_order_whatever_the_network_does(

@@ -33,7 +33,7 @@ impl<R: Reactor> PlayerConnection<R> {
         self.links[slot(path)] = None;
         let remote = match path {
             Path::WebSocket => self.room.remote.neon_route(),
-            Path::Udp | Path::Dtls => self.datagram_remote()?,
+            _ => self.datagram_remote()?,
         };
         let link = NeonLink::dial(cx, &remote, Token(self.token.0 + 1 + slot(path)))?;
         self.links[slot(path)] = Some((path, link));

@@ -5,6 +5,7 @@ mod client;
 mod origin;
 mod routes;
 
+#[doc(no_inline)]
 pub use ::http::{HeaderValue, StatusCode, header};
 pub use client::Client;
 pub(crate) use routes::{Opening, Outcome, Site};

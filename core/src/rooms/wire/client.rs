@@ -13,13 +13,19 @@ use super::{Class, ConnectionInfo, Encoding, Json, RelayProtocol, Topology, Tran
 #[serde(tag = "type", content = "data")]
 #[non_exhaustive]
 pub enum ClientMessage {
+    /// The handshake, which comes first.
     Authenticate(Authenticate),
+    /// Asks for a seat.
     JoinRoom(JoinRoom),
+    /// Gives the seat up.
     LeaveRoom,
     /// Toggles the sender's ready flag.
     PlayerReady,
+    /// Starts the game, once everyone is ready.
     StartGame,
+    /// Asks for a `Pong`.
     Ping,
+    /// Relays a value to the rest of the room. Only the class `latest` has a `key`.
     GameData {
         data: Json,
         #[serde(default, deserialize_with = "not_null")]
@@ -27,23 +33,26 @@ pub enum ClientMessage {
         #[serde(default, deserialize_with = "not_null")]
         key: Option<u32>,
     },
-    AuthorityRequest {
-        become_authority: bool,
-    },
-    ProvideConnectionInfo {
-        connection_info: ConnectionInfo,
-    },
+    /// Claims authority, or releases it.
+    AuthorityRequest { become_authority: bool },
+    /// Says how the sender can be reached.
+    ProvideConnectionInfo { connection_info: ConnectionInfo },
+    /// Takes a seat back.
     Reconnect(Reconnect),
+    /// Passes an offer, answer or candidate to one player, under the plan of that `generation`.
     Signal {
         to: Uuid,
         generation: Option<Uuid>,
         signal: Json,
     },
+    /// Tells the other players whether a transport works.
     TransportStatus {
         transport: Transport,
         connected: bool,
     },
+    /// Asks to watch.
     JoinAsSpectator(JoinAsSpectator),
+    /// Stops watching.
     LeaveSpectator,
     /// A request whose one result carries the same id.
     RoomOperation {
@@ -52,9 +61,7 @@ pub enum ClientMessage {
         operation: Operation,
     },
     /// Saves the checkpoint that the next authority inherits.
-    SetRoomState {
-        state: Json,
-    },
+    SetRoomState { state: Json },
 }
 
 /// The handshake.
@@ -78,12 +85,18 @@ pub struct Authenticate {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct JoinRoom {
+    /// Codes are unique within one game.
     pub game_name: String,
+    /// The room to enter. Without it, a new room gets a random code.
     pub room_code: Option<String>,
+    /// Unique in the room.
     pub player_name: String,
+    /// The seats of a new room.
     pub max_players: Option<u8>,
+    /// Whether a new room has an authority.
     pub supports_authority: Option<bool>,
     pub relay_transport: Option<RelayProtocol>,
+    /// The room's password.
     pub password: Option<String>,
     /// Whether an unknown code is an error, rather than the code of a new room.
     pub join_only: Option<bool>,
@@ -146,11 +159,17 @@ pub enum Operation {
 #[serde(tag = "type", content = "data")]
 #[non_exhaustive]
 pub enum Moderation {
+    /// Removes a player, who cannot reconnect.
     KickPlayer { player_id: Uuid },
+    /// Removes a player, and keeps its id out.
     BanPlayer { player_id: Uuid },
+    /// Lifts a ban.
     UnbanPlayer { player_id: Uuid },
+    /// Hands authority to another player.
     TransferAuthority { player_id: Uuid },
+    /// Replaces the room's code.
     RegenerateRoomCode,
+    /// Sets the room's password, or with `None` removes it.
     SetRoomAccess { password: Option<String> },
 }
 

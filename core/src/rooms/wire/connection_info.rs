@@ -8,6 +8,7 @@ use super::Json;
 /// How a player says that it can be reached.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(remote = "Self", tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ConnectionInfo {
     Direct(DirectEndpoint),
     UnityRelay {

@@ -1,7 +1,11 @@
 //! The messages of the rooms protocol, for both directions.
 //!
 //! Fields have the protocol's own names and order. Those that only one version has are optional.
-#![allow(missing_docs)]
+//! Messages carry tokens and passwords, and so does their `Debug` output: do not log them whole.
+#![allow(
+    missing_docs,
+    reason = "fields and error codes are the protocol's, under its names"
+)]
 
 mod client;
 mod connection_info;

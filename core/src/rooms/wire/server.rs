@@ -13,41 +13,52 @@ use super::{Class, DirectEndpoint, ErrorCode, Json};
 #[serde(tag = "type", content = "data")]
 #[non_exhaustive]
 pub enum ServerMessage {
+    /// The handshake succeeded. `ProtocolInfo` follows.
     Authenticated {
         app_name: String,
         organization: Option<String>,
         rate_limits: RateLimits,
     },
+    /// What the handshake granted.
     ProtocolInfo(Box<ProtocolInfo>),
+    /// The handshake failed.
     AuthenticationError {
         error: String,
         error_code: ErrorCode,
     },
+    /// The client has a seat.
     RoomJoined(Box<Snapshot>),
+    /// The client has no seat.
     RoomJoinFailed {
         reason: String,
         error_code: ErrorCode,
     },
+    /// The client has its seat back.
     Reconnected(Box<Snapshot>),
+    /// The seat was not given back.
     ReconnectionFailed {
         reason: String,
         error_code: ErrorCode,
     },
+    /// The client has given up its seat.
     RoomLeft,
+    /// Answers a `Ping`.
     Pong,
-    PlayerJoined {
-        player: Player,
-    },
+    /// Another player has a seat.
+    PlayerJoined { player: Player },
+    /// Another player has left or lost its socket. `final_seq` is its last game data's.
     PlayerLeft {
         player_id: Uuid,
         epoch: Option<u32>,
         final_seq: Option<u64>,
     },
+    /// Another player is back.
     PlayerReconnected {
         player_id: Uuid,
         epoch: Option<u32>,
         player: Player,
     },
+    /// Another player's value. A client hands it over as a [`GameData`](super::GameData).
     GameData {
         from_player: Uuid,
         data: Json,
@@ -56,34 +67,42 @@ pub enum ServerMessage {
         class: Option<Class>,
         key: Option<u32>,
     },
+    /// Authority has passed to a player, or to nobody.
     AuthorityChanged {
         #[serialize_always]
         authority_player: Option<Uuid>,
         you_are_authority: bool,
     },
+    /// Answers an `AuthorityRequest`.
     AuthorityResponse {
         granted: bool,
         #[serialize_always]
         reason: Option<String>,
         error_code: Option<ErrorCode>,
     },
+    /// Who is ready now.
     LobbyStateChanged {
         lobby_state: LobbyState,
         ready_players: Vec<Uuid>,
         all_ready: bool,
     },
+    /// The game has started.
     GameStarting {
         peer_connections: Vec<PeerConnection>,
     },
+    /// A request was refused, or the socket is about to be closed.
     Error {
         message: String,
         error_code: ErrorCode,
     },
+    /// The client is watching.
     SpectatorJoined(Box<SpectatorSnapshot>),
+    /// The client may not watch.
     SpectatorJoinFailed {
         reason: String,
         error_code: ErrorCode,
     },
+    /// The client is no longer watching.
     SpectatorLeft {
         room_id: Uuid,
         room_code: Option<String>,
@@ -106,66 +125,65 @@ pub enum ServerMessage {
     },
 
     // Only under v3.
+    /// Whom to link with.
     SessionPlan(Box<SessionPlan>),
+    /// Another player's offer, answer or candidate.
     Signal {
         from: Uuid,
         generation: Uuid,
         signal: Json,
     },
+    /// Another player says whether a transport works.
     PeerTransportStatus {
         peer_id: Uuid,
         transport: Transport,
         connected: bool,
     },
     /// Defined by the protocol, but never sent: a new plan says the same.
-    NewPeer {
-        peer_id: Uuid,
-        you_initiate: bool,
-    },
+    NewPeer { peer_id: Uuid, you_initiate: bool },
+    /// What became of game data for this client, and which of it will not arrive.
     DeliveryReport {
         per_class: Box<DeliveryCounts>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         gaps: Vec<Gap>,
     },
+    /// The server will stop by `deadline_ms`, in Unix time.
     GoingAway {
         deadline_ms: u64,
         retry_after_secs: Option<u64>,
     },
+    /// Answers the `RoomOperation` with this id.
     RoomOperationResult {
         operation_id: Uuid,
         result: Box<ServerMessage>,
     },
 
     // Only inside `RoomOperationResult`.
+    /// The operation was refused.
     OperationFailed {
         reason: String,
         error_code: ErrorCode,
     },
-    PlayerKicked {
-        player_id: Uuid,
-    },
-    PlayerBanned {
-        player_id: Uuid,
-    },
-    PlayerUnbanned {
-        player_id: Uuid,
-    },
-    AuthorityTransferred {
-        player_id: Uuid,
-    },
-    RoomCodeRegenerated {
-        room_code: String,
-    },
-    RoomAccessUpdated {
-        requires_password: bool,
-    },
+    /// The player was removed.
+    PlayerKicked { player_id: Uuid },
+    /// The player was banned.
+    PlayerBanned { player_id: Uuid },
+    /// The ban was lifted.
+    PlayerUnbanned { player_id: Uuid },
+    /// The player now has authority.
+    AuthorityTransferred { player_id: Uuid },
+    /// The room has this code now.
+    RoomCodeRegenerated { room_code: String },
+    /// The password was set or removed.
+    RoomAccessUpdated { requires_password: bool },
 
     // Only with the `crossplay` capability.
+    /// Admission to the room's Neon session.
     RelayTicket(RelayTicket),
+    /// Who is in that session.
     RelayRoster(RelayRoster),
-    RoomState {
-        state: Json,
-    },
+    /// The last checkpoint, for a new authority.
+    RoomState { state: Json },
 }
 
 impl ServerMessage {

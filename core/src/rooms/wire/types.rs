@@ -11,24 +11,33 @@ use crate::tally::labels;
 /// Who talks to whom, from lowest to highest.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Topology {
+    /// Everyone with the server.
     Relay,
+    /// Everyone with one player.
     Host,
+    /// Everyone with everyone.
     Mesh,
 }
 
 /// What carries the players' traffic.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Transport {
+    /// The room's WebSockets.
     Relay,
+    /// The game's own connections to the host's address.
     Direct,
+    /// WebRTC data channels.
     Webrtc,
 }
 
 /// The format of game data. Only the first two are served.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Encoding {
     Json,
     MessagePack,
