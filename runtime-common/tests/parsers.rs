@@ -8,6 +8,7 @@ use lanternfish_runtime::stun;
 use lanternfish_runtime::websocket::{Decoder, Message, Role, Violation, encode};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tungstenite::protocol::Role as Their;
 use tungstenite::{Message as Theirs, WebSocket};
 
@@ -44,7 +45,7 @@ fn ours(message: &Theirs) -> Message<'_> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(100))]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(100) })]
 
     #[test]
     fn we_read_what_tungstenite_writes(messages in vec(message(), 0..6), piece in 1..300_usize) {

@@ -1,5 +1,6 @@
 use lanternfish_runtime::secure::{DTLS_OVERHEAD, DtlsDrop, HandshakeStep, MAX_DTLS_PACKET};
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::support::{Net, address};
 
@@ -91,7 +92,7 @@ fn threads_that_share_an_association_never_reuse_a_record_number() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(128))]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(128) })]
 
     #[test]
     fn a_damaged_handshake_panics_nothing_and_harms_nobody_else(

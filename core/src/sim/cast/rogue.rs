@@ -301,6 +301,9 @@ impl Program for Rogue {
                 self.conn,
                 Frame::Text(&ClientMessage::PlayerReady.to_text()),
             ),
+            Act::Start => {
+                io.send_frame(self.conn, Frame::Text(&ClientMessage::StartGame.to_text()))
+            }
             _ if io.dice().one_in(2) => self.break_neon(io),
             _ => self.break_rooms(io),
         }

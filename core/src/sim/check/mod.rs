@@ -3,7 +3,7 @@
 //!
 //! | File | Watches |
 //! |---|---|
-//! | `neon`, `seating` | where each packet goes, and on whose word each id moves |
+//! | `neon`, `seating`, `tickets` | where each packet goes, and on whose word each id moves |
 //! | `rooms`, `versions` | each connection's handshake and requests, and what its version may see |
 //! | `visit`, `delivery`, `plans` | a member's roster, game data and plans, by the official client's rules |
 //! | `audit` | that the members of a room agree, and that tables stay within their bounds |
@@ -14,6 +14,7 @@ mod neon;
 mod plans;
 mod rooms;
 mod seating;
+mod tickets;
 mod versions;
 mod visit;
 

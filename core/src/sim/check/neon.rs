@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::rooms::Tickets;
 use super::seating::{Ask, Grant, Registration};
+use super::tickets::Tickets;
 use super::{Verdict, broken, ensure};
 use crate::collections::Table;
 use crate::neon::RelayConfig;
@@ -26,6 +26,7 @@ pub(super) struct Path {
     /// When it last spoke under its own id, and last answered the relay's ping.
     pub heard_at: Time,
     pub answered_at: Option<Time>,
+    pub pinged_at: Time,
     /// Each unanswered ping, and whether it was sent to the present seat.
     pub pings: Vec<(u64, bool)>,
     /// Whether it has shown, in this seat, that it receives.
@@ -169,7 +170,9 @@ impl NeonWatch {
                 } => self.check_accept(now, peer, (session, client), token, tickets),
                 Body::ConnectDeny { .. } => self.check_denial(peer),
                 Body::Ping(timestamp) if packet.sender == EVERYONE => {
-                    self.path(peer).pings.push((timestamp, true));
+                    let path = self.path(peer);
+                    path.pings.push((timestamp, true));
+                    path.pinged_at = now;
                     Ok(())
                 }
                 _ if self.path(peer).queues => Ok(()),

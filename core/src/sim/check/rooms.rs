@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::delivery::Reports;
-use super::neon::Seat;
 use super::plans::Offers;
+use super::tickets::Tickets;
 use super::versions::Terms;
 use super::visit::Visit;
 use super::{Verdict, audit, broken, ensure};
@@ -34,16 +34,6 @@ pub(super) struct Link {
     authenticated: bool,
     unanswered: VecDeque<(Request, Option<Uuid>)>,
     reports: Reports,
-}
-
-/// What the rooms side knows of the rooms' Neon sessions.
-#[derive(Default)]
-pub(super) struct Tickets {
-    /// Each seat's holder, and the tokens that may still work.
-    pub held: BTreeMap<Seat, (ConnId, Vec<u64>)>,
-    pub hosts: BTreeMap<i32, u8>,
-    /// False while news of a change may be waiting in a queue.
-    is_current: bool,
 }
 
 pub(super) struct RoomsWatch {
@@ -200,13 +190,17 @@ impl RoomsWatch {
         self.data_in = None;
         if has_caught_up {
             self.behind.retain(|_, &mut blocked| blocked);
-            self.tickets.is_current = self.behind.is_empty();
         }
+        self.tickets.is_current = has_caught_up && self.behind.is_empty();
         while self.tickets.is_current
-            && has_caught_up
             && let Some(room) = self.changed.pop_first()
         {
             audit::room(room, &self.links)?;
+            let visits = self.links.values().filter_map(|link| link.visit.as_ref());
+            let mut hosts = visits
+                .filter(|visit| visit.room == room)
+                .filter_map(Visit::session_host);
+            self.tickets.hosts.extend(hosts.next());
         }
         Ok(())
     }
@@ -415,11 +409,6 @@ impl RoomsWatch {
                     (conn, vec![ticket.token]),
                 );
             }
-            ServerMessage::RelayRoster(roster) => {
-                self.tickets
-                    .hosts
-                    .extend(visit.ticket.map(|(session, _)| (session, roster.host)));
-            }
             _ => {}
         }
         Ok(())
@@ -430,29 +419,5 @@ impl RoomsWatch {
         self.changed.insert(visit.room);
         self.tickets.held.retain(|_, (holder, _)| *holder != conn);
         Some(visit)
-    }
-}
-
-impl Tickets {
-    pub fn admits(&self, seat: Seat, token: u64) -> bool {
-        self.held
-            .get(&seat)
-            .is_some_and(|(_, tokens)| tokens.contains(&token))
-    }
-
-    /// Takes a new token, which voids all but the one that was `shown` for it.
-    pub fn renew(&mut self, seat: Seat, shown: Option<u64>, token: u64) {
-        if let Some((_, tokens)) = self.held.get_mut(&seat) {
-            tokens.retain(|&old| shown.is_none_or(|shown| shown == old));
-            tokens.push(token);
-        }
-    }
-
-    pub fn may_hold(&self, seat: Seat) -> bool {
-        !self.is_current || self.held.contains_key(&seat)
-    }
-
-    pub fn may_be_host(&self, (session, id): Seat) -> bool {
-        !self.is_current || self.hosts.get(&session) == Some(&id)
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::neon::{NeonWatch, Seat};
-use super::rooms::Tickets;
+use super::tickets::Tickets;
 use super::{Verdict, broken, ensure};
 use crate::neon::wire::{Body, HOST, Packet};
 use crate::neon::{Departure, RelayEvent};
@@ -266,10 +266,12 @@ impl NeonWatch {
         );
         let is_reclaimed = self.is_reclaimed(seat);
         let path = self.path(peer);
+        // An unproved address may not have paid for a ping, and a blocked socket's is still queued.
+        let was_warned = path.pinged_at > path.heard_at || !path.proved || path.queues;
         let has_reason = match cause {
             Departure::Left => is_source || peer.conn().is_some() || session < 0,
             Departure::Evicted => {
-                now.since(path.heard_at) >= timeout
+                now.since(path.heard_at) >= timeout && was_warned
                     || path.flooding_until > path.heard_at
                     || is_reclaimed
             }

@@ -88,6 +88,11 @@ impl Visit {
         Ok(visit)
     }
 
+    /// The room's Neon session, and the id that receives what is sent to its host.
+    pub fn session_host(&self) -> Option<Seat> {
+        Some((self.ticket?.0, self.relay_roster.as_ref()?.host))
+    }
+
     pub fn stream(&mut self, player: Uuid) -> Result<&mut Stream, Violation> {
         let stream = self.players.get_mut(&player);
         stream.ok_or_else(|| {

@@ -198,7 +198,8 @@ impl Author {
         let part = self.scenario.cast[self.dice.below(self.scenario.cast.len())];
         let happening = match self.dice.below(32) {
             0..10 => Happening::Act(part.actor, self.chat()),
-            10..12 if part.role != Role::Rogue => return self.start_game(at, part.group),
+            10..13 if is_in_room(part) => return self.start_game(at, part.group),
+            13 => return self.overwhelm(at, part),
             10..20 => Happening::Act(part.actor, self.act(part.role)),
             20..30 => Happening::Fault(part.actor, self.fault()),
             30 if self.dice.one_in(4) => Happening::ServerRestart,
@@ -257,22 +258,38 @@ impl Author {
 
     /// A game starts only if everyone is ready, which chance alone would seldom bring about.
     fn start_game(&mut self, at: Time, group: usize) {
-        for part in self.scenario.cast.clone() {
-            let is_in_room = matches!(
-                part.role,
-                Role::Member(_) | Role::Player { .. } | Role::Rogue
-            );
-            if part.group == group && is_in_room {
-                self.add(at, Happening::Act(part.actor, Act::Ready));
+        let mut members = self.scenario.cast.clone();
+        members.retain(|&part| part.group == group && is_in_room(part));
+        for part in members {
+            for (delay, act) in [(0, Act::Ready), (400, Act::Start), (900, Act::Signal)] {
                 self.add(
-                    at + Duration::from_millis(400),
-                    Happening::Act(part.actor, Act::Start),
+                    at + Duration::from_millis(delay),
+                    Happening::Act(part.actor, act),
                 );
             }
+        }
+    }
+
+    /// Nor would a queue often fill by chance. It takes a blocked reader while others talk.
+    fn overwhelm(&mut self, at: Time, reader: Part) {
+        let blocked = Fault::BlockSockets(self.dice.millis(300..=2000));
+        self.add(at, Happening::Fault(reader.actor, blocked));
+        let mut talkers = self.scenario.cast.clone();
+        talkers.retain(|part| part.group == reader.group);
+        for part in talkers.into_iter().take(3) {
+            let burst = Act::Chat(self.dice.within(5..=40), Duration::from_millis(16));
+            self.add(at, Happening::Act(part.actor, burst));
         }
     }
 
     fn add(&mut self, at: Time, happening: Happening) {
         self.scenario.script.push(Step { at, happening });
     }
+}
+
+fn is_in_room(part: Part) -> bool {
+    matches!(
+        part.role,
+        Role::Member(_) | Role::Player { .. } | Role::Rogue
+    )
 }
