@@ -37,6 +37,16 @@ pub fn run(input: &[u8]) {
         let (mut theirs, end) = read_all(stream, their_role);
         // Close code 1014 is newer than tungstenite, which rewrites those that it does not allow.
         let rewritten = theirs.pop_if(|last| is_rewritten_close(last)).is_some();
+        // And it takes a control frame whose length is padded, which RFC 6455 forbids.
+        if stream
+            .windows(2)
+            .any(|start| start[0] & 0x08 != 0 && start[1] & 0x7E == 0x7E)
+            && theirs
+                .get(ours.len())
+                .is_some_and(|next| !next.is_text() && !next.is_binary())
+        {
+            theirs.truncate(ours.len());
+        }
         let rest = ours.strip_prefix(&theirs[..]).expect("the same messages");
         // It also refuses bad text at the first fragment, and we at the last.
         let refused_sooner = matches!(end, tungstenite::Error::Utf8(_));
