@@ -70,6 +70,12 @@ test("behind nginx, with TLS and a prefix, every transport and page works", asyn
   await until(async () => /Ann \(host\).*rooms \+ wss/.test(await status.textContent("#members")));
 });
 
+test("check names a host that is not in DNS, which this namespace cannot reach", async () => {
+  await assert.rejects(run(LANTERNFISH, ["check", "https://lanternfish.invalid"]), {
+    stdout: /misspelt/,
+  });
+});
+
 test("systemd accepts the unit", async (t) => {
   const unit = `${scratch(t)}/lanternfish.service`;
   writeFileSync(

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use lanternfish_runtime::server::Settings;
@@ -63,18 +64,20 @@ fn listen(serve: impl Fn(String, TcpStream) + Send + Copy + 'static) -> String {
 }
 
 fn proxy(server: SocketAddr, rewrite: fn(String) -> String) -> String {
-    listen(move |head, client| {
-        let upstream = TcpStream::connect(server).unwrap();
-        (&upstream).write_all(rewrite(head).as_bytes()).unwrap();
-        let pipe = |mut from: &TcpStream, mut to: &TcpStream| {
-            let _ = io::copy(&mut from, &mut to);
-            let _ = to.shutdown(Shutdown::Write);
-        };
-        thread::scope(|scope| {
-            scope.spawn(|| pipe(&client, &upstream));
-            pipe(&upstream, &client);
-        });
-    })
+    listen(move |head, client| forward(&rewrite(head), &client, server))
+}
+
+fn forward(head: &str, client: &TcpStream, server: SocketAddr) {
+    let upstream = TcpStream::connect(server).unwrap();
+    (&upstream).write_all(head.as_bytes()).unwrap();
+    let pipe = |mut from: &TcpStream, mut to: &TcpStream| {
+        let _ = io::copy(&mut from, &mut to);
+        let _ = to.shutdown(Shutdown::Write);
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| pipe(client, &upstream));
+        pipe(&upstream, client);
+    });
 }
 
 #[test]
@@ -137,6 +140,10 @@ fn a_port_that_is_closed_silent_or_someone_elses() {
         ),
         ("HTTP/1.1 301 Moved\r\n\r\n", "redirect"),
         ("HTTP/1.1 200 OK\r\n\r\nWelcome", "other than Lanternfish"),
+        (
+            "HTTP/1.1 403 Forbidden\r\n\r\nonly the server's trusted proxies",
+            "lacks this address",
+        ),
         ("SSH-2.0-OpenSSH\r\n", "something else"),
     ] {
         let url = listen(move |_, mut stream| stream.write_all(answer.as_bytes()).unwrap());
@@ -167,6 +174,20 @@ fn proxies_that_mangle_requests() {
         "/neon",
         "X-Forwarded-Proto",
     );
+}
+
+#[test]
+fn a_proxy_that_cuts_websockets_off_or_spreads_them_over_two_servers() {
+    let cutting = listen(|_, mut stream| stream.write_all(b"HTTP/1.1 101 OK\r\n\r\n").unwrap());
+    blames(&cutting, &[], "Rooms", "cuts off");
+
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    let servers = [start(|_| {}), start(|_| {})];
+    let addresses = servers.each_ref().map(TestServer::http_addr);
+    let balancer = listen(move |head, client| {
+        forward(&head, &client, addresses[TURN.fetch_add(1, SeqCst) % 2])
+    });
+    blames(&balancer, &[], "Rooms", "not one cluster");
 }
 
 #[test]
@@ -227,6 +248,14 @@ fn refusals() {
     blames(&server.url(""), &[], "Rooms", "protocol 2");
     let server = configured(json!({"security": {"max_connections_per_ip": 1}}));
     blames(&server.url(""), &[], "Rooms", "trusted_proxies");
+
+    let server = configured(json!({"protocol": {"max_game_name_length": 4}}));
+    blames(
+        &server.url(""),
+        &[],
+        "Rooms",
+        "a rule in the server's settings",
+    );
 
     let server = start(|_| {});
     let _keeps_it_up = server.websocket("/v3/ws");
