@@ -7,8 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use lanternfish_core::{
-    Action, Actions, Closure, Config, ConnId, Endpoint as Route, Frame, Server, Time, UdpEndpoint,
-    Upgrade,
+    Action, Actions, Closure, Config, ConnId, Endpoint, Frame, Server, Time, UdpEndpoint, Upgrade,
 };
 use serde_json::Value;
 
@@ -296,11 +295,11 @@ pub extern "C" fn lf_server_poll_finished(server: Option<&LfServer>) -> Lf {
     find(|| Ok(enter(server)?.server.is_finished()))
 }
 
-fn route(number: u32) -> Outcome<Route> {
+fn route(number: u32) -> Outcome<Endpoint> {
     match number {
-        _ if number == LfRoute::RoomsV2 as u32 => Ok(Route::RoomsV2),
-        _ if number == LfRoute::RoomsV3 as u32 => Ok(Route::RoomsV3),
-        _ if number == LfRoute::Neon as u32 => Ok(Route::Neon),
+        _ if number == LfRoute::RoomsV2 as u32 => Ok(Endpoint::RoomsV2),
+        _ if number == LfRoute::RoomsV3 as u32 => Ok(Endpoint::RoomsV3),
+        _ if number == LfRoute::Neon as u32 => Ok(Endpoint::Neon),
         _ => Err(invalid("route is not an LfRoute")),
     }
 }
