@@ -1,4 +1,6 @@
 //! The `lanternfish` command.
+// The comments on arguments are help text, not Markdown.
+#![allow(rustdoc::bare_urls, rustdoc::broken_intra_doc_links)]
 
 mod bench;
 mod check;
