@@ -84,11 +84,14 @@ pub(super) fn send(port: &mut UdpPort, turn: &Turn<'_>, datagrams: &mut Datagram
     if datagrams.is_empty() {
         return;
     }
-    let offered = datagrams.len();
+    let (offered, can_segment) = (datagrams.len(), port.can_segment());
+    let mut refused = 0;
     if let Some(lane) = &mut port.xdp {
-        turn.count(Count::XdpSent, lane.send(datagrams));
+        let sent;
+        (sent, refused) = lane.send(datagrams, can_segment);
+        turn.count(Count::XdpSent, sent);
     }
-    let refused = port.send(datagrams);
+    refused += port.send(datagrams);
     turn.count(Count::DatagramsSent, offered - refused);
     turn.count(Count::SendErrors, refused);
 }

@@ -21,7 +21,7 @@ const LARGEST_SEGMENT: usize = 1452;
 pub(super) struct Batched {
     receiver: Receiver,
     sender: Sender,
-    can_segment: bool,
+    pub can_segment: bool,
     hasher: DefaultHashBuilder,
     /// For each datagram, a hash of its recipient above its index.
     order: Vec<u64>,

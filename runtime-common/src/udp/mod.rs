@@ -136,6 +136,15 @@ impl UdpPort {
         &self.socket
     }
 
+    /// Whether a run of datagrams to one recipient costs little more than one.
+    pub fn can_segment(&self) -> bool {
+        match &self.calls {
+            Calls::Portable(_) => false,
+            #[cfg(target_os = "linux")]
+            Calls::Batched(batched) => batched.can_segment,
+        }
+    }
+
     /// Passes on some of the waiting datagrams. Returns whether none is left.
     pub fn receive(&mut self, mut deliver: impl FnMut(Peer, &mut [u8])) -> bool {
         match &mut self.calls {

@@ -32,7 +32,7 @@ impl Lane {
         match *self {}
     }
 
-    pub fn send(&mut self, _: &mut Datagrams) -> usize {
+    pub fn send(&mut self, _: &mut Datagrams, _: bool) -> (usize, usize) {
         match *self {}
     }
 

@@ -26,6 +26,8 @@ const SENT_PER_CALL: usize = 32;
 pub(super) struct Queue {
     pub socket: Socket,
     pub is_zero_copy: bool,
+    /// Frames that the interface has dropped, which its owner has yet to report.
+    pub refused: usize,
     fill: WakableFillRing,
     receive: RxRing,
     send: WakableTxRing,
@@ -77,6 +79,7 @@ impl Queue {
         let mut queue = Self {
             is_zero_copy: is_zero_copy(&socket),
             socket,
+            refused: 0,
             fill: rings.fill_ring,
             receive: rings.rx_ring.expect("it was given a size"),
             send: rings.tx_ring.expect("it was given a size"),
@@ -141,11 +144,16 @@ impl Queue {
         let queued = unsafe { self.send.send(&mut self.written, false) };
         // A ring that filled while the interface was down gets no new frame to prompt a call.
         self.has_unsent |= queued.is_ok_and(|frames| frames > 0) || !self.has_room();
-        for _ in 0..=self.sending.div_ceil(SENT_PER_CALL) {
-            if self.has_unsent {
-                self.has_unsent = (self.socket.send_with_flags(&[], libc::MSG_DONTWAIT))
-                    .is_err_and(|it| matches!(it.raw_os_error(), Some(libc::EAGAIN | libc::EBUSY)));
+        let mut calls = self.sending.div_ceil(SENT_PER_CALL) + 1;
+        while self.has_unsent && calls > 0 {
+            let outcome = self.socket.send_with_flags(&[], libc::MSG_DONTWAIT);
+            match outcome.map_err(|error| error.raw_os_error()) {
+                Err(Some(libc::EAGAIN)) => {}
+                // The interface dropped one frame, and the kernel stopped there.
+                Err(Some(libc::EBUSY)) if !self.is_zero_copy => self.refused += 1,
+                _ => self.has_unsent = false,
             }
+            calls -= 1;
         }
         self.sending -= self.completion.dequeue(&mut self.memory, SEND_FRAMES);
         !self.has_unsent && self.written.is_empty()

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use lanternfish_core::Peer;
 use parking_lot::RwLock;
 
@@ -19,6 +19,9 @@ use crate::udp::Datagrams;
 /// Routers never fragment IPv6, and only the kernel learns what more than this a path carries.
 const IPV6_MINIMUM_MTU: usize = 1280;
 
+/// One segmented send through the socket costs about as much as three copied frames.
+const SHORTEST_RUN: usize = 4;
+
 /// What the lanes share. The last of them to drop detaches the program.
 pub(super) struct Attachment {
     pub interface: Interface,
@@ -32,9 +35,19 @@ pub(super) struct Attachment {
 pub(crate) struct Lane {
     attachment: Arc<Attachment>,
     queues: Vec<Queue>,
-    /// Recipients whose datagrams must follow an earlier one of the batch through the socket.
+    /// Recipients for whom the rest of the batch goes through the socket, which keeps it in order.
     diverted: HashSet<Peer>,
+    shares: HashMap<Peer, Share>,
     next_id: u16,
+}
+
+/// One recipient's datagrams in a batch.
+#[derive(Default)]
+struct Share {
+    datagrams: usize,
+    /// Of datagrams with the same length.
+    runs: usize,
+    last_len: usize,
 }
 
 impl Lane {
@@ -43,6 +56,7 @@ impl Lane {
             attachment,
             queues,
             diverted: HashSet::new(),
+            shares: HashMap::new(),
             next_id: first_id,
         }
     }
@@ -82,10 +96,15 @@ self.queues[queue].receive(|frame| match Headers::parse(frame) {
         }
     }
 
-    /// Sends what it can, and leaves the rest for the socket. Returns how many it sent.
-    pub fn send(&mut self, datagrams: &mut Datagrams) -> usize {
+    /// Sends what it can, and leaves the rest for the socket. Returns how many it sent, and how
+    /// many the interface refused.
+    pub fn send(&mut self, datagrams: &mut Datagrams, socket_segments: bool) -> (usize, usize) {
+        let copies = self.queues.first().is_some_and(|queue| !queue.is_zero_copy);
+        if copies && socket_segments && datagrams.len() >= SHORTEST_RUN {
+            self.divert_runs(datagrams);
+        }
         let (attachment, Some(queue)) = (&*self.attachment, self.queues.first_mut()) else {
-            return 0;
+            return (0, 0);
         };
         let (offered, next_hops) = (datagrams.len(), attachment.next_hops.read());
         datagrams.retain(|to, datagram| {
@@ -102,7 +121,23 @@ self.queues[queue].receive(|frame| match Headers::parse(frame) {
         drop(next_hops);
         self.diverted.clear();
         queue.flush();
-        offered - datagrams.len()
+        let taken = offered - datagrams.len();
+        let refused = queue.refused.min(taken);
+        queue.refused -= refused;
+        (taken - refused, refused)
+    }
+
+    /// Leaves to the socket the recipients whom it serves faster.
+    fn divert_runs(&mut self, datagrams: &Datagrams) {
+        for (to, datagram) in datagrams.iter() {
+            let share = self.shares.entry(to).or_default();
+            share.datagrams += 1;
+            share.runs += usize::from(share.last_len != datagram.len());
+            share.last_len = datagram.len();
+        }
+        let shares = self.shares.drain();
+        let in_runs = shares.filter(|(_, share)| share.datagrams >= SHORTEST_RUN * share.runs);
+        self.diverted.extend(in_runs.map(|(to, _)| to));
     }
 
     /// Tries again to send what the interface had no room for. Returns whether nothing is left.
