@@ -11,9 +11,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::measure::{Sample, measure};
+use crate::network::Link;
 use crate::players::{BarePlayer, PASSWORD, REALM, Subscriber, TurnPlayer, TurnServer, USER};
 use crate::process::{self, BOTH_CORES, Process, SERVER_CORE};
 use crate::tables::{Protocol, Row};
+use crate::veth;
 
 #[derive(Clone, Copy)]
 pub enum Contender {
@@ -31,6 +33,7 @@ pub struct Setup {
     pub runtime: &'static str,
     pub workers: u8,
     pub encrypted: bool,
+    pub xdp: bool,
 }
 
 /// The servers' folder, with their files.
@@ -47,7 +50,8 @@ impl Fixtures {
             folder: TempDir::new()?,
             port: 10_000,
         };
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        let identity =
+            rcgen::generate_simple_self_signed(["127.0.0.1", "198.18.0.1"].map(String::from))?;
         fixtures.write("cert.pem", &identity.cert.pem())?;
         fixtures.write("key.pem", &identity.signing_key.serialize_pem())?;
         fixtures.write("pubsub.js", include_str!("../pubsub.js"))?;
@@ -77,14 +81,31 @@ impl Contender {
 
     pub fn measure(self, row: &Row, length: Duration, fixtures: &mut Fixtures) -> Result<Sample> {
         fixtures.port += 2;
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, fixtures.port));
+        match row.veth {
+            Some(wire) => veth::across(wire, |link| {
+                self.measure_on(Some(link), row, length, fixtures)
+            }),
+            None => self.measure_on(None, row, length, fixtures),
+        }
+    }
+
+    fn measure_on(
+        self,
+        link: Option<&Link>,
+        row: &Row,
+        length: Duration,
+        fixtures: &Fixtures,
+    ) -> Result<Sample> {
+        let ip = link.map_or(Ipv4Addr::LOCALHOST, |link| link.ipv4(1));
+        let address = SocketAddr::from((ip, fixtures.port));
         let command = self.command(address, row, fixtures)?;
         let cores = match self {
             Self::Lanternfish(Setup { workers: 2.., .. }) => BOTH_CORES,
             _ => SERVER_CORE,
         };
         let folder = fixtures.folder.path();
-        let process = Process::serve(&command, folder, cores, row.is_saturated(), address.port())?;
+        let serve = || Process::serve(&command, folder, cores, row.is_saturated(), address.port());
+        let process = link.map_or_else(serve, |link| link.inside(serve))?;
         match self {
             Self::Lanternfish(Setup {
                 encrypted: true, ..
@@ -114,6 +135,7 @@ impl Contender {
                 runtime,
                 workers,
                 encrypted,
+                xdp,
             }) => {
                 let mut settings = without_limits(port);
                 settings["neon"] = json!({
@@ -125,6 +147,9 @@ impl Contender {
                 });
                 settings["rate_limit"]["max_room_creations_per_ip"] = PLENTY.into();
                 settings["rate_limit"]["max_join_attempts_per_ip"] = PLENTY.into();
+                // In native mode a veth would run the program on the sender's core.
+                let interface = xdp.then_some(Link::INTERFACE);
+                settings["listen"] = json!({ "xdp": interface, "xdp_generic": true });
                 fixtures.write("lanternfish.json", &settings.to_string())?;
                 let identity = if encrypted {
                     "--cert cert.pem --key key.pem"
@@ -132,7 +157,7 @@ impl Contender {
                     ""
                 };
                 format!(
-                    "lanternfish --udp {address} --http {address} --config lanternfish.json \
+                    "lanternfish --udp {address} --http {port} --config lanternfish.json \
                      --runtime {runtime} --workers {workers} {identity}"
                 )
             }

@@ -6,10 +6,14 @@ mod bare;
 mod chart;
 mod contender;
 mod measure;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../src/network.rs"]
+mod network;
 mod players;
 mod process;
 mod report;
 mod tables;
+mod veth;
 
 use std::fs;
 use std::net::SocketAddr;
@@ -101,6 +105,10 @@ fn main() -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let mut fixtures = Fixtures::new()?;
     for (table, row) in rows().filter(|&row| is_wanted(row)) {
+        if row.veth.is_some() && !veth::is_permitted() {
+            eprintln!("{} is NOT RUN: it needs root", table.path(row));
+            continue;
+        }
         let samples = compare(&args, table, row, &mut fixtures)?;
         report::print(table, row, &samples);
         if args.only.is_empty() {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::Process;
 use crate::tables::Row;
+use crate::veth::Witness;
 
 /// A figure of a run. Less is better in each.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,12 +78,17 @@ pub fn measure<P: Player>(
     load.settle()?;
     let (join_cpu, _) = process.cpu()?.since(&started);
 
-    let rival = row.is_saturated().then(Process::busy_loop).transpose()?;
+    let rival = (row.is_saturated() && row.veth.is_none())
+        .then(Process::busy_loop)
+        .transpose()?;
     load.run(length / 5, |_| ())?;
+    let witness = (row.is_saturated() && row.veth.is_some()).then(Witness::start);
+    let witness = witness.transpose()?;
     let (before, began) = (process.cpu()?, Instant::now());
     let outcome = load.run(length, |_| ())?;
     drop(rival);
     let ((cpu, busiest), took) = (process.cpu()?.since(&before), began.elapsed());
+    let cpu = witness.map_or(cpu, Witness::finish);
     ensure!(outcome.delivered > 0, "nothing was delivered");
     let total_bytes = process.memory()?;
 

@@ -120,7 +120,8 @@ impl Cpu {
 }
 
 fn is_bound(port: u16) -> bool {
-    let tables = ["udp", "tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")));
+    let tables = ["udp", "tcp", "tcp6"]
+        .map(|name| fs::read_to_string(format!("/proc/thread-self/net/{name}")));
     let local = format!(":{port:04X} 0000");
     tables
         .into_iter()

@@ -4,6 +4,7 @@ use lanternfish_load::{Content, Pace, Plan, Shape};
 
 use crate::contender::{Contender, Setup};
 use crate::measure::Metric::{self, *};
+use crate::veth::Wire;
 
 pub struct Table {
     pub name: &'static str,
@@ -19,6 +20,7 @@ pub struct Row {
     pub protocol: Protocol,
     pub plan: Plan,
     pub metrics: &'static [Metric],
+    pub veth: Option<Wire>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +102,7 @@ const UDP: Row = Row {
         pace: Pace::Window(1),
     },
     metrics: &[Cpu],
+    veth: None,
 };
 const JSON: Row = Row {
     protocol: Protocol::Rooms(Content::Json),
@@ -110,11 +113,12 @@ const PLAIN: Setup = Setup {
     runtime: "mio",
     workers: 1,
     encrypted: false,
+    xdp: false,
 };
 const OURS: (&str, Contender) = ("Lanternfish", Contender::Lanternfish(PLAIN));
 
 pub fn all() -> Vec<Table> {
-    vec![udp(), rooms(), variants(), workers(), joins()]
+    vec![udp(), veth(), rooms(), variants(), workers(), joins()]
 }
 
 fn udp() -> Table {
@@ -148,6 +152,39 @@ fn udp() -> Table {
                 .rate(1.0)
                 .showing(&[TailDelay, Cpu, Memory])
                 .named("15000", "Star, 15,000 players at 1 Hz"),
+        ],
+    }
+}
+
+fn veth() -> Table {
+    let [udp, immediate] = [Wire::Moderated, Wire::Immediate].map(|wire| Row {
+        veth: Some(wire),
+        ..UDP
+    });
+    let xdp = Setup { xdp: true, ..PLAIN };
+    // Fewer messages under way would not keep AF_XDP busy from one of its turns to the next.
+    let star = |row: Row| row.star().window(6).showing(&[Cpu, TailDelay]);
+    Table {
+        name: "veth",
+        columns: vec![
+            ("AF_XDP", Contender::Lanternfish(xdp)),
+            ("Sockets", OURS.1),
+            ("coturn", Contender::Coturn),
+        ],
+        rows: vec![
+            star(udp).named("star-8", "Star, rooms of 8"),
+            udp.named("rooms-8", "Rooms of 8"),
+            udp.rooms(32, 32).named("rooms-32", "Rooms of 32"),
+            udp.rooms(8, 32)
+                .window(32)
+                .named("all-32", "Rooms of 32, all sending"),
+            star(immediate).named("immediate", "Star, no moderation"),
+            immediate
+                .star()
+                .rooms(25, 8)
+                .rate(60.0)
+                .showing(&[MedianDelay, TailDelay])
+                .named("paced", "Star, 21,000 a second, no moderation"),
         ],
     }
 }

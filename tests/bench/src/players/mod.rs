@@ -26,7 +26,7 @@ struct Datagrams {
 impl Datagrams {
     /// A blocking socket.
     fn dial(server: SocketAddr) -> io::Result<UdpSocket> {
-        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
         SockRef::from(&socket).set_recv_buffer_size(2 << 20)?;
         socket.connect(server)?;
         Ok(socket)
