@@ -5,6 +5,7 @@ use std::net::{IpAddr, Shutdown};
 use std::time::Duration;
 
 use lanternfish_core::{ConnId, Server, Time};
+use socket2::SockRef;
 
 use super::Count;
 use super::inbox::Input;
@@ -143,7 +144,8 @@ impl<R: Reactor> Connection<R> {
         turn.count(count, 1);
         let deadline = turn.now + turn.shared().request_timeout;
         let response = http::serialize(&response, with_body);
-        self.write(reactor, wire, &response, Some(deadline));
+        let sealed = self.seal(&response, true, wire);
+        self.write(reactor, sealed.unwrap_or(&response), Some(deadline));
     }
 
     /// Returns the response, or opens a WebSocket.
@@ -187,27 +189,31 @@ impl<R: Reactor> Connection<R> {
         }
     }
 
-    /// Writes `bytes`. With `close_by` they are the last, and have until then to leave.
-    pub fn write(
+    /// On a TLS connection, what to write in place of `bytes`.
+    pub fn seal<'a>(
         &mut self,
-        reactor: &mut R,
-        wire: &mut Vec<u8>,
         bytes: &[u8],
-        close_by: Option<Time>,
-    ) {
-        if let Some(tls) = &mut self.tls {
-            crate::recycle(wire);
-            let encrypted = tls.send(bytes, wire);
-            if close_by.is_some() {
-                tls.close(wire);
-            }
-            match encrypted {
-                Ok(()) => self.transmit(reactor, wire),
-                Err(_) => self.break_off(),
-            }
-        } else {
-            self.transmit(reactor, bytes);
+        are_last: bool,
+        wire: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
+        let tls = self.tls.as_mut()?;
+        crate::recycle(wire);
+        if tls.send(bytes, wire).is_err() {
+            self.break_off();
+        } else if are_last {
+            tls.close(wire);
         }
+        Some(wire)
+    }
+
+    /// The socket, unless earlier bytes are waiting for it.
+    pub fn clear_socket(&self) -> Option<SockRef<'_>> {
+        self.unsent.is_empty().then(|| R::socket(&self.socket))
+    }
+
+    /// Writes sealed bytes. With `close_by` they are the last, and have until then to leave.
+    pub fn write(&mut self, reactor: &mut R, bytes: &[u8], close_by: Option<Time>) {
+        self.transmit(reactor, bytes);
         if close_by.is_some() {
             self.phase = Phase::Closing { flushed: false };
             self.deadline = close_by;

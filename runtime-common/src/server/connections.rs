@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::ops::Range;
 
 use lanternfish_core::{ConnId, Peer, Time};
 use slab::Slab;
@@ -10,6 +11,7 @@ use super::Count;
 use super::connection::{Buffers, Connection, LINGER};
 use super::inbox::Input;
 use super::mailbox::Writes;
+use super::ring::{Offer, RING_SIZE, Ring};
 use super::worker::Turn;
 use crate::reactor::{Reactor, Ready, Source, Token};
 use crate::secure::Quota;
@@ -21,6 +23,8 @@ const MOST_WAITING: usize = 4096;
 /// open to load a page.
 const WAITING_PER_ADDRESS: usize = 64;
 const EXPIRIES_IN_A_TURN: usize = 256;
+/// Gathered and encrypted bytes are written once there are this many, while they are in the cache.
+const MOST_STAGED: usize = 128 << 10;
 const SLOT_BITS: u32 = 24;
 
 /// Where a connection is kept. The rest of its id is a serial number, as slots are used again.
@@ -57,7 +61,8 @@ pub(super) struct Connections<R: Reactor> {
     buffers: Buffers,
     /// The slots that have mail, each with the index of its first entry.
     addressed: Vec<(usize, usize)>,
-    gathered: Vec<u8>,
+    offers: Vec<Offer>,
+    ring: Ring,
 }
 
 impl<R: Reactor> Connections<R> {
@@ -69,7 +74,8 @@ impl<R: Reactor> Connections<R> {
             waiting: Quota::default(),
             buffers: Buffers::default(),
             addressed: Vec::new(),
-            gathered: Vec::new(),
+            offers: Vec::new(),
+            ring: Ring::new(),
         }
     }
 
@@ -126,20 +132,59 @@ impl<R: Reactor> Connections<R> {
     /// Writes each connection's share of `writes` at once, and clears them.
     pub fn flush(&mut self, reactor: &mut R, turn: &mut Turn<'_>, writes: &mut Writes) {
         self.link(writes);
-        let mut gathered = std::mem::take(&mut self.gathered);
+        let own_len = writes.bytes.len();
         for index in 0..self.addressed.len() {
-            let (slot, first) = self.addressed[index];
-            self.slots[slot].last_write = None;
-            let (bytes, closes) = gather(writes, first, &mut gathered);
-            self.update(slot, turn, |connection, buffers, turn| {
-                let close_by = closes.then(|| turn.now + LINGER);
-                connection.write(reactor, &mut buffers.wire, bytes, close_by);
+            self.stage(self.addressed[index], writes);
+            if self.offers.len() == RING_SIZE
+                || writes.bytes.len() > own_len + MOST_STAGED
+                || index + 1 == self.addressed.len()
+            {
+                self.write_offers(reactor, turn, &writes.bytes);
+                writes.bytes.truncate(own_len);
+            }
+        }
+        self.addressed.clear();
+        writes.clear();
+    }
+
+    /// Makes a connection's chain one offer. Bytes that must be joined or encrypted for that go
+    /// behind the mail's own.
+    fn stage(&mut self, (slot, first): (usize, usize), writes: &mut Writes) {
+        let Slot {
+            connection,
+            last_write,
+            ..
+        } = &mut self.slots[slot];
+        *last_write = None;
+        let (mut range, closes) = gather(writes, first);
+        let (plain, wire) = (&writes.bytes[range.clone()], &mut self.buffers.wire);
+        if let Some(sealed) = connection.seal(plain, closes, wire) {
+            range = writes.bytes.len()..writes.bytes.len() + sealed.len();
+            writes.bytes.extend_from_slice(sealed);
+        }
+        self.offers.push(Offer {
+            slot,
+            range,
+            closes,
+        });
+    }
+
+    fn write_offers(&mut self, reactor: &mut R, turn: &mut Turn<'_>, bytes: &[u8]) {
+        let mut offers = std::mem::take(&mut self.offers);
+        let socket = |slot: usize| self.slots[slot].connection.clear_socket();
+        self.ring.write(&mut offers, bytes, socket);
+        for Offer {
+            slot,
+            range,
+            closes,
+        } in offers.drain(..)
+        {
+            self.update(slot, turn, |connection, _, turn| {
+                connection.write(reactor, &bytes[range], closes.then(|| turn.now + LINGER));
                 true
             });
         }
-        self.gathered = gathered;
-        self.addressed.clear();
-        writes.clear();
+        self.offers = offers;
     }
 
     /// Chains each live connection's entries together.
@@ -227,17 +272,17 @@ fn holder(ip: IpAddr) -> Peer {
     Peer::udp((ip, 0).into())
 }
 
-/// The bytes of the chain that starts at entry `first`, and whether they end in a close frame.
-fn gather<'a>(writes: &'a Writes, first: usize, gathered: &'a mut Vec<u8>) -> (&'a [u8], bool) {
-    let mut write = &writes.entries[first];
+/// Where the bytes of the chain that starts at entry `first` lie, and whether they end in a close
+/// frame.
+fn gather(writes: &mut Writes, first: usize) -> (Range<usize>, bool) {
+    let (start, mut write) = (writes.bytes.len(), &writes.entries[first]);
     if write.next == 0 {
-        return (&writes.bytes[write.range.clone()], write.closes);
+        return (write.range.clone(), write.closes);
     }
-    crate::recycle(gathered);
     loop {
-        gathered.extend_from_slice(&writes.bytes[write.range.clone()]);
+        writes.bytes.extend_from_within(write.range.clone());
         if write.closes || write.next == 0 {
-            return (gathered, write.closes);
+            return (start..writes.bytes.len(), write.closes);
         }
         write = &writes.entries[write.next as usize];
     }

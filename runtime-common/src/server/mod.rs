@@ -14,6 +14,7 @@ mod hub;
 mod inbox;
 mod listener;
 mod mailbox;
+mod ring;
 mod settings;
 mod worker;
 
