@@ -14,6 +14,8 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 
 const RUNS: usize = 5;
 const ROOM: usize = 8;
+/// What a busy driver does. One message alone is not prefetched.
+const BATCH: usize = Server::PREFETCH;
 const MESSAGES: usize = 500_000;
 
 /// What one run measured, by name.
@@ -76,25 +78,26 @@ impl Rig {
         [nanos, each(heap.bytes_current as f64), self.take_longest()]
     }
 
-    /// The nanoseconds for each message, when senders come in random order. Each must reach `copies`.
-    fn relay(
+    /// The nanoseconds for each message, when senders come in random order and `batch` at a time.
+    /// Each must reach `copies`.
+    fn relay<T>(
         &mut self,
-        peers: usize,
-        copies: usize,
-        mut send: impl FnMut(&mut Server, Time, usize, &mut Actions<'_>),
+        (peers, batch, copies): (usize, usize, usize),
+        input: impl Fn(usize) -> T,
+        send: impl Fn(&mut Server, Time, &[T], &mut Actions<'_>),
     ) -> f64 {
         let mut random = ChaCha8Rng::seed_from_u64(self.now.as_nanos());
-        let senders = (0..MESSAGES).map(|_| random.next_u32() % peers as u32);
-        let (senders, mut delivered): (Vec<u32>, _) = (senders.collect(), 0);
+        let senders = (0..MESSAGES).map(|_| input(random.next_u32() as usize % peers));
+        let (senders, mut delivered): (Vec<_>, _) = (senders.collect(), 0);
         let mut count = |action: Action<'_>| match black_box(action) {
             Action::Datagram { to, .. } => delivered += to.len(),
             Action::Frame { to, .. } => delivered += to.len(),
             _ => {}
         };
         let start = Instant::now();
-        for sender in senders {
-            self.now = self.now + Duration::from_micros(1);
-            send(&mut self.server, self.now, sender as usize, &mut count);
+        for senders in senders.chunks(batch) {
+            self.now = Time::from_nanos(self.now.as_nanos() + 1000 * batch as u64);
+            send(&mut self.server, self.now, senders, &mut count);
         }
         let took = start.elapsed();
         assert_eq!(delivered, MESSAGES * copies);

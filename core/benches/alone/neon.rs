@@ -5,7 +5,7 @@ use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{EVERYONE, FIRST_GAME_TYPE, HOST};
 use lanternfish_core::{Action, Config, Peer};
 
-use crate::{Figures, ROOM, Rig, address};
+use crate::{BATCH, Figures, ROOM, Rig, address};
 
 pub fn run(peers: usize) -> Figures {
     let mut config = Config::default();
@@ -14,11 +14,14 @@ pub fn run(peers: usize) -> Figures {
     let [join, bytes, longest_join] = rig.seat(peers, seat);
     assert_eq!(rig.server.counters().neon.peers, peers);
     let to_partner = |id| if id == HOST { HOST + 1 } else { HOST };
+    let mut relay =
+        |batch, copies, destination| relay(&mut rig, (peers, batch, copies), destination);
     vec![
-        ("Neon unicast, ns", relay(&mut rig, peers, 1, to_partner)),
+        ("Neon unicast, ns", relay(BATCH, 1, to_partner)),
+        ("Neon unicast, one at a time, ns", relay(1, 1, to_partner)),
         (
             "Neon broadcast to 7, ns",
-            relay(&mut rig, peers, ROOM - 1, |_| EVERYONE),
+            relay(BATCH, ROOM - 1, |_| EVERYONE),
         ),
         ("Neon join, ns", join),
         ("Neon seated peer, bytes", bytes),
@@ -87,14 +90,20 @@ fn seat(rig: &mut Rig, index: usize) {
     }
 }
 
-fn relay(rig: &mut Rig, peers: usize, copies: usize, destination: fn(u8) -> u8) -> f64 {
+fn relay(rig: &mut Rig, load: (usize, usize, usize), destination: fn(u8) -> u8) -> f64 {
     let game = Body::Game {
         packet_type: FIRST_GAME_TYPE,
         payload: &[0; 100],
     };
     let packets: [_; ROOM] =
         std::array::from_fn(|index| write(index, destination(id(index)), game));
-    rig.relay(peers, copies, |server, now, index, actions| {
-        server.handle_datagram(now, peer(index), &packets[index % ROOM], actions);
+    let datagram = |index| (peer(index), &packets[index % ROOM][..]);
+    rig.relay(load, datagram, |server, now, datagrams, actions| {
+        if datagrams.len() > 1 {
+            server.prefetch_datagrams(datagrams.iter().map(|(from, bytes)| (from, *bytes)));
+        }
+        for &(from, bytes) in datagrams {
+            server.handle_datagram(now, from, bytes, actions);
+        }
     })
 }

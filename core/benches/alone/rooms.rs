@@ -1,6 +1,6 @@
 use lanternfish_core::{Config, ConnId, Endpoint, Frame, Upgrade};
 
-use crate::{Figures, ROOM, Rig, address};
+use crate::{BATCH, Figures, ROOM, Rig, address};
 
 const AUTHENTICATE: &str = r#"{"type":"Authenticate","data":{"app_id":"bench"}}"#;
 const GAME_DATA: &str = concat!(
@@ -13,11 +13,15 @@ pub fn run(peers: usize) -> Figures {
     (config.server.max_rooms, config.security.max_connections) = (peers, 2 * peers);
     let (mut rig, peers) = (Rig::new(config), peers.next_multiple_of(ROOM));
     let [join, bytes, longest_join] = rig.seat(peers, seat);
-    let broadcast = rig.relay(peers, ROOM - 1, |server, now, index, actions| {
-        server.handle_frame(now, ConnId(index as u64), Frame::Text(GAME_DATA), actions);
-    });
     vec![
-        ("Rooms JSON broadcast to 7, ns", broadcast),
+        (
+            "Rooms JSON broadcast to 7, ns",
+            relay(&mut rig, peers, BATCH),
+        ),
+        (
+            "Rooms JSON broadcast, one at a time, ns",
+            relay(&mut rig, peers, 1),
+        ),
         ("Rooms join, ns", join),
         ("Rooms seated connection, bytes", bytes),
         ("Rooms longest call while joining, µs", longest_join),
@@ -40,4 +44,16 @@ fn seat(rig: &mut Rig, index: usize) {
     for frame in [AUTHENTICATE, &join].map(Frame::Text) {
         rig.timed(|server, now| server.handle_frame(now, conn, frame, &mut |_| ()));
     }
+}
+
+fn relay(rig: &mut Rig, peers: usize, batch: usize) -> f64 {
+    let (load, sender) = ((peers, batch, ROOM - 1), |index| ConnId(index as u64));
+    rig.relay(load, sender, |server, now, senders, actions| {
+        if batch > 1 {
+            server.prefetch_frames(senders.iter().copied());
+        }
+        for &conn in senders {
+            server.handle_frame(now, conn, Frame::Text(GAME_DATA), actions);
+        }
+    })
 }

@@ -8,3 +8,9 @@ mod timers;
 pub(crate) use slab::{Key, Slab};
 pub(crate) use table::Table;
 pub(crate) use timers::Timers;
+
+/// How many inputs are prefetched together.
+pub(crate) const PREFETCH: usize = 32;
+
+/// What one step of a prefetch has found.
+pub(crate) type Step<T> = smallvec::SmallVec<[T; PREFETCH]>;

@@ -78,6 +78,13 @@ impl Rooms {
         self.route_departures(cx);
     }
 
+    /// Reads what game data from these sockets will, a step at a time.
+    pub fn prefetch(&self, senders: impl Iterator<Item = ConnId>) {
+        let rooms = self.connections.prefetch_senders(senders);
+        let touch = |link| self.connections.prefetch_recipient(link);
+        self.registry.prefetch(&rooms, touch);
+    }
+
     pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
         self.connections.handle_close(cx, conn, closure);
         self.route_departures(cx);
@@ -97,6 +104,9 @@ impl Rooms {
         for fired in 0.. {
             let sent = self.connections.counters.messages_out - sent_before;
             if fired + sent >= TIMEOUT_WORK {
+                // glibc tidies small freed blocks only at the next large request. This is one, or
+                // a mass expiry would leave them all to a single call.
+                drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
                 break;
             }
             let stepped = self.connections.step(cx);

@@ -2,6 +2,7 @@
 
 mod neon_side;
 mod neon_sockets;
+mod prefetch;
 
 use std::time::Duration;
 

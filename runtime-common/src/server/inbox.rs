@@ -81,12 +81,21 @@ impl Inbox {
 
     /// Gives the core everything, in order, on behalf of `worker`.
     pub fn feed(&mut self, now: Time, server: &mut Server, post: &mut Post, worker: usize) {
+        let starts_run =
+            |index: usize, len| index.is_multiple_of(Server::PREFETCH) && index + 1 < len;
+        let mut ahead = self.datagrams.borrowed();
         for (index, (from, bytes)) in self.datagrams.iter().enumerate() {
+            if starts_run(index, self.datagrams.len()) {
+                server.prefetch_datagrams(&mut ahead);
+            }
             if server.handle_datagram(now, from, bytes, &mut |action| post.take(worker, action)) {
                 self.arrivals.accept(index, from);
             }
         }
-        for &(conn, ref input) in &self.inputs {
+        for (index, &(conn, ref input)) in self.inputs.iter().enumerate() {
+            if starts_run(index, self.inputs.len()) {
+                server.prefetch_frames(self.inputs[index..].iter().map(|&(conn, _)| conn));
+            }
             self.answer(conn, input, post);
             let actions = &mut |action: Action<'_>| post.take(worker, action);
             let bytes = |range: &Range<usize>| &self.bytes[range.clone()];

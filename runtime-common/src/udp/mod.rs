@@ -59,8 +59,12 @@ impl Datagrams {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &[u8])> {
+        self.borrowed().map(|(peer, bytes)| (*peer, bytes))
+    }
+
+    pub fn borrowed(&self) -> impl Iterator<Item = (&Peer, &[u8])> {
         let entries = self.entries.iter();
-        entries.map(|(peer, range)| (*peer, &self.bytes[range.clone()]))
+        entries.map(|(peer, range)| (peer, &self.bytes[range.clone()]))
     }
 
     pub fn len(&self) -> usize {

@@ -20,6 +20,7 @@ mod joining;
 mod liveness;
 mod matching;
 mod output;
+mod prefetch;
 mod report;
 mod requests;
 mod route;

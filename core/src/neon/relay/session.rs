@@ -125,6 +125,11 @@ impl Session {
 
     #[inline]
     fn position(&self, id: u8) -> Option<usize> {
+        // Until someone leaves, ids count up. Trying that first saves a mispredicted branch.
+        let guess = usize::from(id.wrapping_sub(*self.ids.first()?));
+        if self.ids.get(guess) == Some(&id) {
+            return Some(guess);
+        }
         self.ids.iter().position(|&seated| seated == id)
     }
 

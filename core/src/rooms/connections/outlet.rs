@@ -1,12 +1,15 @@
 //! Where a room's notices arrive, and where game data fans out.
 
+use std::hint::black_box;
+
 use super::backlog::Origin;
 use super::outbound::Audience;
 use super::{Connections, gate};
-use crate::Frame;
+use crate::collections::Step;
 use crate::rooms::link::{Courier, Dialect, Link, Notice, Refusal};
-use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload};
+use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload, Uuid};
 use crate::rooms::{CloseReason, Context};
+use crate::{ConnId, Frame};
 
 /// The buffers that game data is written into, kept from one message to the next.
 #[derive(Default)]
@@ -108,6 +111,22 @@ impl Courier for Local<'_> {
 }
 
 impl Connections {
+    /// Returns their rooms.
+    pub fn prefetch_senders(&self, senders: impl Iterator<Item = ConnId>) -> Step<Uuid> {
+        let links: Step<_> = senders.filter_map(|id| self.by_id.get(&id)).collect();
+        let senders = links.iter().filter_map(|link| self.open.get(link.0));
+        let senders =
+            senders.inspect(|conn| _ = black_box((conn.last_seen, conn.buckets.relay_bytes)));
+        senders.filter_map(|conn| Some(conn.seat?.room)).collect()
+    }
+
+    #[inline]
+    pub fn prefetch_recipient(&self, link: Link) {
+        if let Some(conn) = self.open.get(link.0) {
+            black_box((conn.backlog.is_some(), conn.counts.reliable.delivered));
+        }
+    }
+
     fn any_reads_only_json(&self, links: &[Link]) -> bool {
         let mut connections = links.iter().filter_map(|link| self.open.get(link.0));
         connections.any(|conn| conn.profile.encoding == Encoding::Json)

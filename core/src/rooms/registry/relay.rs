@@ -1,11 +1,37 @@
 //! What players send to each other, and the room passes on unread.
 
-use super::Env;
+use std::hint::black_box;
+
 use super::room::Room;
+use super::{Env, Registry};
+use crate::collections::Step;
 use crate::rooms::link::{Checked, Link, Notice, Refusal, ensure};
 use crate::rooms::wire::{
     Delivery, ErrorCode, GameData, Json, Payload, ServerMessage, Transport, Uuid,
 };
+
+/// In a larger room, fanning out overlaps its own waits for memory.
+const MEMBERS_PREFETCHED: usize = 8;
+
+impl Registry {
+    /// Reads what [`Room::relay`] will, and passes on the recipients.
+    pub fn prefetch(&self, rooms: &[Uuid], recipient: impl Fn(Link)) {
+        let rooms: Step<&Room> = rooms
+            .iter()
+            .filter_map(|id| Some(&**self.rooms.get(id)?))
+            .collect();
+        for room in &rooms {
+            black_box((room.players.len(), room.spectators.len(), room.relay_bytes));
+        }
+        let members = || {
+            rooms
+                .iter()
+                .flat_map(|room| room.players.iter().take(MEMBERS_PREFETCHED))
+        };
+        members().for_each(|member| _ = black_box(member.link));
+        members().for_each(|member| recipient(member.link));
+    }
+}
 
 impl Room {
     /// Stamps game data and sends it to the rest of the room, whatever the plan.

@@ -1,0 +1,23 @@
+//! Hints that bring the next inputs' state into the processor's cache.
+//!
+//! An input leads through four or five tables, and with many peers each step waits for memory. Here
+//! a run of inputs takes each step together, so that their waits overlap.
+
+use super::Server;
+use crate::{ConnId, Peer};
+
+impl Server {
+    /// How many inputs a call to [`Server::prefetch_datagrams`] or [`Server::prefetch_frames`] takes.
+    pub const PREFETCH: usize = crate::collections::PREFETCH;
+
+    /// Takes the first [`Server::PREFETCH`] of the datagrams that are about to be handled, and makes
+    /// that faster. It changes nothing, and pays only for a batch.
+    pub fn prefetch_datagrams<'a>(&self, next: impl Iterator<Item = (&'a Peer, &'a [u8])>) {
+        self.neon.relay.prefetch(next.take(Self::PREFETCH));
+    }
+
+    /// The same for frames, given their sockets.
+    pub fn prefetch_frames(&self, next: impl Iterator<Item = ConnId>) {
+        self.rooms.prefetch(next.take(Self::PREFETCH));
+    }
+}
