@@ -48,7 +48,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,

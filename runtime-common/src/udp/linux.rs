@@ -1,4 +1,4 @@
-//! `recvmmsg`, `sendmmsg` and their control messages: the only `unsafe` code in the drivers.
+//! `recvmmsg`, `sendmmsg` and their control messages.
 #![allow(unsafe_code)]
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};

@@ -17,17 +17,13 @@ impl Relay {
         }
         for &(at, to) in &senders {
             if let Some(session) = self.sessions.get(at.session) {
-                black_box((session.clients(), session.seats().len()));
+                black_box((session.clients(), session.seats().len(), session.id));
                 sessions.push((session, [at.id, to]));
             }
         }
         for &(session, ids) in &sessions {
             for id in ids.into_iter().filter(|&id| id != EVERYONE) {
-                black_box(
-                    session
-                        .seat(id)
-                        .map(|seat| (seat.peer.transport(), seat.seated_at)),
-                );
+                black_box(session.seat(id).map(|seat| (seat.peer, seat.seated_at)));
             }
         }
     }

@@ -175,7 +175,7 @@ impl Relay {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, io: &Io<'_, '_>, at: SeatRef, len: usize) -> Result<(), DropReason> {
         let session = self
             .sessions

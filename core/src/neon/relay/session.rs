@@ -113,6 +113,7 @@ impl Session {
         &mut self.seats
     }
 
+    #[inline]
     pub fn seat(&self, id: u8) -> Option<&Seat> {
         self.seats.get(self.position(id)?)
     }

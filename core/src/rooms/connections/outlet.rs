@@ -123,7 +123,11 @@ impl Connections {
     #[inline]
     pub fn prefetch_recipient(&self, link: Link) {
         if let Some(conn) = self.open.get(link.0) {
-            black_box((conn.backlog.is_some(), conn.counts.reliable.delivered));
+            black_box((
+                conn.id,
+                conn.profile.encoding,
+                conn.counts.reliable.delivered,
+            ));
         }
     }
 

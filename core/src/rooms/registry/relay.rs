@@ -21,14 +21,19 @@ impl Registry {
             .filter_map(|id| Some(&**self.rooms.get(id)?))
             .collect();
         for room in &rooms {
-            black_box((room.players.len(), room.spectators.len(), room.relay_bytes));
+            black_box((
+                room.players.len(),
+                room.spectators.len(),
+                room.relay_bytes,
+                room.last_active,
+            ));
         }
         let members = || {
             rooms
                 .iter()
                 .flat_map(|room| room.players.iter().take(MEMBERS_PREFETCHED))
         };
-        members().for_each(|member| _ = black_box(member.link));
+        members().for_each(|member| _ = black_box((member.link, member.stamp, member.person.id)));
         members().for_each(|member| recipient(member.link));
     }
 }
