@@ -78,7 +78,7 @@ fn a_refusal_is_one_line_that_names_its_cause() {
     let message = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success());
     assert!(
-        message.contains("MAX_ROOMS") && message.lines().count() == 1,
+        message.contains("max_rooms") && message.lines().count() == 1,
         "{message}"
     );
 }
