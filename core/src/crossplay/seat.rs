@@ -157,7 +157,14 @@ impl Seat {
         match &mut self.holder {
             // On datagrams, a denial may be a late answer to a probe.
             Some((on, _)) if *on == path && is_denial => {
-                return path == Path::WebSocket && std::mem::take(&mut self.credentials.1);
+                if path != Path::WebSocket || self.status == Status::Held {
+                    return false;
+                }
+                // A seat that DTLS has touched is closed to a plain WebSocket, so datagrams must
+                // get their turn before it asks again.
+                self.drop_websocket();
+                (self.holder, self.datagram_at) = (None, now);
+                return std::mem::take(&mut self.credentials.1);
             }
             Some((on, holder)) if *on == path => {
                 holder.handle_packet(now, bytes);

@@ -1,5 +1,5 @@
 use lanternfish_core::Config;
-use lanternfish_core::crossplay::{Event, Path, To};
+use lanternfish_core::crossplay::{ClientConfig, Event, Path, To};
 
 use crate::world::{Faults, World, secs};
 
@@ -62,6 +62,23 @@ fn udp_that_works_one_way_never_takes_the_seat_from_the_websocket() {
     }
     assert_eq!(world.paths(1), [Some(Path::WebSocket)]);
     assert_eq!(world.messages(1, false).len(), 300);
+}
+
+#[test]
+fn a_lost_dtls_accept_is_asked_for_again_although_a_plain_websocket_is_refused() {
+    let mut config = Config::default();
+    config.neon.allow_plaintext = true;
+    let mut world = World::with(config, true, 1);
+    let deaf = Faults {
+        udp_out_blocked: false,
+        ..NO_UDP
+    };
+    world.add(ClientConfig::create("game", "Ann"), deaf);
+    world.run(secs(5.0));
+    world.players[0].faults = Faults::default();
+    world.until(secs(10.0), |world| {
+        world.paths(0).contains(&Some(Path::Dtls))
+    });
 }
 
 #[test]

@@ -315,7 +315,7 @@ impl World {
                     endpoint,
                     remote: address.ip(),
                     host: "server",
-                    encrypted: dtls,
+                    encrypted: dtls && !server.config().neon.allow_plaintext,
                 };
                 server.handle_open(now, conn, upgrade, actions);
             }
