@@ -11,7 +11,7 @@ use super::Count;
 use super::connection::{Buffers, Connection, LINGER};
 use super::inbox::Input;
 use super::mailbox::Writes;
-use super::ring::{Offer, RING_SIZE, Ring};
+use super::ring::{self, Offer, RING_SIZE};
 use super::worker::Turn;
 use crate::reactor::{Reactor, Ready, Source, Token};
 use crate::secure::Quota;
@@ -62,7 +62,6 @@ pub(super) struct Connections<R: Reactor> {
     /// The slots that have mail, each with the index of its first entry.
     addressed: Vec<(usize, usize)>,
     offers: Vec<Offer>,
-    ring: Ring,
 }
 
 impl<R: Reactor> Connections<R> {
@@ -75,7 +74,6 @@ impl<R: Reactor> Connections<R> {
             buffers: Buffers::default(),
             addressed: Vec::new(),
             offers: Vec::new(),
-            ring: Ring::new(),
         }
     }
 
@@ -172,7 +170,7 @@ impl<R: Reactor> Connections<R> {
     fn write_offers(&mut self, reactor: &mut R, turn: &mut Turn<'_>, bytes: &[u8]) {
         let mut offers = std::mem::take(&mut self.offers);
         let socket = |slot: usize| self.slots[slot].connection.clear_socket();
-        self.ring.write(&mut offers, bytes, socket);
+        ring::write(&mut offers, bytes, socket);
         for Offer {
             slot,
             range,

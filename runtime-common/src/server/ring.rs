@@ -18,52 +18,66 @@ pub(super) struct Offer {
     pub closes: bool,
 }
 
-pub(super) struct Ring(#[cfg(target_os = "linux")] Option<io_uring::IoUring>);
-
-#[cfg(not(target_os = "linux"))]
-impl Ring {
-    pub fn new() -> Self {
-        Self()
-    }
-
-    pub fn write<'a>(
-        &mut self,
-        _: &mut [Offer],
-        _: &[u8],
-        _: impl Fn(usize) -> Option<SockRef<'a>>,
-    ) {
+/// Shortens each offer by what its socket takes. One whose slot has no `socket` is left alone.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn write<'a>(
+    offers: &mut [Offer],
+    bytes: &[u8],
+    socket: impl Fn(usize) -> Option<SockRef<'a>>,
+) {
+    // A lone write is cheaper by itself.
+    #[cfg(target_os = "linux")]
+    if offers.len() > 1 {
+        linux::write(offers, bytes, socket);
     }
 }
 
 #[cfg(target_os = "linux")]
-impl Ring {
-    /// It needs Linux 5.18, and many containers forbid it.
-    pub fn new() -> Self {
-        let ring = io_uring::IoUring::builder()
-            .setup_submit_all()
-            .build(RING_SIZE as u32);
-        Self(
-            ring.inspect_err(|error| tracing::debug!(%error, "no io_uring"))
-                .ok(),
-        )
+mod linux {
+    use std::cell::RefCell;
+    use std::io::ErrorKind::Interrupted;
+    use std::os::fd::AsRawFd;
+
+    use io_uring::{IoUring, opcode, types};
+
+    use super::{Offer, RING_SIZE, SockRef};
+
+    thread_local! {
+        /// Closing a ring interrupts the blocking calls of every thread that made or used it, and
+        /// those may be an embedder's. So a ring belongs to one thread, and lasts as long.
+        static RING: RefCell<Option<IoUring>> = RefCell::new(open());
     }
 
-    /// Shortens each offer by what its socket takes. One whose slot has no `socket` is left alone.
-    #[expect(unsafe_code)]
+    /// It needs Linux 5.18, and many containers forbid it.
+    fn open() -> Option<IoUring> {
+        let ring = IoUring::builder()
+            .setup_submit_all()
+            .build(RING_SIZE as u32);
+        ring.inspect_err(|error| tracing::debug!(%error, "no io_uring"))
+            .ok()
+    }
+
     pub fn write<'a>(
-        &mut self,
         offers: &mut [Offer],
         bytes: &[u8],
         socket: impl Fn(usize) -> Option<SockRef<'a>>,
     ) {
-        use std::os::fd::AsRawFd;
+        RING.with_borrow_mut(|ring| {
+            if let Some(Err(error)) = ring.as_mut().map(|it| submit(it, offers, bytes, socket)) {
+                tracing::warn!(%error, "io_uring failed, so each write is now a system call");
+                *ring = None;
+            }
+        });
+    }
 
-        use io_uring::{opcode, types};
-
-        // A lone write is cheaper by itself.
-        let Some(ring) = self.0.as_mut().filter(|_| offers.len() > 1) else {
-            return;
-        };
+    /// After an error the ring must be dropped.
+    #[expect(unsafe_code)]
+    fn submit<'a>(
+        ring: &mut IoUring,
+        offers: &mut [Offer],
+        bytes: &[u8],
+        socket: impl Fn(usize) -> Option<SockRef<'a>>,
+    ) -> std::io::Result<()> {
         let mut queue = ring.submission();
         for (index, offer) in offers.iter().enumerate() {
             let Some(socket) = socket(offer.slot) else {
@@ -73,7 +87,7 @@ impl Ring {
             let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
             let send = send.flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL).build();
             // SAFETY: the socket and the bytes are borrowed until this function returns. By then
-            // each send has completed or, never submitted, has been dropped with the ring.
+            // each send has completed or, never submitted, is dropped with the ring.
             let _ = unsafe { queue.push(&send.user_data(index as u64)) };
         }
         let mut awaited = queue.len();
@@ -85,14 +99,10 @@ impl Ring {
                 offers[done.user_data() as usize].range.start += done.result().max(0) as usize;
                 awaited -= 1;
             }
-            if let Some(error) = entered
-                .err()
-                .filter(|it| it.kind() != std::io::ErrorKind::Interrupted)
-            {
-                tracing::warn!(%error, "io_uring failed, so each write is now a system call");
-                self.0 = None;
-                return;
+            if let Some(error) = entered.err().filter(|it| it.kind() != Interrupted) {
+                return Err(error);
             }
         }
+        Ok(())
     }
 }
