@@ -4,6 +4,7 @@
 
 mod bench;
 mod check;
+mod cluster;
 mod peer;
 mod serve;
 mod sim;

@@ -1,3 +1,4 @@
+use crate::cluster::{ClusterEvent, NodeId, Question};
 use crate::{ConnId, Frame, Peer, neon, rooms};
 
 /// Receives the server's actions, in the order in which they must be carried out.
@@ -34,6 +35,15 @@ pub enum Action<'a> {
         /// The reason text.
         reason: &'static str,
     },
+    /// In a cluster: send a message to another node, through the broker.
+    Publish {
+        /// The recipient.
+        to: NodeId,
+        /// What it is to be given.
+        message: &'a [u8],
+    },
+    /// In a cluster: put a question to the broker's store.
+    Ask(&'a Question),
     /// Something happened that an operator may want to know. Nothing needs doing.
     Event(Event),
 }
@@ -46,4 +56,6 @@ pub enum Event {
     Neon(neon::RelayEvent),
     /// From the rooms server.
     Rooms(rooms::ServerEvent),
+    /// From a node of a cluster.
+    Cluster(ClusterEvent),
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod action;
+pub mod cluster;
 mod collections;
 pub mod config;
 pub mod crossplay;

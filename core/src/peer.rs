@@ -2,11 +2,16 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
+use serde::{Deserialize, Serialize};
+
 use crate::ConnId;
+use crate::cluster::{NodeId, Stranger};
+use crate::collections::Key;
 use crate::tally::labels;
 
 labels! {
     /// What carries a peer's Neon packets.
+    #[derive(Deserialize, Serialize)]
     pub enum Transport {
         /// Plain UDP.
         Udp = "udp",
@@ -40,6 +45,8 @@ pub struct Peer {
     scope: u32,
     port: u16,
     transport: Transport,
+    /// Whether another node holds it. Then `local` is that node, and `channel` its route there.
+    is_forwarded: bool,
 }
 
 impl Peer {
@@ -56,6 +63,7 @@ impl Peer {
             },
             port: remote.port(),
             transport: Transport::Udp,
+            is_forwarded: false,
         }
     }
 
@@ -91,6 +99,23 @@ impl Peer {
         }
     }
 
+    /// A peer that dialled another node.
+    pub(crate) fn of(node: NodeId, stranger: Stranger) -> Self {
+        Self {
+            local: Ipv6Addr::from_bits(node.0.into()),
+            channel: stranger.route.to_bits(),
+            transport: stranger.transport,
+            is_forwarded: true,
+            ..Self::udp(stranger.remote)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn route(&self) -> Option<(NodeId, Key)> {
+        let key = Key::from_bits(self.channel).filter(|_| self.is_forwarded)?;
+        Some((NodeId(self.local.to_bits() as u64), key))
+    }
+
     /// The peer's address: IPv4 for an IPv4 peer, even on a dual-stack socket.
     #[inline]
     pub fn remote(&self) -> SocketAddr {
@@ -103,7 +128,7 @@ impl Peer {
     /// The local address that the peer dialled, if it was recorded.
     #[inline]
     pub fn local(&self) -> Option<IpAddr> {
-        (!self.local.is_unspecified()).then(|| self.local.to_canonical())
+        (!self.local.is_unspecified() && !self.is_forwarded).then(|| self.local.to_canonical())
     }
 
     /// What carries the peer's packets.
@@ -115,11 +140,12 @@ impl Peer {
     /// The number given to [`Peer::with_dtls`].
     #[inline]
     pub fn association(&self) -> Option<u64> {
-        (self.transport == Transport::Dtls).then_some(self.channel)
+        (self.transport == Transport::Dtls && !self.is_forwarded).then_some(self.channel)
     }
 
     pub(crate) fn conn(&self) -> Option<ConnId> {
-        matches!(self.transport, Transport::Ws | Transport::Wss).then_some(ConnId(self.channel))
+        let is_socket = matches!(self.transport, Transport::Ws | Transport::Wss);
+        (is_socket && !self.is_forwarded).then_some(ConnId(self.channel))
     }
 }
 

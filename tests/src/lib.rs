@@ -11,9 +11,11 @@ mod certificate;
 mod http;
 #[cfg(target_os = "linux")]
 pub mod network;
+pub mod official;
 mod place;
 mod program;
 mod server;
+mod serving;
 
 pub use certificate::Certificate;
 pub use http::Reply;
@@ -22,6 +24,7 @@ pub use program::Program;
 pub use server::{
     Driver, Setup, TestServer, WebSocket, on_every_driver, on_every_udp_path, on_xdp,
 };
+pub use serving::{Serving, find, lines};
 
 use std::thread;
 use std::time::{Duration, Instant};

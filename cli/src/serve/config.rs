@@ -34,6 +34,7 @@ pub struct Configuration {
 pub struct Own {
     pub listen: Listen,
     pub logging: Logging,
+    pub cluster: crate::cluster::Settings,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -94,6 +95,7 @@ impl Configuration {
             .map_or(settings.http, |it| it.over(settings.http));
         settings.udp = listen.udp.map_or(settings.udp, |it| it.over(settings.udp));
         settings.workers = listen.workers.unwrap_or(settings.workers);
+        settings.cluster = self.own.cluster.is_on();
         settings.allow_plaintext = listen.allow_plaintext;
         settings.public_udp_host = listen.public_udp_host.clone();
         settings.public_udp_port = listen.public_udp_port;
@@ -132,6 +134,7 @@ fn with_flags(layers: Figment, args: &Args) -> Figment {
     let layers = set(layers, "listen.xdp", args.xdp.as_ref());
     let allow_plaintext = args.allow_plaintext.then_some(true);
     let layers = set(layers, "listen.allow_plaintext", allow_plaintext);
+    let layers = set(layers, "cluster.nats", args.nats.as_ref());
     let tls = |key| format!("security.transport.tls.{key}");
     let layers = set(layers, &tls("enabled"), args.cert.as_ref().map(|_| true));
     let layers = set(layers, &tls("certificate_path"), args.cert.as_ref());

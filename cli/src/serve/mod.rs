@@ -10,6 +10,7 @@ mod token;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::thread::JoinHandle;
 
 use anyhow::Result;
 use lanternfish_runtime::server::{Handle, MAX_WORKERS, Settings};
@@ -20,6 +21,7 @@ use config::{Configuration, Runtime};
 use supervisor::Signals;
 use token::Token;
 
+use crate::cluster;
 use crate::web::{self, RecentWarnings};
 
 /// The flags, which override the file and the environment.
@@ -52,6 +54,9 @@ pub struct Args {
     /// Move this interface's UDP with AF_XDP, past the kernel's network stack and firewall (Linux)
     #[arg(long, value_name = "INTERFACE")]
     xdp: Option<String>,
+    /// Join the cluster on this NATS broker, or these with commas between
+    #[arg(long, value_name = "URL")]
+    nats: Option<String>,
     /// Check the settings and the files that they name, and exit
     #[arg(long, short = 'c')]
     validate_config: bool,
@@ -67,6 +72,7 @@ pub fn run(args: &Args) -> Result<()> {
     let warnings = logging::start(&configuration.own.logging, recent_warnings.clone())?;
     configuration.warn();
     let mut settings = configuration.settings();
+    configuration.own.cluster.check()?;
     if args.validate_config || args.print_config {
         settings.check()?;
         let report = match args.print_config {
@@ -80,6 +86,7 @@ pub fn run(args: &Args) -> Result<()> {
     settings.routes = Some(web::routes(token.secret(), recent_warnings));
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = configuration.own.listen.runtime;
+    let nats = cluster::connect(&configuration.own.cluster, settings.allow_plaintext)?;
     // Signals and the log have this thread to themselves, so a slow terminal delays no packet.
     let supervisor = Builder::new_current_thread().enable_all().build()?;
     supervisor.block_on(async {
@@ -87,7 +94,13 @@ pub fn run(args: &Args) -> Result<()> {
         let server = start(runtime, settings.clone())?;
         let events = server.events();
         banner::show(&server, &settings, &token, runtime, open_files);
-        supervisor::supervise(&server, args, signals, events, &warnings).await
+        let nats = nats
+            .zip(server.broker())
+            .map(|(it, broker)| it.serve(broker));
+        let nats = nats.transpose()?;
+        supervisor::supervise(&server, args, signals, events, &warnings).await?;
+        let _ = nats.map(JoinHandle::join);
+        Ok(())
     })
 }
 

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use lanternfish_core::cluster::ClusterEvent;
 use lanternfish_core::neon::{HOST, RelayEvent};
 use lanternfish_core::rooms::ServerEvent;
 use lanternfish_core::{Event, Server};
@@ -94,6 +95,8 @@ fn log(event: &Event) {
             tracing::info!("{event}");
         }
         Event::Rooms(event) => tracing::debug!("{event}"),
+        Event::Cluster(event @ ClusterEvent::LeaseGained { .. }) => tracing::info!("{event}"),
+        Event::Cluster(event) => tracing::warn!("{event}"),
         event => tracing::debug!("{event:?}"),
     }
 }

@@ -42,7 +42,7 @@ pub fn read(server: &Handle) -> Vec<Metric> {
     let counters = server.counters();
     let is_draining = server.inspect(Server::is_draining);
     let draining = gauge("draining", "1 once a drain has begun").is(usize::from(is_draining));
-    let groups = [traffic, troubles, sizes, driver].into_iter();
+    let groups = [traffic, troubles, sizes, driver, cluster].into_iter();
     let metrics = groups.flat_map(|group| group(&counters));
     metrics.chain([draining]).collect()
 }
@@ -125,6 +125,22 @@ fn driver(Counters { driver, .. }: &Counters) -> Vec<Metric> {
         others.fold(events, |events, (count, value)| {
             events.with(&[("event", count.name())], value as f64)
         }),
+    ]
+}
+
+fn cluster(Counters { core, .. }: &Counters) -> Vec<Metric> {
+    let Some(node) = &core.cluster else {
+        return Vec::new();
+    };
+    vec![
+        gauge("cluster_lease", "1 while the node has its lease").is(node.has_lease.into()),
+        gauge("cluster_names", "Names that it holds or asks about").is(node.names),
+        gauge("cluster_neighbours", "Nodes that it forwards with").is(node.neighbours),
+        counter("cluster_messages", "Messages through the broker")
+            .with(&[("direction", "in")], node.messages_in as f64)
+            .with(&[("direction", "out")], node.messages_out as f64),
+        counter("cluster_gaps", "Gaps in reliable traffic").with(&[], node.gaps as f64),
+        counter("cluster_drops", "Messages dropped").each(&[], "reason", &node.drops),
     ]
 }
 

@@ -1,9 +1,6 @@
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
+use std::process::Command;
 
-use lanternfish_tests::{PATIENCE, wait_until};
+pub use lanternfish_tests::{Serving, find};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_lanternfish");
 
@@ -11,69 +8,4 @@ pub fn lanternfish(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(args);
     command
-}
-
-/// A server on free ports, which is killed when dropped.
-pub struct Serving {
-    pub child: Child,
-    pub banner: Receiver<String>,
-    pub log: Receiver<String>,
-    pub udp: String,
-    pub http: String,
-}
-
-impl Serving {
-    pub fn start(command: &mut Command) -> Self {
-        Self::start_on(command, "0")
-    }
-
-    pub fn start_on(command: &mut Command, udp: &str) -> Self {
-        command
-            .args(["--udp", udp, "--http", "0"])
-            .stdin(Stdio::null());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let mut serving = Self {
-            banner: lines(child.stdout.take().unwrap()),
-            log: lines(child.stderr.take().unwrap()),
-            child,
-            udp: String::new(),
-            http: String::new(),
-        };
-        let address = |name| {
-            find(&serving.banner, name)
-                .split('/')
-                .nth(2)
-                .unwrap()
-                .to_owned()
-        };
-        (serving.udp, serving.http) = (address("Neon"), address("Rooms"));
-        serving
-    }
-
-    pub fn succeeds(&mut self) -> bool {
-        wait_until("it exits", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().success()
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-fn lines(output: impl Read + Send + 'static) -> Receiver<String> {
-    let (sender, receiver) = mpsc::channel();
-    let mut lines = BufReader::new(output).lines().map_while(Result::ok);
-    thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
-    receiver
-}
-
-/// The next line that has `text` in it.
-#[track_caller]
-pub fn find(lines: &Receiver<String>, text: &str) -> String {
-    let mut lines = std::iter::from_fn(|| lines.recv_timeout(PATIENCE).ok());
-    lines.find(|line| line.contains(text)).expect(text)
 }

@@ -12,6 +12,32 @@ pub(crate) struct Key {
     generation: NonZeroU32,
 }
 
+impl Key {
+    pub const MIN: Self = Self {
+        index: 0,
+        generation: NonZeroU32::MIN,
+    };
+
+    /// Marks a key, or takes its mark off. A marked key finds nothing, so the keys of two slabs can
+    /// be told apart.
+    #[inline]
+    pub fn toggled(self) -> Self {
+        let index = self.index ^ 1 << 31;
+        Self { index, ..self }
+    }
+
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.index) << 32 | u64::from(self.generation.get())
+    }
+
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        Some(Self {
+            index: (bits >> 32) as u32,
+            generation: NonZeroU32::new(bits as u32)?,
+        })
+    }
+}
+
 /// Values under small keys, stored in pages so that growing moves nothing.
 pub(crate) struct Slab<T> {
     /// A page has no memory while it is empty.

@@ -16,7 +16,7 @@ use super::{CloseReason, Context, Rung};
 use crate::collections::Key;
 
 /// How a room names a connection.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub(super) struct Link(pub Key);
 
 /// How a connection names the room that it is in.
@@ -258,6 +258,11 @@ impl Refusal {
             },
         }
     }
+}
+
+/// Whether a join that names an unknown code creates that room.
+pub(super) fn may_create(config: &crate::Config, join: &JoinRoom) -> bool {
+    config.server.create_on_unknown_code && join.join_only != Some(true)
 }
 
 /// A password's form is checked when a room is entered, and when it is changed.

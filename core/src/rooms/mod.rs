@@ -2,8 +2,9 @@
 //!
 //! The server has two sides that share no state. `connections` knows sockets: handshakes, budgets,
 //! versions, encodings and queues. `registry` knows rooms: seats, lobbies, plans and absences. They
-//! exchange the plain messages of `link`, so they need not be on one machine.
+//! exchange the plain messages of `link`, and `abroad` carries those between the nodes of a cluster.
 
+mod abroad;
 mod client;
 mod connections;
 mod link;
@@ -15,14 +16,16 @@ pub mod wire;
 use std::hash::Hash;
 use std::time::Duration;
 
+use abroad::{Abroad, Guests};
 pub use client::{Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit};
 use connections::{Connections, Outlet};
-use link::Request;
+use link::{Courier, Request};
 pub use observe::{CloseReason, Rung, ServerCounters, ServerEvent};
 use registry::Registry;
 use sha2::{Digest, Sha256};
 pub use status::{ConnectionStatus, PlayerStatus, RoomStatus};
 
+use crate::cluster::Cluster;
 use crate::collections::Table;
 use crate::random::Random;
 use crate::room_sessions::RoomSessions;
@@ -40,6 +43,7 @@ pub(crate) struct Context<'a, 'b> {
     /// Absent if the server has no UDP port.
     pub udp: Option<&'a UdpEndpoint>,
     pub sessions: &'a mut dyn RoomSessions,
+    pub cluster: Option<&'a mut Cluster>,
     pub actions: &'a mut Actions<'b>,
 }
 
@@ -49,11 +53,12 @@ impl Context<'_, '_> {
     }
 }
 
-/// Both sides, joined on one machine.
+/// Both sides.
 pub(crate) struct Rooms {
     connections: Connections,
     outlet: Outlet,
     registry: Registry,
+    abroad: Option<Box<Abroad>>,
 }
 
 impl Rooms {
@@ -62,6 +67,7 @@ impl Rooms {
             connections: Connections::new(config, random.fork()),
             outlet: Outlet::default(),
             registry: Registry::new(config, random),
+            abroad: None,
         }
     }
 
@@ -72,7 +78,9 @@ impl Rooms {
     }
 
     pub fn handle_frame(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, frame: Frame<'_>) {
-        if let Some(request) = self.connections.handle_frame(cx, conn, frame) {
+        if self.hold(cx, conn, frame).is_none()
+            && let Some(request) = self.connections.handle_frame(cx, conn, frame)
+        {
             self.route(cx, request);
         }
         self.route_departures(cx);
@@ -109,11 +117,9 @@ impl Rooms {
                 drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
                 break;
             }
-            let stepped = self.connections.step(cx);
+            let stepped = self.connections.step(cx) | self.warn_next_guest(cx).is_some();
             self.route_departures(cx);
-            let expired = self
-                .registry
-                .step(cx, &mut self.outlet.to(&mut self.connections));
+            let expired = self.with_courier(|registry, courier| registry.step(cx, courier));
             self.route_departures(cx);
             if !stepped && !expired {
                 break;
@@ -125,12 +131,16 @@ impl Rooms {
         Time::earliest([
             self.connections.poll_timeout(),
             self.registry.poll_timeout(),
+            (self.abroad.as_ref()).and_then(|abroad| abroad.warned.and(Some(Time::ZERO))),
         ])
     }
 
     /// Refuses new rooms and warns v3 clients. The caller shuts down at `deadline`.
     pub fn drain(&mut self, cx: &mut Context<'_, '_>, deadline: Time) {
         self.connections.drain(cx, deadline);
+        if let Some(abroad) = &mut self.abroad {
+            abroad.warned = Some(None);
+        }
     }
 
     pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
@@ -141,8 +151,14 @@ impl Rooms {
         self.connections.len()
     }
 
+    /// Other nodes' connections in rooms here.
+    pub fn guests(&self) -> usize {
+        self.abroad.as_ref().map_or(0, |abroad| abroad.guests.len())
+    }
+
     pub fn entries(&self) -> usize {
-        self.connections.entries() + self.registry.entries()
+        let abroad = self.abroad.as_deref().map_or(0, Abroad::entries);
+        self.connections.entries() + self.registry.entries() + abroad
     }
 
     pub fn counters(&self) -> ServerCounters {
@@ -157,8 +173,22 @@ impl Rooms {
     /// Takes a request to the room's owner, and its notices to the connections.
     #[inline]
     fn route(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
-        self.registry
-            .handle(cx, &mut self.outlet.to(&mut self.connections), request);
+        match self.abroad {
+            None => self.route_here(cx, request),
+            Some(_) => self.dispatch(cx, request),
+        }
+    }
+
+    #[inline]
+    fn route_here(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
+        self.with_courier(|registry, courier| registry.handle(cx, courier, request));
+    }
+
+    #[inline]
+    fn with_courier<T>(&mut self, call: impl FnOnce(&mut Registry, &mut dyn Courier) -> T) -> T {
+        let guests = self.abroad.as_mut().map(|abroad| &mut abroad.guests);
+        let here = self.outlet.to(&mut self.connections);
+        call(&mut self.registry, &mut Guests::and(guests, here))
     }
 
     /// A connection that closes while its room is sending departs once the room has finished.
@@ -166,6 +196,9 @@ impl Rooms {
     fn route_departures(&mut self, cx: &mut Context<'_, '_>) {
         while let Some(request) = self.connections.poll_departure() {
             self.route(cx, request);
+        }
+        if let Some(abroad) = &mut self.abroad {
+            abroad.sweep();
         }
     }
 }

@@ -59,6 +59,8 @@ labels! {
         InboundTooLarge = "message_too_large",
         /// 1009: a message for the client was over the outbound limit.
         OutboundTooLarge = "outbound_message_too_large",
+        /// 1012: the way to the room's node broke. The player should reconnect.
+        RoomUnreachable = "room_unreachable",
         /// 4000: the server is stopping.
         Shutdown = "server_shutdown",
         /// 4001: the client did not authenticate in time.
@@ -86,6 +88,7 @@ impl CloseReason {
             Self::Replaced => 1000,
             Self::Refused => 1008,
             Self::InboundTooLarge | Self::OutboundTooLarge => 1009,
+            Self::RoomUnreachable => 1012,
             Self::Shutdown => 4000,
             Self::AuthTimeout => 4001,
             Self::SlowConsumer => 4002,

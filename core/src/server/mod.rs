@@ -1,7 +1,9 @@
 //! The server: the Neon relay and the rooms server behind one set of inputs.
 
+mod neon_routes;
 mod neon_side;
 mod neon_sockets;
+mod node;
 mod prefetch;
 
 use std::time::Duration;
@@ -9,6 +11,7 @@ use std::time::Duration;
 use neon_side::NeonSide;
 use neon_sockets::NeonSockets;
 
+use crate::cluster::{Cluster, ClusterCounters};
 use crate::neon::{Inspected, Relay, SessionStatus};
 use crate::random::Random;
 use crate::rooms::{self, Rooms};
@@ -27,6 +30,8 @@ pub struct Counters {
     pub neon_sockets: usize,
     /// The rooms server's.
     pub rooms: rooms::ServerCounters,
+    /// The node's, in a cluster.
+    pub cluster: Option<ClusterCounters>,
 }
 
 /// The relay and the rooms server.
@@ -37,6 +42,7 @@ pub struct Server {
     udp: Option<UdpEndpoint>,
     neon: NeonSide,
     rooms: Rooms,
+    cluster: Option<Box<Cluster>>,
     phase: Phase,
 }
 
@@ -65,8 +71,10 @@ impl Server {
             neon: NeonSide {
                 relay,
                 sockets: NeonSockets::new(&mut random),
+                routes: None,
             },
             rooms: Rooms::new(&config, random.fork()),
+            cluster: None,
             phase: Phase::Serving,
             config,
         })
@@ -115,6 +123,9 @@ impl Server {
         bytes: &[u8],
         actions: &mut Actions<'_>,
     ) -> bool {
+        if let Some(is_accepted) = self.divert_packet(now, from, bytes, actions) {
+            return is_accepted;
+        }
         self.neon.with_relay(now, actions, |relay, io| {
             relay.handle_packet(io, from, bytes)
         })
@@ -232,6 +243,7 @@ impl Server {
             actions,
         );
         self.with_rooms(now, actions, Rooms::handle_timeout);
+        self.handle_cluster_timeout(now, actions);
     }
 
     /// When to call [`Server::handle_timeout`]. Any other call may change it.
@@ -246,6 +258,7 @@ impl Server {
             self.neon.relay.poll_timeout(),
             self.neon.sockets.poll_timeout(),
             self.rooms.poll_timeout(),
+            self.poll_cluster_timeout(),
             phase,
         ])
     }
@@ -268,6 +281,7 @@ impl Server {
             self.phase = Phase::ShuttingDown { since: now };
             self.neon.relay.shut_down(now);
             self.with_rooms(now, actions, Rooms::shut_down);
+            self.leave_cluster(now, actions);
         }
     }
 
@@ -287,6 +301,7 @@ impl Server {
             neon: self.neon.relay.counters(),
             neon_sockets: self.neon.sockets.len(),
             rooms: self.rooms.counters(),
+            cluster: self.cluster_counters(),
         }
     }
 
@@ -314,11 +329,12 @@ impl Server {
     /// How many entries all tables, queues and timers hold. Once everyone has left and every window
     /// has passed it is 0, so it shows leaks.
     pub fn entries(&self) -> usize {
-        self.neon.relay.entries() + self.neon.sockets.entries() + self.rooms.entries()
+        let neon = self.neon.relay.entries() + self.neon.sockets.entries();
+        neon + self.rooms.entries() + self.cluster_entries()
     }
 
     fn is_deserted(&self) -> bool {
-        self.neon.relay.peers() == 0 && self.rooms.connections() == 0
+        self.neon.relay.peers() == 0 && self.rooms.connections() == 0 && !self.forwards()
     }
 
     fn with_rooms(
@@ -334,6 +350,7 @@ impl Server {
             config: &self.config,
             udp: self.udp.as_ref(),
             sessions: &mut self.neon,
+            cluster: self.cluster.as_deref_mut(),
             actions,
         };
         call(&mut self.rooms, &mut cx);

@@ -1,5 +1,6 @@
 //! The relay together with its WebSockets, and what rooms may ask of it.
 
+use super::neon_routes::Routes;
 use super::neon_sockets::NeonSockets;
 use crate::neon::{Io, Relay};
 use crate::room_sessions::RoomSessions;
@@ -11,6 +12,8 @@ const SOCKETS_PER_CALL: usize = 128;
 pub(super) struct NeonSide {
     pub relay: Relay,
     pub sockets: NeonSockets,
+    /// In a cluster.
+    pub routes: Option<Box<Routes>>,
 }
 
 impl NeonSide {
@@ -22,22 +25,59 @@ impl NeonSide {
         actions: &mut Actions<'_>,
         call: impl FnOnce(&mut Relay, &mut Io<'_, '_>) -> T,
     ) -> T {
-        let mut divert = |action: Action<'_>| self.sockets.divert(action, actions);
-        let diverted: &mut Actions<'_> = &mut divert;
+        let divert = &mut |action: Action<'_>| match (&mut self.routes, action) {
+            (Some(routes), Action::Datagram { to, bytes })
+                if to.iter().any(|it| it.route().is_some()) =>
+            {
+                let to = routes.export(&mut Io { now, actions }, to, bytes);
+                if !to.is_empty() {
+                    self.sockets.divert(Action::Datagram { to, bytes }, actions);
+                }
+            }
+            (_, action) => self.sockets.divert(action, actions),
+        };
         let result = call(
             &mut self.relay,
             &mut Io {
                 now,
-                actions: diverted,
+                actions: divert,
             },
         );
+        self.note_undelivered(now, actions);
+        result
+    }
+
+    /// The same for the routes to other nodes, if there are any.
+    pub fn with_routes<T>(
+        &mut self,
+        now: Time,
+        actions: &mut Actions<'_>,
+        call: impl FnOnce(&mut Routes, &mut Io<'_, '_>) -> T,
+    ) -> Option<T> {
+        let divert = &mut |action: Action<'_>| self.sockets.divert(action, actions);
+        let result = call(
+            self.routes.as_mut()?,
+            &mut Io {
+                now,
+                actions: divert,
+            },
+        );
+        self.note_undelivered(now, actions);
+        Some(result)
+    }
+
+    #[inline]
+    fn note_undelivered(&mut self, now: Time, actions: &mut Actions<'_>) {
         while let Some(peer) = self.sockets.found_closed.pop() {
             self.unseat(now, peer, actions);
         }
         for peer in self.sockets.dropped_for.drain(..) {
             self.relay.count_slow_recipient(&peer);
         }
-        result
+    }
+
+    fn is_seated(relay: &Relay, routes: Option<&Routes>, peer: &Peer) -> bool {
+        relay.is_seated(peer) || routes.is_some_and(|routes| routes.is_seated(peer))
     }
 
     /// Returns whether the socket was a Neon one.
@@ -51,6 +91,7 @@ impl NeonSide {
 
     fn unseat(&mut self, now: Time, peer: Peer, actions: &mut Actions<'_>) {
         self.with_relay(now, actions, |relay, io| relay.handle_peer_gone(io, &peer));
+        self.with_routes(now, actions, |routes, io| routes.withdraw(io, &peer));
     }
 
     pub fn close(
@@ -78,10 +119,9 @@ impl NeonSide {
                 self.close(now, conn, (4000, "server_shutdown"), actions);
             } else if self.sockets.poll_timeout().is_none_or(|at| at > now) {
                 break;
-            } else if let Some(conn) = self
-                .sockets
-                .take_idle(now, |peer| self.relay.is_seated(peer))
-            {
+            } else if let Some(conn) = self.sockets.take_idle(now, |peer| {
+                Self::is_seated(&self.relay, self.routes.as_deref(), peer)
+            }) {
                 self.close(now, conn, (4004, "idle_timeout"), actions);
             }
         }

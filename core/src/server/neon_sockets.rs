@@ -67,6 +67,10 @@ impl NeonSockets {
         self.sockets.len() + self.keys.len() + self.by_address.len() + self.timers.len()
     }
 
+    pub fn has(&self, conn: ConnId) -> bool {
+        self.keys.get(&conn).is_some()
+    }
+
     pub fn held_by(&self, network: Network) -> usize {
         self.by_address.get(&network).copied().unwrap_or(0)
     }

@@ -179,6 +179,7 @@ fn carry_out<'a>(net: &mut Network, action: &Action<'a>) -> Option<(usize, &'a [
         Action::Event(Event::Rooms(ref event)) => {
             net.trace.note(net.now, || format!("server: {event}"))
         }
+        Action::Event(Event::Cluster(_)) | Action::Publish { .. } | Action::Ask(_) => {}
     }
     None
 }

@@ -75,7 +75,7 @@ impl Site {
         &self,
         request: &mut Request,
         (peer, is_tls): (IpAddr, bool),
-        is_draining: bool,
+        (is_ready, is_draining): (bool, bool),
         fallback: impl FnOnce(&Request) -> Option<Response>,
     ) -> Outcome {
         let client = Client::of(request, peer, is_tls, &self.proxies);
@@ -89,9 +89,7 @@ impl Site {
                 with_header(refusal, header::ALLOW, METHODS)
             }
             (_, "/health" | "/v2/health") => text(StatusCode::OK, "OK"),
-            (_, "/readyz" | "/v2/readyz") if is_draining => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "")
-            }
+            (_, "/readyz" | "/v2/readyz") if !is_ready => text(StatusCode::SERVICE_UNAVAILABLE, ""),
             (_, "/readyz" | "/v2/readyz") => text(StatusCode::OK, ""),
             _ if !is_tls && !self.takes_plaintext_from(peer) => self.refuse_plaintext(peer),
             (_, "/v2/client-config" | "/v3/client-config") => self.client_config(),

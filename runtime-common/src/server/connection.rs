@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::{IpAddr, Shutdown};
 use std::time::Duration;
 
-use lanternfish_core::{ConnId, Server, Time};
+use lanternfish_core::{ConnId, Time};
 use socket2::SockRef;
 
 use super::Count;
@@ -151,10 +151,10 @@ impl<R: Reactor> Connection<R> {
     /// Returns the response, or opens a WebSocket.
     fn route(&mut self, request: &mut Request, turn: &mut Turn<'_>) -> Option<Response> {
         let (handle, shared) = (turn.handle, turn.shared());
-        let is_draining = handle.inspect(Server::is_draining);
+        let state = handle.inspect(|server| (server.is_ready(), server.is_draining()));
         let fallback = |request: &Request| shared.routes.as_ref()?(request, handle);
         let from = (self.peer, self.tls.is_some());
-        let opening = match shared.site.route(request, from, is_draining, fallback) {
+        let opening = match shared.site.route(request, from, state, fallback) {
             Outcome::Respond(response) => return Some(response),
             Outcome::Upgrade(opening) => opening,
         };

@@ -5,10 +5,11 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
-use lanternfish_core::{Actions, Config, Event, Server, Time};
+use lanternfish_core::{Actions, Config, Event, Seed, Server, Time};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Error;
+use super::broker::{self, Queues};
 use super::inbox::Inbox;
 use super::mailbox::{Mailbox, Post};
 
@@ -20,6 +21,7 @@ pub(super) struct Hub {
     state: Mutex<State>,
     started: Instant,
     wakers: Vec<Waker>,
+    pub broker: Option<Queues>,
 }
 
 struct State {
@@ -44,12 +46,19 @@ pub(super) struct Status {
 }
 
 impl Hub {
-    pub fn new(config: Config, wakers: Vec<Waker>) -> Result<Self, Error> {
-        let mut seed = [0; 32];
-        getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
+    pub fn new(config: Config, cluster: bool, wakers: Vec<Waker>) -> Result<Self, Error> {
+        let (mut server, mut post) = (
+            Server::new(config, seed()?, Time::ZERO, unix_time())?,
+            Post::new(wakers.len()),
+        );
+        let mut broker = None;
+        if cluster {
+            let (outbox, queues) = broker::queues(server.join_cluster(seed()?, Time::ZERO)?);
+            (post.broker, broker) = (Some(outbox), Some(queues));
+        }
         let state = State {
-            server: Server::new(config, seed, Time::ZERO, unix_time())?,
-            post: Post::new(wakers.len()),
+            server,
+            post,
             wall_clock_set: Time::ZERO,
             woken: 0,
             end: None,
@@ -58,6 +67,7 @@ impl Hub {
             state: Mutex::new(state),
             started: Instant::now(),
             wakers,
+            broker,
         })
     }
 
@@ -105,7 +115,7 @@ impl Hub {
     }
 
     /// Calls the core from outside the workers. The first of them carries on from there.
-    pub fn command(&self, call: fn(&mut Server, Time, &mut Actions<'_>)) {
+    pub fn command(&self, call: impl FnOnce(&mut Server, Time, &mut Actions<'_>)) {
         let mut state = self.state.lock();
         let State { server, post, .. } = &mut *state;
         call(server, self.now(), &mut |action| post.take(0, action));
@@ -167,6 +177,12 @@ impl State {
             self.post.close();
         }
     }
+}
+
+fn seed() -> io::Result<Seed> {
+    let mut seed = Seed::default();
+    getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
+    Ok(seed)
 }
 
 fn unix_time() -> Duration {

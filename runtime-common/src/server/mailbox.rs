@@ -7,6 +7,7 @@ use std::ops::Range;
 use flume::TrySendError;
 use lanternfish_core::{Action, ConnId, Event, Peer, Transport};
 
+use super::broker::Outbox;
 use super::connections::Address;
 use crate::udp::Datagrams;
 use crate::websocket::{self, Message};
@@ -74,6 +75,7 @@ pub(super) struct Post {
     pub filled: u64,
     pub subscribers: Vec<flume::Sender<Event>>,
     pub events_missed: u64,
+    pub broker: Option<Outbox>,
 }
 
 impl Post {
@@ -83,6 +85,7 @@ impl Post {
             filled: 0,
             subscribers: Vec::new(),
             events_missed: 0,
+            broker: None,
         }
     }
 
@@ -102,6 +105,7 @@ impl Post {
     /// Ends the subscriptions, and has every worker come and see why.
     pub fn close(&mut self) {
         self.subscribers.clear();
+        self.broker = None;
         self.filled = u64::MAX >> (u64::BITS as usize - self.mailboxes.len());
     }
 
@@ -119,6 +123,10 @@ impl Post {
             Action::Close { conn, code, reason } => {
                 self.send(&[conn], Message::Close { code, reason });
             }
+            Action::Publish { to, message } => {
+                self.broker.iter().for_each(|it| it.publish(to, message));
+            }
+            Action::Ask(question) => self.broker.iter().for_each(|it| it.ask(question)),
             Action::Event(event) => self.publish(&event),
             _ => {}
         }

@@ -5,6 +5,7 @@
 //! mailbox; then encrypts and writes. The core's output goes into mailboxes under the lock, and only
 //! a connection's own worker writes to it, so order holds from each sender to each recipient.
 
+mod broker;
 mod connection;
 mod connections;
 mod counters;
@@ -18,6 +19,7 @@ mod ring;
 mod settings;
 mod worker;
 
+pub use broker::Broker;
 pub use counters::{Count, Counters};
 pub use handle::{Events, Handle};
 pub use settings::{Error, MAX_WORKERS, Routes, Settings};
@@ -123,7 +125,11 @@ pub fn start<R: Reactor>(
         },
         request_timeout: Duration::from_secs(config.websocket.http_header_read_timeout_secs),
         max_connections_per_ip: config.security.max_connections_per_ip,
-        hub: Hub::new(settings.config, reactors.iter().map(R::waker).collect())?,
+        hub: Hub::new(
+            settings.config,
+            settings.cluster,
+            reactors.iter().map(R::waker).collect(),
+        )?,
     };
     shared.announce_udp_endpoint();
 

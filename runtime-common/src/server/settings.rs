@@ -40,6 +40,8 @@ pub struct Settings {
     pub public_udp_host: Option<String>,
     /// The UDP port as players see it, if a NAT or a container maps it.
     pub public_udp_port: Option<u16>,
+    /// Makes the server a node of a cluster, whose broker is reached through [`Handle::broker`].
+    pub cluster: bool,
     /// Makes one system call for each datagram even on Linux, as other systems always do.
     pub portable_udp: bool,
     /// Moves the UDP port's datagrams on this interface with AF_XDP, past the kernel's network stack
@@ -65,6 +67,7 @@ impl Default for Settings {
             allow_plaintext: false,
             public_udp_host: None,
             public_udp_port: None,
+            cluster: false,
             portable_udp: false,
             xdp: None,
             xdp_generic: false,

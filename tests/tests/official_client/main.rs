@@ -4,6 +4,5 @@
 //! `DecodeFailed` that it reports fails the test.
 
 mod plans;
-mod player;
 mod relay;
 mod spectators;

@@ -5,7 +5,8 @@ use signal_fish_client::{
     TransportKind,
 };
 
-use crate::player::{Player, all_hear_each_other, start, v2, v3, wait_for};
+use lanternfish_tests::official::{Player, all_hear_each_other, start, v2, v3};
+use lanternfish_tests::wait_for;
 
 fn mesh() -> SignalFishConfig {
     v2().enable_mesh()

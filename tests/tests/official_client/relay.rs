@@ -6,7 +6,8 @@ use signal_fish_client::{
     Topology,
 };
 
-use crate::player::{Player, all_hear_each_other, start, v2, v3, wait_for};
+use lanternfish_tests::official::{Player, all_hear_each_other, start, v2, v3};
+use lanternfish_tests::wait_for;
 
 fn message_pack(mut config: SignalFishConfig) -> SignalFishConfig {
     config.game_data_format = Some(GameDataEncoding::MessagePack);

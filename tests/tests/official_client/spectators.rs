@@ -2,7 +2,8 @@ use lanternfish_tests::on_every_driver;
 use serde_json::json;
 use signal_fish_client::SignalFishEvent as Event;
 
-use crate::player::{Player, all_hear_each_other, start, v2, v3, wait_for};
+use lanternfish_tests::official::{Player, all_hear_each_other, start, v2, v3};
+use lanternfish_tests::wait_for;
 
 #[test]
 fn spectators_of_both_versions_follow_a_game_through_a_reconnect() {

@@ -25,7 +25,7 @@ impl Relay {
         token: u64,
         len: usize,
     ) -> Result<(), Refusal> {
-        if !self.config.open.unwrap_or(self.open_by_default) {
+        if !self.is_open() {
             return Err(Refusal::RoomsOnly);
         }
         if id <= 0 {

@@ -9,11 +9,13 @@
 //! | `tickets` | who sits in a room's session |
 //! | `seating`, `addresses` | who holds which id, within which limits |
 //! | `liveness` | who is pinged, evicted and announced |
+//! | `cluster` | what depends on who owns a name |
 //! | `output` | what may be sent to whom |
 
 mod addresses;
 mod admission;
 mod answers;
+mod cluster;
 mod config;
 mod hosting;
 mod joining;
@@ -63,6 +65,8 @@ pub(crate) struct Relay {
     pub open_by_default: bool,
     pub dtls: bool,
     pub draining: bool,
+    /// In a cluster, how the ids of rooms' sessions start.
+    pub ticket_range: Option<u16>,
     pub filter: Option<Box<Filter>>,
     /// Set once the relay is ending its sessions: when that began, and how far it has got.
     shutdown: Option<(Time, Option<Key>)>,
@@ -88,6 +92,7 @@ impl Relay {
             open_by_default: true,
             dtls: false,
             draining: false,
+            ticket_range: None,
             filter: None,
             shutdown: None,
             sessions: Slab::default(),
@@ -146,6 +151,14 @@ impl Relay {
         let key = self.sessions.insert(Session::new(id));
         self.ids.insert(id, key);
         key
+    }
+
+    fn is_open(&self) -> bool {
+        self.config.open.unwrap_or(self.open_by_default)
+    }
+
+    fn forbids_plaintext(&self, from: &Peer) -> bool {
+        self.dtls && !self.config.allow_plaintext && !from.transport().is_encrypted()
     }
 
     /// With DTLS on, plaintext may not act on what an encrypted peer holds.

@@ -62,6 +62,8 @@ labels! {
         BadTicket = "bad_ticket",
         /// The host said no.
         ByHost = "by_host",
+        /// The node cannot reach the rest of its cluster.
+        Unavailable = "unavailable",
     }
 }
 
@@ -82,6 +84,7 @@ impl Refusal {
             Self::EncryptionRequired => "Encryption is required: use DTLS",
             Self::BadTicket => "Ticket is not valid",
             Self::ByHost => "Refused by the host",
+            Self::Unavailable => "Cluster is unavailable: try again",
         }
     }
 }

@@ -70,7 +70,7 @@ impl Relay {
             _ => return Ok(false),
         };
         // Nothing else needs this check: without a request, plaintext never gets a seat.
-        if self.dtls && !self.config.allow_plaintext && !from.transport().is_encrypted() {
+        if self.forbids_plaintext(&from) {
             self.out
                 .refuse(io, from, session, Refusal::EncryptionRequired);
             return Err(DropReason::Plaintext);

@@ -140,7 +140,9 @@ impl Relay {
         let Some(mut session) = self.sessions.remove(key) else {
             return;
         };
-        self.ids.remove(&session.id);
+        if self.ids.get(&session.id) == Some(&key) {
+            self.ids.remove(&session.id);
+        }
         self.timers.set(key, &mut session.wake_at, None);
         for seat in session.seats() {
             self.release(

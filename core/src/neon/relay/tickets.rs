@@ -9,7 +9,7 @@ use crate::collections::Key;
 impl Relay {
     pub fn open_room_session(&mut self) -> i32 {
         loop {
-            let id = self.random.u64() as i32 | i32::MIN;
+            let id = self.draw_room_session_id();
             if self.ids.get(&id).is_none() {
                 self.open_session(id);
                 return id;

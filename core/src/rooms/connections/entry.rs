@@ -163,7 +163,7 @@ impl Connections {
         Ok(Entry::Reconnect(request))
     }
 
-    fn check_not_draining(&self) -> Checked {
+    pub fn check_not_draining(&self) -> Checked {
         ensure!(
             self.stopping.is_none(),
             ServerDraining,

@@ -196,12 +196,13 @@ impl Connections {
             .is_some_and(|stopping| stopping.warning.is_none())
     }
 
+    pub fn drain_warning(&self) -> Option<ServerMessage> {
+        self.stopping.as_ref()?.warning.clone()
+    }
+
     /// A client must not be warned before its handshake, so one that is late is warned after it.
     pub(super) fn warn_of_drain(&mut self, cx: &mut Context<'_, '_>, link: Link) {
-        let warning = self
-            .stopping
-            .as_ref()
-            .and_then(|stopping| stopping.warning.clone());
+        let warning = self.drain_warning();
         if let Some(warning) =
             warning.filter(|_| self.open.get(link.0).is_some_and(|conn| !conn.fresh))
         {

@@ -1,5 +1,6 @@
 //! The connection side: everything that belongs to a socket rather than to a room.
 
+mod abroad;
 mod backlog;
 mod budgets;
 mod entry;
@@ -202,7 +203,7 @@ impl Connections {
     }
 
     /// Closes a connection, after an `Error` that says why.
-    fn dismiss(
+    pub fn dismiss(
         &mut self,
         cx: &mut Context<'_, '_>,
         link: Link,

@@ -6,7 +6,7 @@ use super::directory::AppId;
 use super::room::Room;
 use super::{Asker, Env, Rooms};
 use crate::Time;
-use crate::rooms::link::{Checked, Departure, Entrant, Notice, Refusal, ensure};
+use crate::rooms::link::{Checked, Departure, Entrant, Notice, Refusal, ensure, may_create};
 use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, Uuid};
 use crate::rooms::{CloseReason, ServerEvent, random_id, sha256};
 
@@ -35,8 +35,7 @@ pub(super) fn join(
 ) -> Checked<Uuid> {
     let code = join.room_code.as_deref();
     let found = code.and_then(|code| env.shared.directory.find(&join.game_name, code));
-    let may_create = env.cx.config.server.create_on_unknown_code && join.join_only != Some(true);
-    let room = if found.is_none() && (code.is_none() || may_create) {
+    let room = if found.is_none() && (code.is_none() || may_create(env.cx.config, &join)) {
         creation?;
         let room = create(env, &entrant, &join)?;
         env.notify(asker.link, Notice::ChargeCreation);
@@ -72,6 +71,7 @@ fn create(env: &mut Env<'_, '_, '_>, creator: &Entrant, join: &JoinRoom) -> Chec
             .unused_code(config, &mut shared.random, game)?,
     };
     let id = random_id(&mut shared.random);
+    let id = (env.cx.cluster.as_ref()).map_or(id, |cluster| cluster.node().mark(id));
     let supports_authority = join.supports_authority.unwrap_or(true);
     let room = Room {
         id,

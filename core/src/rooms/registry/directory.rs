@@ -21,6 +21,8 @@ pub(super) struct Directory {
     pub players: Table<Uuid, Uuid>,
     per_game: Table<Box<str>, usize>,
     per_app: Table<AppId, usize>,
+    /// In a cluster, the code that was claimed for the request in hand.
+    pub reserved: Option<Box<str>>,
 }
 
 fn name(game: &str, code: &str) -> Box<str> {
@@ -34,6 +36,7 @@ impl Directory {
             players: Table::new(random),
             per_game: Table::new(random),
             per_app: Table::new(random),
+            reserved: None,
         }
     }
 
@@ -76,6 +79,9 @@ impl Directory {
     }
 
     pub fn unused_code(&self, config: &Config, random: &mut Random, game: &str) -> Checked<String> {
+        if let Some(code) = &self.reserved {
+            return Ok(code.as_ref().into());
+        }
         let prefix = config
             .server
             .room_code_prefix
@@ -110,8 +116,14 @@ impl Directory {
         *self.per_app.get_or_insert_with(room.app.clone(), || 0) += 1;
     }
 
+    pub fn forget(&mut self, game: &str, code: &str) {
+        self.by_name.remove(&name(game, code));
+    }
+
     pub fn remove(&mut self, room: &Room) {
-        self.by_name.remove(&name(&room.game, &room.code));
+        if self.find(&room.game, &room.code) == Some(room.id) {
+            self.forget(&room.game, &room.code);
+        }
         count_down(&mut self.per_game, &room.game);
         count_down(&mut self.per_app, &room.app);
     }

@@ -2,6 +2,7 @@
 
 mod absence;
 mod admission;
+mod codes;
 mod crossplay;
 mod directory;
 mod lobby;

@@ -1,4 +1,5 @@
-use lanternfish_tests::{PATIENCE, TestServer};
+//! A player on the official Signal Fish client, any of whose complaints fails the test.
+
 use serde_json::json;
 use signal_fish_client::{
     JoinRoomParams, PlayerId, RoomId, SignalFishClient, SignalFishConfig, SignalFishEvent as Event,
@@ -7,7 +8,28 @@ use signal_fish_client::{
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::Receiver;
 
+use crate::{PATIENCE, Serving, TestServer};
+
+/// A server, in this process or another.
+pub trait Dial {
+    /// The WebSocket URL of `path`.
+    fn url(&self, path: &str) -> String;
+}
+
+impl Dial for TestServer {
+    fn url(&self, path: &str) -> String {
+        self.url(path)
+    }
+}
+
+impl Dial for Serving {
+    fn url(&self, path: &str) -> String {
+        format!("ws://{}{path}", self.http)
+    }
+}
+
 /// Reads a player's events up to the first that matches.
+#[macro_export]
 macro_rules! wait_for {
     ($player:expr, $event:pat $(if $guard:expr)? $(=> $value:expr)?) => {
         loop {
@@ -18,35 +40,44 @@ macro_rules! wait_for {
         }
     };
 }
-pub(crate) use wait_for;
 
 /// What a player needs in order to come back.
 #[derive(Clone, Default)]
 pub struct Seat {
+    /// Its id.
     pub id: PlayerId,
+    /// Its room's id.
     pub room: RoomId,
+    /// Its room's code.
     pub code: String,
-    token: Option<String>,
+    /// Its reconnection token.
+    pub token: Option<String>,
 }
 
+/// A connected client.
 pub struct Player {
+    /// The client itself.
     pub client: SignalFishClient,
+    /// Its latest seat.
     pub seat: Seat,
     events: Receiver<Event>,
     /// Dropping it cuts the socket, with no close frame.
     runtime: Runtime,
 }
 
+/// Settings for version 2.
 pub fn v2() -> SignalFishConfig {
     SignalFishConfig::new("app")
 }
 
+/// Settings for version 3.
 pub fn v3() -> SignalFishConfig {
     v2().enable_v3()
 }
 
 impl Player {
-    pub fn connect(server: &TestServer, config: SignalFishConfig) -> Self {
+    /// Connects and authenticates.
+    pub fn connect(server: &impl Dial, config: SignalFishConfig) -> Self {
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
@@ -71,7 +102,7 @@ impl Player {
     }
 
     /// Joins the one room of the test, which the first player creates.
-    pub fn join(server: &TestServer, config: SignalFishConfig, name: &str) -> Self {
+    pub fn join(server: &impl Dial, config: SignalFishConfig, name: &str) -> Self {
         let mut player = Self::connect(server, config);
         player
             .client
@@ -83,7 +114,8 @@ impl Player {
         player
     }
 
-    pub fn reconnect(server: &TestServer, config: SignalFishConfig, seat: &Seat) -> Self {
+    /// Takes a seat back.
+    pub fn reconnect(server: &impl Dial, config: SignalFishConfig, seat: &Seat) -> Self {
         let mut player = Self::connect(server, config);
         player
             .client
@@ -98,6 +130,7 @@ impl Player {
         player
     }
 
+    /// The next event. `wanted` is named if none comes.
     pub fn next(&mut self, wanted: &str) -> Event {
         let event = self
             .runtime
@@ -125,6 +158,7 @@ impl Player {
             .unwrap();
     }
 
+    /// The same for binary data.
     pub fn send_binary(&self, bytes: &[u8]) {
         self.runtime
             .block_on(self.client.send_binary_game_data_reliable(bytes.into()))
@@ -145,7 +179,7 @@ impl Player {
     }
 }
 
-/// The first player is the authority.
+/// Starts the game. The first player is the authority.
 pub fn start(players: &mut [&mut Player]) {
     players
         .iter_mut()

@@ -1,0 +1,163 @@
+//! The `cluster` section, and the connections that it describes.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use lanternfish_core::config::Secret;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+/// Short, since the lease has only seconds to run.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Messages that may wait for this node's core. More are dropped, and the nodes find the gap.
+const INBOX: usize = 16_384;
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Settings {
+    /// URLs with commas between. They may hold a password.
+    nats: Option<Secret>,
+    pub(super) name: String,
+    pub(super) replicas: usize,
+    credentials_path: Option<PathBuf>,
+    ca_path: Option<PathBuf>,
+    certificate_path: Option<PathBuf>,
+    private_key_path: Option<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            nats: None,
+            name: "lanternfish".into(),
+            replicas: 1,
+            credentials_path: None,
+            ca_path: None,
+            certificate_path: None,
+            private_key_path: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_on(&self) -> bool {
+        self.nats.is_some()
+    }
+
+    /// Makes the checks that need no broker.
+    pub fn check(&self) -> Result<()> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        ensure!(
+            !self.name.is_empty() && self.name.chars().all(is_plain),
+            "cluster.name: must be ASCII letters, digits, - and _"
+        );
+        ensure!(
+            (1..=5).contains(&self.replicas),
+            "cluster.replicas: must be from 1 to 5"
+        );
+        ensure!(
+            self.certificate_path.is_some() == self.private_key_path.is_some(),
+            "cluster.certificate_path and cluster.private_key_path: need each other"
+        );
+        let paths = [
+            &self.credentials_path,
+            &self.ca_path,
+            &self.certificate_path,
+            &self.private_key_path,
+        ];
+        for path in paths.into_iter().flatten() {
+            let context = || format!("cluster: cannot read {}", path.display());
+            std::fs::File::open(path).with_context(context)?;
+        }
+        self.addresses().map(drop)
+    }
+
+    pub(super) async fn connect(&self, allow_plaintext: bool) -> Result<[Client; 2]> {
+        let addresses = self.addresses()?;
+        // The broker carries players' traffic decrypted, and whoever can publish can forge it.
+        let needs_tls = !allow_plaintext && !addresses.iter().all(is_loopback);
+        let options = async || Ok::<_, anyhow::Error>(self.options().await?.require_tls(needs_tls));
+        let hint = match needs_tls {
+            true => "; off loopback it needs TLS, or --allow-plaintext",
+            false => "",
+        };
+        let connect = async || {
+            let error = match options().await?.connect(&addresses).await {
+                Ok(client) => return Ok(client),
+                Err(error) => error,
+            };
+            if is_refusal(&error) {
+                bail!("cannot connect to NATS: {error}{hint}");
+            }
+            tracing::warn!(%error, "cannot reach NATS; admitting nobody until it answers");
+            let retrying = options().await?.retry_on_initial_connect();
+            Ok(retrying.connect(&addresses).await?)
+        };
+        Ok([connect().await?, connect().await?])
+    }
+
+    async fn options(&self) -> Result<ConnectOptions> {
+        let mut options = ConnectOptions::new()
+            .name(&self.name)
+            .ignore_discovered_servers()
+            .connection_timeout(CONNECT_TIMEOUT)
+            .ping_interval(PING_INTERVAL)
+            .subscription_capacity(INBOX)
+            .reconnect_delay_callback(|attempts| RETRY_DELAY * u32::from(attempts > 1))
+            .event_callback(|event| async move { log(&event) });
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let addresses = self.addresses()?;
+        if let Some(address) = addresses.iter().find(|it| it.has_user_pass()) {
+            let user = decode(address.username().unwrap_or_default());
+            options = match address.password() {
+                Some(password) => options.user_and_password(user, decode(password)),
+                None => options.token(user),
+            };
+        }
+        if let Some(path) = &self.credentials_path {
+            let read = options.credentials_file(path).await;
+            options = read.context("cluster.credentials_path")?;
+        }
+        if let Some(path) = self.ca_path.clone() {
+            options = options.add_root_certificates(path);
+        }
+        if let Some((chain, key)) =
+            (self.certificate_path.clone()).zip(self.private_key_path.clone())
+        {
+            options = options.add_client_certificate(chain, key);
+        }
+        Ok(options)
+    }
+
+    fn addresses(&self) -> Result<Vec<ServerAddr>> {
+        let urls = self.nats.iter().flat_map(|urls| urls.expose().split(','));
+        // The cause could quote a password.
+        let unreadable = |_| anyhow!("--nats: expected nats://HOST:PORT or tls://HOST:PORT");
+        urls.map(|url| url.trim().parse().map_err(unreadable))
+            .collect()
+    }
+}
+
+fn is_loopback(address: &ServerAddr) -> bool {
+    let host = address.host();
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// Whether trying again cannot help.
+fn is_refusal(error: &async_nats::ConnectError) -> bool {
+    use ConnectErrorKind::{Authentication, AuthorizationViolation, Tls};
+    matches!(error.kind(), Authentication | AuthorizationViolation | Tls)
+}
+
+fn log(event: &Event) {
+    match event {
+        Event::Connected => tracing::debug!("connected to NATS"),
+        Event::Disconnected => tracing::warn!("disconnected from NATS"),
+        event => tracing::warn!(%event, "trouble with NATS"),
+    }
+}

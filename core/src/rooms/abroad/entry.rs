@@ -1,0 +1,268 @@
+//! Requests that must wait: for the owner of a name to be found, and then for that owner's answer.
+
+use super::Abroad;
+use crate::cluster::{Name, NodeId, Outcome, Waiter};
+use crate::collections::Key;
+use crate::neon::Io;
+use crate::rooms::link::{
+    Body, Carrier, Checked, Entry, Link, Notice, Refusal, Request, ensure, may_create,
+};
+use crate::rooms::wire::{ErrorCode, Uuid};
+use crate::rooms::{CloseReason, Context, Rooms};
+use crate::{ConnId, Frame};
+
+/// How many codes may turn out to be another node's.
+const MAX_DRAWS: u8 = 8;
+/// What a connection may send while it waits, in messages of the greatest size.
+const HELD_MESSAGES: usize = 16;
+/// Counted for each held message besides its bytes.
+const MESSAGE_OVERHEAD: usize = 64;
+
+pub(super) struct Wait {
+    operation: Option<Uuid>,
+    carrier: Carrier,
+    /// Until its name is settled.
+    request: Option<Request<'static>>,
+    /// The game and the new code, if the request needs one.
+    drawn: Option<(Box<str>, Box<str>)>,
+    draws: u8,
+    held: Vec<Held>,
+    held_bytes: usize,
+}
+
+enum Held {
+    Text(Box<str>),
+    Binary(Box<[u8]>),
+}
+
+impl Wait {
+    pub fn new(request: &Request<'_>) -> Self {
+        let carrier = match &request.body {
+            Body::Enter(entry) => match entry.1 {
+                Entry::Join(..) => Carrier::Join,
+                Entry::Spectate(_) => Carrier::Spectate,
+                Entry::Reconnect(_) => Carrier::Reconnect,
+            },
+            _ => Carrier::Operation,
+        };
+        Self {
+            operation: request.operation,
+            carrier,
+            request: None,
+            drawn: None,
+            draws: 0,
+            held: Vec::new(),
+            held_bytes: 0,
+        }
+    }
+}
+
+pub(super) fn unavailable() -> Refusal {
+    let text = "this server cannot reach the rest of its cluster; try again shortly";
+    Refusal::new(ErrorCode::ServiceUnavailable, text)
+}
+
+impl Abroad {
+    /// Forgets guests who have neither a seat nor a request.
+    #[inline]
+    pub fn sweep(&mut self) {
+        while let Some(link) = self.guests.unseated.pop() {
+            if self.guests.room_of(link).is_none() && self.waits.get(&link).is_none() {
+                self.guests.remove(link);
+            }
+        }
+    }
+}
+
+impl Rooms {
+    /// Keeps a message of a connection that is waiting, so that its messages keep their order.
+    #[inline]
+    pub(in crate::rooms) fn hold(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        conn: ConnId,
+        frame: Frame<'_>,
+    ) -> Option<()> {
+        let waits = &mut self.abroad.as_mut().filter(|it| it.waits.len() > 0)?.waits;
+        let link = self.connections.link_of(conn)?;
+        let wait = waits.get_mut(&link)?;
+        wait.held.push(match frame {
+            Frame::Text(text) => Held::Text(text.into()),
+            Frame::Binary(bytes) => Held::Binary(bytes.into()),
+            Frame::Ping(_) | Frame::Pong(_) => return None,
+        });
+        wait.held_bytes += frame.payload().len() + MESSAGE_OVERHEAD;
+        if wait.held_bytes / HELD_MESSAGES > cx.config.security.max_message_size {
+            wait.held = Vec::new();
+            let text = "too much was sent before the room had answered";
+            let refusal = Refusal::new(ErrorCode::RateLimitExceeded, text);
+            (self.connections).dismiss(cx, link, refusal, CloseReason::RateLimited);
+            self.route_departures(cx);
+        }
+        Some(())
+    }
+
+    pub(super) fn await_name(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        request: Request<'_>,
+    ) -> Option<()> {
+        let (link, mut wait) = (request.from, Wait::new(&request));
+        let body = match request.body {
+            Body::Enter(entry) => Body::Enter(entry),
+            Body::Act(room, act) => Body::Act(room, act),
+            Body::Data { .. } => return None,
+        };
+        wait.request = Some(Request {
+            from: link,
+            operation: request.operation,
+            body,
+        });
+        self.abroad.as_mut()?.waits.insert(link, wait);
+        self.seek(cx, link)
+    }
+
+    fn seek(&mut self, cx: &mut Context<'_, '_>, link: Link) -> Option<()> {
+        let (name, claim) = match self.name_for(cx, link)? {
+            Ok(wanted) => wanted,
+            Err(refusal) => {
+                self.refuse_wait(cx, link, refusal);
+                return self.finish(cx, link);
+            }
+        };
+        let (now, actions) = (cx.now, &mut *cx.actions);
+        let (io, waiter) = (&mut Io { now, actions }, Waiter::Link(link.0));
+        let outcome = cx.cluster.as_mut()?.find(io, name, claim, waiter)?;
+        self.settle(cx, link, outcome)
+    }
+
+    /// The name that a waiting request leads to, and whether it may take that name.
+    fn name_for(&mut self, cx: &Context<'_, '_>, link: Link) -> Option<Checked<(Name, bool)>> {
+        let abroad = self.abroad.as_mut()?;
+        let guests = abroad.guests.has(link).then(|| abroad.guests.len());
+        let wait = abroad.waits.get_mut(&link)?;
+        let room = |game: &str, code: &str| Name::Room {
+            game: game.into(),
+            code: code.into(),
+        };
+        let game: Box<str> = match &mut wait.request.as_mut()?.body {
+            Body::Enter(entry) => {
+                let draining = self.connections.check_not_draining();
+                if let Some(Err(refusal)) = guests.map(|it| check_guest(cx, it, entry, draining)) {
+                    return Some(Err(refusal));
+                }
+                match &entry.1 {
+                    Entry::Join(join, creation) => match &join.room_code {
+                        Some(code) => {
+                            let claim = creation.is_ok() && may_create(cx.config, join);
+                            return Some(Ok((room(&join.game_name, code), claim)));
+                        }
+                        None => join.game_name.as_str().into(),
+                    },
+                    Entry::Spectate(it) => {
+                        return Some(Ok((room(&it.game_name, &it.room_code), false)));
+                    }
+                    Entry::Reconnect(back) => {
+                        return Some(Ok((Name::Node(NodeId::of(back.room_id)), false)));
+                    }
+                }
+            }
+            Body::Act(id, _) | Body::Data { room: id, .. } => self.registry.game_of(*id).into(),
+        };
+        wait.draws += 1;
+        Some(self.registry.draw_code(cx.config, &game).map(|code| {
+            let name = room(&game, &code);
+            wait.drawn = Some((game, code.into()));
+            (name, true)
+        }))
+    }
+
+    /// Takes word of who has the name that a request was waiting for.
+    pub fn take_outcome(&mut self, cx: &mut Context<'_, '_>, key: Key, outcome: Outcome) {
+        self.settle(cx, Link(key), outcome);
+        self.route_departures(cx);
+    }
+
+    fn settle(&mut self, cx: &mut Context<'_, '_>, link: Link, outcome: Outcome) -> Option<()> {
+        let abroad = self.abroad.as_mut()?;
+        let is_own = self.connections.room_of(link).is_some();
+        if !is_own && !abroad.guests.has(link) {
+            return self.finish(cx, link);
+        }
+        let wait = abroad.waits.get_mut(&link)?;
+        let drawn = wait.drawn.take();
+        let is_taken = drawn.as_ref().is_some_and(|(game, code)| {
+            matches!(outcome, Outcome::Elsewhere(_)) || self.registry.id_of(game, code).is_some()
+        });
+        if is_taken && wait.draws < MAX_DRAWS {
+            return self.seek(cx, link);
+        }
+        let request = wait.request.take()?;
+        let line = match outcome {
+            Outcome::Elsewhere(node) if is_own && !is_taken => {
+                cx.cluster.as_mut()?.lines.meet(cx.now, node)
+            }
+            _ => None,
+        };
+        if let Some(line) = line {
+            return self.forward(cx, line, request);
+        } else if matches!(outcome, Outcome::Mine | Outcome::Nobody) && !is_taken {
+            self.registry.reserve_code(drawn.map(|(_, code)| code));
+            self.route_here(cx, request);
+            self.registry.reserve_code(None);
+        } else {
+            self.refuse_wait(cx, link, unavailable());
+        }
+        self.finish(cx, link)
+    }
+
+    pub(super) fn refuse_wait(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: Link,
+        refusal: Refusal,
+    ) -> Option<()> {
+        let wait = self.abroad.as_ref()?.waits.get(&link)?;
+        let notice = Notice::Reply {
+            operation: wait.operation,
+            message: refusal.carried_by(wait.carrier),
+        };
+        self.with_courier(|_, courier| courier.deliver(cx, &[link], notice));
+        Some(())
+    }
+
+    /// Ends a wait, and lets the connection go on.
+    pub(super) fn finish(&mut self, cx: &mut Context<'_, '_>, link: Link) -> Option<()> {
+        let abroad = self.abroad.as_mut()?;
+        let wait = abroad.waits.remove(&link)?;
+        abroad.guests.release(cx, link);
+        let conn = self.connections.id_of(link)?;
+        for held in wait.held {
+            match &held {
+                Held::Text(text) => self.handle_frame(cx, conn, Frame::Text(text)),
+                Held::Binary(bytes) => self.handle_frame(cx, conn, Frame::Binary(bytes)),
+            }
+        }
+        Some(())
+    }
+}
+
+/// The checks that depend on the owner, which the guest's own node has made only for itself.
+fn check_guest<T>(
+    cx: &Context<'_, '_>,
+    guests: usize,
+    (_, entry): &mut (T, Entry),
+    draining: Checked,
+) -> Checked {
+    ensure!(
+        guests <= cx.config.security.max_connections,
+        TooManyConnections,
+        "the room's server has too many players"
+    );
+    match entry {
+        Entry::Join(_, creation) if draining.is_err() => *creation = draining,
+        Entry::Join(..) => {}
+        _ => draining?,
+    }
+    Ok(())
+}

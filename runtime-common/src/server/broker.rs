@@ -1,0 +1,113 @@
+//! A node's way to the broker of its cluster. The application supplies the broker's client.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use lanternfish_core::cluster::{Answer, NodeId, Question};
+
+use super::Handle;
+
+/// What may wait for the broker. More is dropped, and the nodes find the gap.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// Counted for each message besides its bytes.
+const MESSAGE_OVERHEAD: usize = 64;
+/// More than the core has open at once.
+const MAX_QUESTIONS: usize = 32_768;
+
+/// The core's end of the queues.
+pub(super) struct Outbox {
+    messages: flume::Sender<(NodeId, Box<[u8]>)>,
+    questions: flume::Sender<Question>,
+    queued_bytes: Arc<AtomicUsize>,
+}
+
+#[derive(Clone)]
+pub(super) struct Queues {
+    node: NodeId,
+    messages: flume::Receiver<(NodeId, Box<[u8]>)>,
+    questions: flume::Receiver<Question>,
+    queued_bytes: Arc<AtomicUsize>,
+}
+
+/// Carries a node's messages and questions, as [`lanternfish_core::cluster`] describes.
+pub struct Broker {
+    handle: Handle,
+    queues: Queues,
+}
+
+pub(super) fn queues(node: NodeId) -> (Outbox, Queues) {
+    let (messages, questions) = (flume::unbounded(), flume::bounded(MAX_QUESTIONS));
+    let outbox = Outbox {
+        messages: messages.0,
+        questions: questions.0,
+        queued_bytes: Arc::default(),
+    };
+    let queues = Queues {
+        node,
+        messages: messages.1,
+        questions: questions.1,
+        queued_bytes: outbox.queued_bytes.clone(),
+    };
+    (outbox, queues)
+}
+
+impl Outbox {
+    pub fn publish(&self, to: NodeId, message: &[u8]) {
+        if self.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES {
+            (self.queued_bytes).fetch_add(message.len() + MESSAGE_OVERHEAD, Relaxed);
+            let _ = self.messages.send((to, message.into()));
+        }
+    }
+
+    pub fn ask(&self, question: &Question) {
+        let _ = self.questions.try_send(question.clone());
+    }
+}
+
+impl Handle {
+    /// The way to the broker, if [`Settings::cluster`](super::Settings::cluster) was set. The server
+    /// admits nobody until something serves it.
+    pub fn broker(&self) -> Option<Broker> {
+        Some(Broker {
+            queues: self.shared.hub.broker.clone()?,
+            handle: self.clone(),
+        })
+    }
+}
+
+impl Broker {
+    /// What other nodes' messages for this one are addressed to.
+    pub fn node(&self) -> NodeId {
+        self.queues.node
+    }
+
+    /// The next message and its recipient, or `None` once the server has ended.
+    pub async fn next_message(&self) -> Option<(NodeId, Box<[u8]>)> {
+        let (to, message) = self.queues.messages.recv_async().await.ok()?;
+        (self.queues.queued_bytes).fetch_sub(message.len() + MESSAGE_OVERHEAD, Relaxed);
+        Some((to, message))
+    }
+
+    /// The next question for the store, or `None` once the server has ended.
+    pub async fn next_question(&self) -> Option<Question> {
+        self.queues.questions.recv_async().await.ok()
+    }
+
+    /// Completes when the server has stopped.
+    pub async fn stopped(&self) {
+        let _ = self.handle.stopped().await;
+    }
+
+    /// Gives the server messages from other nodes, in order. All traffic waits meanwhile.
+    pub fn deliver<'a>(&self, messages: impl IntoIterator<Item = &'a [u8]>) {
+        self.handle.shared.hub.command(|server, now, actions| {
+            (messages.into_iter()).for_each(|it| server.handle_message(now, it, actions));
+        });
+    }
+
+    /// Gives the server the answer to a question.
+    pub fn answer(&self, id: u64, answer: Answer) {
+        let hub = &self.handle.shared.hub;
+        hub.command(|server, now, actions| server.handle_answer(now, id, answer, actions));
+    }
+}

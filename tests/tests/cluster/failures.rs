@@ -1,0 +1,121 @@
+//! A node is killed, or the broker is.
+
+use std::process::Command;
+
+use lanternfish_tests::official::{Player, all_hear_each_other, v3};
+use lanternfish_tests::{Program, Serving, find, wait_for, wait_until};
+use signal_fish_client::{ErrorCode, JoinRoomParams, SignalFishEvent as Event};
+
+use crate::cluster::{
+    client, exchange, host, is_ready, lanternfish, on_both_drivers, room, wait_until_ready,
+};
+
+fn wait_until_cut_off(player: &mut Player) {
+    let code = wait_for!(player, Event::Error { error_code, .. } => error_code);
+    assert_eq!(code, Some(ErrorCode::ServiceUnavailable));
+    wait_for!(player, Event::Disconnected { .. });
+}
+
+fn assert_refuses(node: &Serving) {
+    let mut player = Player::connect(node, v3());
+    let request = JoinRoomParams::new("demo", "Late").with_room_code("ROOM01");
+    player.client.join_room(request).unwrap();
+    let code = wait_for!(player, Event::RoomJoinFailed { error_code, .. } => error_code);
+    assert_eq!(code, Some(ErrorCode::ServiceUnavailable));
+}
+
+#[test]
+fn when_the_owner_is_killed_its_players_are_told_and_its_names_are_free() {
+    on_both_drivers(|_nats, [mut owner, second, third]| {
+        let (old_host, ada) = (host(&owner, 7), client(&second, 7, "ada"));
+        exchange(&old_host, &ada);
+        let [_a, mut b, mut c] = room([&owner, &second, &third]);
+        owner.child.kill().unwrap();
+
+        ada.0.expect("left 1");
+        wait_until_cut_off(&mut b);
+        wait_until_cut_off(&mut c);
+        let [again, _] = room([&third, &second]);
+        assert_ne!(again.seat.room, b.seat.room);
+        exchange(&host(&third, 7), &client(&second, 7, "ada"));
+    });
+}
+
+#[test]
+fn players_who_only_dialled_a_killed_node_resume_through_another() {
+    on_both_drivers(|nats, [owner, mut doomed, third]| {
+        let (host, ada) = (host(&owner, 7), client(&doomed, 7, "ada"));
+        let [mut a, b, mut c] = room([&owner, &doomed, &third]);
+        doomed.child.kill().unwrap();
+        doomed.child.wait().unwrap();
+
+        let mut b = Player::reconnect(&third, v3(), &b.seat);
+        all_hear_each_other(&mut [&mut a, &mut b, &mut c]);
+        // A stock client knows one address, so another node takes that over, as behind a balancer.
+        let mut command = lanternfish(&nats.url());
+        let heir = [Serving::start_on(&mut command, &doomed.udp)];
+        wait_until_ready(&heir);
+        ada.0.command("leave");
+        ada.0.command("reconnect");
+        ada.0.expect("connected 2");
+        exchange(&host, &ada);
+    });
+}
+
+#[test]
+fn games_on_their_owner_outlast_the_broker_and_the_rest_recovers() {
+    on_both_drivers(|mut nats, nodes| {
+        let [owner, second, third] = &nodes;
+        let (host, near) = (host(owner, 7), client(owner, 7, "near"));
+        let [mut a, mut b, mut c] = room([owner, owner, second]);
+        nats.kill();
+
+        wait_until("no node is ready", || !nodes.iter().any(is_ready));
+        wait_until_cut_off(&mut c);
+        nodes.iter().for_each(assert_refuses);
+        Program::stock(&format!("client {} 7 late", third.udp)).expect("failed");
+        find(&third.log, "(unavailable)");
+        all_hear_each_other(&mut [&mut a, &mut b]);
+        exchange(&host, &near);
+
+        nats.restart();
+        wait_until_ready(&nodes);
+        let mut c = Player::reconnect(third, v3(), &c.seat);
+        let mut d = Player::join(second, v3(), "D");
+        all_hear_each_other(&mut [&mut a, &mut b, &mut c, &mut d]);
+        exchange(&host, &client(third, 7, "far"));
+    });
+}
+
+#[test]
+fn a_broker_that_comes_back_empty_is_filled_again() {
+    on_both_drivers(|mut nats, [owner, second, _]| {
+        let (host, ada) = (host(&owner, 7), client(&second, 7, "ada"));
+        let creator = Player::join(&owner, v3(), "A");
+        nats.kill();
+        nats.wipe();
+        nats.restart();
+        wait_until("the room is found", || {
+            let mut watcher = Player::connect(&second, v3());
+            let (game, code) = ("demo".into(), creator.seat.code.clone());
+            (watcher.client.join_as_spectator(game, code, "W".into())).unwrap();
+            matches!(watcher.next("an answer"), Event::SpectatorJoined { .. })
+        });
+        exchange(&host, &ada);
+    });
+}
+
+#[test]
+fn a_node_that_is_stopped_frees_its_names_at_once() {
+    on_both_drivers(|_nats, [mut owner, second, third]| {
+        let [_a, mut b] = room([&owner, &second]);
+        let pid = owner.child.id().to_string();
+        let terminate = || assert!(Command::new("kill").arg(&pid).status().unwrap().success());
+        terminate();
+        wait_for!(b, Event::GoingAway { .. });
+        terminate();
+        assert!(owner.succeeds());
+        wait_until_cut_off(&mut b);
+        room([&third, &second]);
+    });
+}
