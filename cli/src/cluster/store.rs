@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use async_nats::jetstream::{self, kv};
-use async_nats::{Client, jetstream::Context};
+use async_nats::Client;
+use async_nats::jetstream::{self, Context, kv, stream};
 use lanternfish_core::cluster::{Answer, Bucket, Operation, Question};
 
 use super::Settings;
@@ -37,7 +37,7 @@ impl<'a> Store<'a> {
             .flatten()
             .unwrap_or_else(|error| {
                 if is_renewal(question) {
-                    let error = format!("{error:#}");
+                    let error = error.to_string();
                     tracing::warn!(error, "cannot renew the lease; does NATS run JetStream?");
                     self.buckets.take();
                 }
@@ -76,17 +76,21 @@ impl<'a> Store<'a> {
         Ok(Answer::Value { holder, revision })
     }
 
-    /// Creating a bucket that exists with the same settings changes nothing.
+    /// Makes the bucket's stream, which changes nothing if it exists. The library's own way to
+    /// create a bucket fails with NATS 2.9, and would let replicas that lag answer reads.
     async fn open(&self, suffix: &str, bucket: Bucket) -> Result<kv::Store> {
-        let config = kv::Config {
-            bucket: format!("{}_{suffix}", self.settings.name),
+        let name = format!("{}_{suffix}", self.settings.name);
+        let config = stream::Config {
+            name: format!("KV_{name}"),
+            subjects: vec![format!("$KV.{name}.>")],
+            max_messages_per_subject: 1,
             max_age: bucket.lifetime(),
-            max_bytes: -1,
-            max_value_size: 1024,
             num_replicas: self.settings.replicas,
-            ..kv::Config::default()
+            discard: stream::DiscardPolicy::New,
+            ..stream::Config::default()
         };
-        Ok(self.jetstream.create_key_value(config).await?)
+        self.jetstream.create_stream(config).await?;
+        Ok(self.jetstream.get_key_value(name).await?)
     }
 }
 

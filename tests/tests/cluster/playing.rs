@@ -66,8 +66,7 @@ fn stock_peers_and_official_clients_play_across_the_nodes() {
 fn a_name_that_all_nodes_create_at_once_has_one_owner() {
     on_both_drivers(|_nats, nodes| {
         let together = &Barrier::new(nodes.len());
-        let create_rooms = |node, name: &str| {
-            let mut player = Player::connect(node, v3());
+        let create_rooms = |mut player: Player, name: &str| {
             let rooms = (0..4).map(|round| {
                 let code = format!("ROOM0{round}");
                 together.wait();
@@ -83,8 +82,8 @@ fn a_name_that_all_nodes_create_at_once_has_one_owner() {
         let rooms = thread::scope(|scope| {
             let threads = [(0, "A"), (1, "B"), (2, "C")];
             let spawn = |(at, name)| {
-                let node = &nodes[at];
-                scope.spawn(move || create_rooms(node, name))
+                let player = Player::connect(&nodes[at], v3());
+                scope.spawn(move || create_rooms(player, name))
             };
             threads.map(spawn).map(|thread| thread.join().unwrap())
         });
