@@ -61,6 +61,9 @@ impl Drop for Serving {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        if thread::panicking() {
+            (self.log.iter()).for_each(|line| eprintln!("{}: {line}", self.http));
+        }
     }
 }
 

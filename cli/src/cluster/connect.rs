@@ -1,5 +1,7 @@
 //! The `cluster` section, and the connections that it describes.
 
+use std::error::Error;
+use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,6 +26,7 @@ pub struct Settings {
     nats: Option<Secret>,
     pub(super) name: String,
     pub(super) replicas: usize,
+    allow_plaintext: bool,
     credentials_path: Option<PathBuf>,
     ca_path: Option<PathBuf>,
     certificate_path: Option<PathBuf>,
@@ -36,6 +39,7 @@ impl Default for Settings {
             nats: None,
             name: "lanternfish".into(),
             replicas: 1,
+            allow_plaintext: false,
             credentials_path: None,
             ca_path: None,
             certificate_path: None,
@@ -77,13 +81,13 @@ impl Settings {
         self.addresses().map(drop)
     }
 
-    pub(super) async fn connect(&self, allow_plaintext: bool) -> Result<[Client; 2]> {
+    pub(super) async fn connect(&self) -> Result<[Client; 2]> {
         let addresses = self.addresses()?;
         // The broker carries players' traffic decrypted, and whoever can publish can forge it.
-        let needs_tls = !allow_plaintext && !addresses.iter().all(is_loopback);
+        let needs_tls = !self.allow_plaintext && !addresses.iter().all(is_loopback);
         let options = async || Ok::<_, anyhow::Error>(self.options().await?.require_tls(needs_tls));
         let hint = match needs_tls {
-            true => "; off loopback it needs TLS, or --allow-plaintext",
+            true => "; off loopback it needs TLS, or cluster.allow_plaintext",
             false => "",
         };
         let connect = async || {
@@ -151,7 +155,10 @@ fn is_loopback(address: &ServerAddr) -> bool {
 /// Whether trying again cannot help.
 fn is_refusal(error: &async_nats::ConnectError) -> bool {
     use ConnectErrorKind::{Authentication, AuthorizationViolation, Tls};
-    matches!(error.kind(), Authentication | AuthorizationViolation | Tls)
+    // That is how a failed TLS handshake comes.
+    let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>());
+    cause.is_some_and(|it| it.kind() == io::ErrorKind::InvalidData)
+        || matches!(error.kind(), Authentication | AuthorizationViolation | Tls)
 }
 
 fn log(event: &Event) {

@@ -32,12 +32,12 @@ pub struct Nats {
 }
 
 /// Connects, if a broker is set. One that is down is waited for; one that refuses is an error.
-pub fn connect(settings: &Settings, allow_plaintext: bool) -> Result<Option<Nats>> {
+pub fn connect(settings: &Settings) -> Result<Option<Nats>> {
     if !settings.is_on() {
         return Ok(None);
     }
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let [messages, questions] = runtime.block_on(settings.connect(allow_plaintext))?;
+    let [messages, questions] = runtime.block_on(settings.connect())?;
     Ok(Some(Nats {
         runtime,
         messages,

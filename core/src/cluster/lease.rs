@@ -53,9 +53,14 @@ impl Lease {
         self.term <= then
     }
 
-    /// Whether a node that is silent, or has no lease, is dead rather than cut off as this one was.
+    /// Since when the broker has been there, unless it is away now.
+    pub(super) fn unbroken_since(&self, now: Time) -> Option<Time> {
+        (self.is_valid(now) && self.revision.is_some()).then_some(self.term)
+    }
+
+    /// Whether a node that has no lease is dead, rather than cut off as this one was.
     pub(super) fn is_settled(&self, now: Time) -> bool {
-        self.is_valid(now) && self.revision.is_some() && self.term + SETTLING <= now
+        (self.unbroken_since(now)).is_some_and(|since| since + SETTLING <= now)
     }
 
     /// Returns whether the lease has run out since the last call.

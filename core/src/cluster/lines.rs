@@ -144,7 +144,9 @@ impl Lines {
     pub fn take_gap(&mut self, io: &mut Io<'_, '_>, node: NodeId) {
         self.counters.gaps += 1;
         report(io, ClusterEvent::Gap { node });
-        self.start_next_epoch(node);
+        if let Some(old) = self.neighbours.get(&node) {
+            self.start(old.heard, node, old.epoch.saturating_add(1));
+        }
         self.greet(io, node);
     }
 
@@ -154,9 +156,11 @@ impl Lines {
         report(io, ClusterEvent::NodeLost { node });
     }
 
+    /// Goes back to the first epoch, where a neighbour that has forgotten this node will also be.
+    /// One that has not finds a gap.
     pub(super) fn break_all(&mut self) {
         for node in self.nodes() {
-            self.start_next_epoch(node);
+            self.start(self.neighbours[&node].heard, node, 0);
         }
     }
 
@@ -168,12 +172,13 @@ impl Lines {
     }
 
     pub(super) fn tick(&mut self, io: &mut Io<'_, '_>, lease: &Lease) {
-        let patience = match lease.is_settled(io.now) {
-            true => SILENCE,
-            false => SILENCE_IN_OUTAGE,
-        };
         for node in self.nodes() {
-            if self.neighbours[&node].heard + patience <= io.now {
+            let heard = self.neighbours[&node].heard;
+            let deadline = match lease.unbroken_since(io.now) {
+                Some(since) => heard.max(since) + SILENCE,
+                None => heard + SILENCE_IN_OUTAGE,
+            };
+            if deadline <= io.now {
                 self.lose(io, node);
             } else if lease.is_valid(io.now) {
                 self.greet(io, node);
@@ -188,12 +193,6 @@ impl Lines {
     fn greet(&mut self, io: &mut Io<'_, '_>, node: NodeId) {
         if let Some(neighbour) = self.neighbours.get(&node) {
             (self.postbox).send(node, neighbour.header(false), &[], io.actions);
-        }
-    }
-
-    fn start_next_epoch(&mut self, node: NodeId) {
-        if let Some(old) = self.neighbours.get(&node) {
-            self.start(old.heard, node, old.epoch.saturating_add(1));
         }
     }
 

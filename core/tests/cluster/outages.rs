@@ -165,6 +165,23 @@ fn a_short_outage_is_only_packet_loss() {
 }
 
 #[test]
+fn the_first_join_after_an_outage_succeeds_however_long_each_node_was_away() {
+    for (outage, late) in (5..18).flat_map(|secs| [(secs, 0), (secs, 1)]) {
+        let mut world = World::new(json!({}));
+        let [host, _] = [0, 1].map(|at| world.join(at, "ROOM01").0);
+        world.set_broker(false);
+        world.wait(outage);
+        world.nodes[1 - late].reaches_broker = true;
+        world.wait(4);
+        world.set_broker(true);
+        world.wait(1);
+        let (guest, _) = world.join(1, "ROOM01");
+        world.wait(10);
+        world.all_hear_each_other(&[host, guest]);
+    }
+}
+
+#[test]
 fn the_first_node_back_does_not_take_the_names_of_the_others() {
     let mut world = World::new(json!({}));
     let (host, _) = world.join(0, "ROOM01");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use lanternfish_tests::{Certificate, Serving, find};
+use lanternfish_tests::{Certificate, Program, Serving, find};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -20,12 +20,10 @@ fn assert_forms_a_cluster(node: impl Fn() -> Command) {
 
 /// Returns the one line with which it refuses to start.
 fn refusal(command: &mut Command) -> String {
-    let output = command
-        .args(["--udp", "0", "--http", "0"])
-        .output()
-        .unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
+    let log = NamedTempFile::new().unwrap();
+    command.args(["--udp", "0", "--http", "0"]);
+    assert!(!Program::start(command.stderr(log.reopen().unwrap())).succeeds());
+    fs::read_to_string(log).unwrap()
 }
 
 #[test]
