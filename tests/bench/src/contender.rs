@@ -2,14 +2,16 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use lanternfish_load::{Content, NeonPlayer, NeonServer, RoomsPlayer, RoomsServer, Shape};
 use lanternfish_mio::{Address, Trust};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::cluster::{self, Dial};
 use crate::measure::{Sample, measure};
 use crate::network::Link;
 use crate::players::{BarePlayer, PASSWORD, REALM, Subscriber, TurnPlayer, TurnServer, USER};
@@ -20,6 +22,7 @@ use crate::veth;
 #[derive(Clone, Copy)]
 pub enum Contender {
     Lanternfish(Setup),
+    Cluster(Dial),
     Bare { segment: bool },
     Coturn,
     TurnRs,
@@ -58,6 +61,15 @@ impl Fixtures {
         Ok(fixtures)
     }
 
+    pub fn next_port(&mut self) -> u16 {
+        self.port += 2;
+        self.port
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
     fn write(&self, name: &str, text: &str) -> Result<()> {
         Ok(fs::write(self.folder.path().join(name), text)?)
     }
@@ -69,6 +81,7 @@ impl Contender {
         match self {
             // A DTLS record holds 16 KiB.
             Self::Lanternfish(setup) => !(setup.encrypted && is_udp && plan.size > 16_000),
+            Self::Cluster(_) => true,
             Self::Bare { .. } => is_udp,
             Self::Coturn => is_udp && plan.shape == Shape::Star,
             Self::TurnRs => is_udp && plan.shape == Shape::Star && plan.size < 1400,
@@ -80,7 +93,10 @@ impl Contender {
     }
 
     pub fn measure(self, row: &Row, length: Duration, fixtures: &mut Fixtures) -> Result<Sample> {
-        fixtures.port += 2;
+        if let Self::Cluster(dial) = self {
+            return cluster::run(dial, row, length, fixtures);
+        }
+        fixtures.next_port();
         match row.veth {
             Some(wire) => veth::across(wire, |link| {
                 self.measure_on(Some(link), row, length, fixtures)
@@ -113,7 +129,9 @@ impl Contender {
                 let trust = Trust::ca_file(folder.join("cert.pem"))?;
                 play(process, address, Some(trust), row, length)
             }
-            Self::Lanternfish(_) | Self::SignalFish => play(process, address, None, row, length),
+            Self::Lanternfish(_) | Self::Cluster(_) | Self::SignalFish => {
+                play(process, address, None, row, length)
+            }
             Self::Bare { .. } => measure::<BarePlayer>(process, &(address, row.plan), row, length),
             Self::Bun => measure::<Subscriber>(process, &address, row, length),
             Self::Coturn | Self::TurnRs => {
@@ -128,7 +146,12 @@ impl Contender {
     }
 
     /// Writes the server's settings, and returns its command line.
-    fn command(self, address: SocketAddr, row: &Row, fixtures: &Fixtures) -> Result<Vec<String>> {
+    pub fn command(
+        self,
+        address: SocketAddr,
+        row: &Row,
+        fixtures: &Fixtures,
+    ) -> Result<Vec<String>> {
         let (ip, port) = (address.ip(), address.port());
         let line = match self {
             Self::Lanternfish(Setup {
@@ -193,6 +216,7 @@ impl Contender {
                 fixtures.write("config.json", &settings.to_string())?;
                 "signal-fish-server".into()
             }
+            Self::Cluster(_) => bail!("a cluster has a command for each node"),
             Self::Bun => format!("bun pubsub.js {port}"),
         };
         Ok(line.split_whitespace().map(String::from).collect())

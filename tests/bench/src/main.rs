@@ -4,6 +4,7 @@
 
 mod bare;
 mod chart;
+mod cluster;
 mod contender;
 mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]

@@ -12,8 +12,8 @@ pub const SERVER_CORE: &str = "0";
 pub const LOAD_CORE: &str = "1";
 pub const BOTH_CORES: &str = "0,1";
 
-/// A child that is killed when dropped.
-pub struct Process(Child);
+/// A child that is killed when dropped, and others whose CPU time counts as its own.
+pub struct Process(Child, Vec<Process>);
 
 /// Pins the calling thread, which runs the load.
 pub fn pin_load() -> Result<()> {
@@ -49,7 +49,7 @@ impl Process {
             .stdout(output.try_clone()?)
             .stderr(output)
             .spawn()?;
-        let (mut process, started) = (Self(child), Instant::now());
+        let (mut process, started) = (Self(child, Vec::new()), Instant::now());
         while !is_bound(port) {
             if process.0.try_wait()?.is_some() || started.elapsed() > Duration::from_secs(10) {
                 bail!("it did not start: {}", fs::read_to_string(log)?);
@@ -64,7 +64,15 @@ impl Process {
     /// A loop that competes for the server's core.
     pub fn busy_loop() -> Result<Self> {
         let spin = ["-c", SERVER_CORE, "sh", "-c", "while :; do :; done"];
-        Ok(Self(Command::new("taskset").args(spin).spawn()?))
+        Ok(Self(
+            Command::new("taskset").args(spin).spawn()?,
+            Vec::new(),
+        ))
+    }
+
+    pub fn with(mut self, others: impl IntoIterator<Item = Self>) -> Self {
+        self.1.extend(others);
+        self
     }
 
     /// The time that each thread has spent running, in user space and in the kernel.
@@ -79,6 +87,9 @@ impl Process {
             {
                 threads.insert(path, nanos.parse()?);
             }
+        }
+        for other in &self.1 {
+            threads.extend(other.cpu()?.0);
         }
         Ok(Cpu(threads))
     }

@@ -2,6 +2,7 @@
 
 use lanternfish_load::{Content, Pace, Plan, Shape};
 
+use crate::cluster::Dial;
 use crate::contender::{Contender, Setup};
 use crate::measure::Metric::{self, *};
 use crate::veth::Wire;
@@ -115,10 +116,18 @@ const PLAIN: Setup = Setup {
     encrypted: false,
     xdp: false,
 };
-const OURS: (&str, Contender) = ("Lanternfish", Contender::Lanternfish(PLAIN));
+pub const OURS: (&str, Contender) = ("Lanternfish", Contender::Lanternfish(PLAIN));
 
 pub fn all() -> Vec<Table> {
-    vec![udp(), veth(), rooms(), variants(), workers(), joins()]
+    vec![
+        udp(),
+        veth(),
+        rooms(),
+        variants(),
+        workers(),
+        joins(),
+        cluster(),
+    ]
 }
 
 fn udp() -> Table {
@@ -306,5 +315,23 @@ fn joins() -> Table {
             ("Signal Fish Server", Contender::SignalFish),
         ],
         rows: vec![udp.named("neon", "Neon"), json.named("rooms", "Rooms")],
+    }
+}
+
+fn cluster() -> Table {
+    Table {
+        name: "cluster",
+        columns: vec![
+            ("Lone server", OURS.1),
+            ("On the owner", Contender::Cluster(Dial::Owner)),
+            ("Forwarded", Contender::Cluster(Dial::OtherNode)),
+        ],
+        rows: vec![
+            UDP.star().named("star-8", "UDP star"),
+            UDP.named("udp-8", "UDP, rooms of 8"),
+            JSON.named("json-8", "JSON, rooms of 8"),
+            (UDP.star().rooms(5, 8).rate(60.0)).named("star-paced", "UDP star, 4,200 a second"),
+            (JSON.rooms(5, 8).rate(60.0)).named("json-paced", "JSON, 5 rooms of 8 at 60 Hz"),
+        ],
     }
 }
