@@ -95,7 +95,7 @@ impl Lines {
     }
 
     /// Sends a body, unless the line has broken.
-    pub fn send(&mut self, io: &mut Io<'_, '_>, line: Line, body: &[u8]) {
+    pub(super) fn send(&mut self, io: &mut Io<'_, '_>, line: Line, body: &[u8]) {
         let neighbour = self.neighbours.get_mut(&line.node);
         let Some(neighbour) = neighbour.filter(|it| it.serial == line.serial) else {
             return self.counters.drops.add(DropReason::Stale, 1);

@@ -75,6 +75,14 @@ impl Cluster {
         self.names.find(io, &self.lease, name, claim, waiter)
     }
 
+    /// Sends a reliable body. Without the lease nothing is sent or counted: the line is breaking.
+    pub fn send(&mut self, io: &mut Io<'_, '_>, line: Line, body: &[u8]) {
+        match self.lease.is_valid(io.now) {
+            true => self.lines.send(io, line, body),
+            false => self.lines.counters.drops.add(DropReason::NoLease, 1),
+        }
+    }
+
     pub fn handle_answer(&mut self, io: &mut Io<'_, '_>, id: u64, answer: Answer) {
         self.check_lease(io);
         if !self.lease.handle_answer(io, id, answer) {

@@ -106,7 +106,7 @@ impl Guests {
         parcel.write(&mut self.buffer);
         if let Some(cluster) = &mut cx.cluster {
             let (now, actions) = (cx.now, &mut *cx.actions);
-            (cluster.lines).send(&mut Io { now, actions }, line, &self.buffer);
+            cluster.send(&mut Io { now, actions }, line, &self.buffer);
         }
         self.buffer.clear();
         self.buffer.shrink_to(BUFFER_LEN);
