@@ -90,7 +90,7 @@ fn n3_a_denial_goes_to_its_applicant_alone_and_clears_the_request() {
     let mut net = untagged_host();
     let names = ["ada", "ada", "bob"].map(String::from);
     ask(&mut net, &names);
-    net.run(ms(30));
+    net.run(ms(230));
     assert_eq!(
         [100, 101, 102].map(|ip| net.denials(at(ip, 1))),
         [vec![], vec!["Name taken"], vec![]]

@@ -47,6 +47,7 @@ fn n6_a_repeat_gets_the_same_accept_until_the_client_is_heard_from() {
     assert_eq!(net.accepts(at(9, 2)), [accept; 2]);
     net.send(at(9, 3), game(3, 1, b"here"));
     net.send(at(9, 4), reconnect(3, token));
+    net.run(ms(100));
     assert_eq!(
         (net.denials(at(9, 4)), net.holder(3)),
         (vec!["Reconnect denied"], Some(at(9, 3)))
@@ -59,6 +60,7 @@ fn n6_a_wrong_token_disturbs_nothing_and_displaces_nobody() {
         let (mut net, token) = seated(untagged);
         net.nodes[0].events.clear();
         net.send(at(6, 6), reconnect(3, token ^ 1));
+        net.run(ms(100));
         assert_eq!(
             (net.denials(at(6, 6)).len(), net.nodes[0].events.len()),
             (1, 0)

@@ -121,3 +121,42 @@ fn no_request_goes_to_a_host_that_is_restarting_on_its_old_port() {
     });
     assert_eq!(server.session(1).unwrap().waiting, 1);
 }
+
+#[test]
+fn the_denial_of_a_doubled_request_waits_for_the_accept_that_it_overtook() {
+    let ((mut server, host), applicant) = (server(), SocketAddr::from(([192, 0, 2, 2], 1)));
+    let mut ping = 0;
+    let register = Packet::new(HOST, EVERYONE, REGISTER).to_vec();
+    server.handle_datagram(Time::ZERO, host, &register, &mut |action| {
+        if let Action::Datagram { bytes, .. } = action
+            && let Body::Ping(timestamp) = Packet::parse(bytes).unwrap().body
+        {
+            ping = timestamp;
+        }
+    });
+    server.handle_datagram(Time::ZERO, applicant.into(), &join(1), &mut |_| ());
+
+    let denial = Body::ConnectDeny {
+        reason: "Name taken",
+        tag: None,
+    };
+    let accept = Body::ConnectAccept {
+        client: 2,
+        session: 1,
+        token: 2,
+        tag: None,
+    };
+    for (sequence, body) in [
+        (5, Body::Pong(ping)),
+        (6, denial),
+        (7, Body::Pong(ping)),
+        (2, accept),
+    ] {
+        let packet = Packet {
+            sequence,
+            ..Packet::new(HOST, EVERYONE, body)
+        };
+        server.handle_datagram(Time::ZERO, host, &packet.to_vec(), &mut |_| ());
+    }
+    assert_eq!(server.session(1).unwrap().seats.len(), 2);
+}

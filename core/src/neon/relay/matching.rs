@@ -59,10 +59,11 @@ impl Flight {
                 .is_none_or(|(pong, _)| !precedes(pong, answer.sequence))
     }
 
-    /// A request that the network doubled is denied the second time. So unless a denial is all that
-    /// came between the escorts, it waits in case an accept for the same request is still to come.
+    /// A request that the network doubled is denied the second time. So every denial waits for an
+    /// accept that it may have overtaken, and longer unless it is all that came between the escorts.
     fn trusts_denial(&self, now: Time, answer: &Answer) -> bool {
         match self.escorts {
+            _ if now < answer.at + SPACING => false,
             [Some(first), Some(_)] if precedes(answer.sequence, first) => false,
             [Some(first), Some(last)]
                 if last.wrapping_sub(first) == 2 && precedes(answer.sequence, last) =>
@@ -280,7 +281,7 @@ impl Admission {
         let answers = self
             .answers
             .iter()
-            .flat_map(|answer| [answer.at + DENIAL_WAIT, answer.at + ANSWER_LIFE]);
+            .flat_map(|answer| [SPACING, DENIAL_WAIT, ANSWER_LIFE].map(|wait| answer.at + wait));
         flights.chain(answers).chain(self.fence_at())
     }
 }
