@@ -230,7 +230,7 @@ fn without_limits(port: u16) -> serde_json::Value {
     json!({
         "port": port,
         "logging": { "level": "warn" },
-        "server": { "max_rooms": PLENTY, "max_rooms_per_game": PLENTY },
+        "server": { "max_rooms": 100_000, "max_rooms_per_game": 100_000 },
         "rate_limit": {
             "max_signals": PLENTY,
             "max_relay_bytes": 1_u64 << 38,
