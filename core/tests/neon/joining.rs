@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use lanternfish_core::neon::wire::Body;
+use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{Event, PacketType, SessionConfig};
 
 use crate::net::*;
@@ -123,9 +123,15 @@ fn n3_32_clients_get_in_at_a_200_ms_round_trip_though_one_request_is_lost() {
 #[test]
 fn n3_a_repeated_request_is_forwarded_once_and_answered_again() {
     let mut net = untagged_host();
-    (0..2).for_each(|_| net.post(at(9, 9), join("ada")));
+    let repeat = |sequence| Packet {
+        sequence,
+        ..join("ada")
+    };
+    [0, 0, 1]
+        .into_iter()
+        .for_each(|n| net.post(at(9, 9), repeat(n)));
     net.run(ms(10));
-    net.send(at(9, 9), join("ada"));
+    net.send(at(9, 9), repeat(2));
     let forwarded = net
         .received(at(1, 1))
         .iter()

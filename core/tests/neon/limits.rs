@@ -87,6 +87,17 @@ fn n7_a_flood_of_joins_spends_its_own_addresss_budget() {
 }
 
 #[test]
+fn n7_requests_that_a_stock_host_denies_do_not_keep_others_waiting() {
+    let mut net = Net::playing(1);
+    net.untagged = true;
+    (0..64).for_each(|port| net.post(at(6, port), join("player1")));
+    (0..1000).for_each(|token| net.post(at(9, 1), reconnect(2, token)));
+    net.post(at(9, 2), join("ada"));
+    net.run(secs(1));
+    assert_eq!(net.accepts(at(9, 2)).len(), 1);
+}
+
+#[test]
 fn n8_the_relays_own_packets_to_a_silent_address_are_at_most_three_times_its_own() {
     let mut net = Net::playing(1);
     let no_session = Packet::new(

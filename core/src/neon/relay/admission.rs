@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::addresses::network;
 use super::matching::{Answer, Flight, SPACING, Verdict};
-use super::seat::Credit;
+use super::seat::{Credit, Fingerprint};
 use crate::limits::{Bucket, Network, Rate};
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::{Peer, Time};
@@ -35,7 +35,7 @@ pub(super) struct Applicant {
     pub peer: Peer,
     pub request: Request,
     /// Identifies the request, to know a repeat of it.
-    pub fingerprint: u64,
+    pub fingerprint: Fingerprint,
     /// Sent as the request's sequence. Our host returns it with the answer.
     pub tag: NonZeroU16,
     pub credit: Credit,
@@ -58,7 +58,7 @@ pub(super) struct Held {
 }
 
 pub(super) struct Admission {
-    /// First in, first out.
+    /// First in, first out, but addresses take turns.
     pub applicants: Vec<Applicant>,
     pub answers: Vec<Answer>,
     pub held: Vec<Held>,
@@ -160,7 +160,7 @@ impl Admission {
         now: Time,
         peer: Peer,
         request: Request,
-        fingerprint: u64,
+        fingerprint: Fingerprint,
         credit: Credit,
     ) -> &mut Applicant {
         let tag = NonZeroU16::new(self.next_tag).unwrap_or(NonZeroU16::MIN);
@@ -223,6 +223,13 @@ impl Admission {
         };
         let first = |wanted: &dyn Fn(&Applicant) -> bool| self.applicants.iter().position(wanted);
         first(&|applicant| applicant.is_verified() && ready(applicant)).or_else(|| first(&ready))
+    }
+
+    /// Moves all from one applicant's address to the back, so that a crowd there delays only itself.
+    pub fn end_turn(&mut self, index: usize) {
+        let served = network(&self.applicants[index].peer);
+        self.applicants
+            .sort_by_key(|applicant| network(&applicant.peer) == served);
     }
 
     pub fn joins_in_flight(&self) -> usize {

@@ -90,6 +90,7 @@ impl Relay {
         };
         admission.note_forwarded(io.now, index);
         let request = admission.applicants[index].packet(session.id).to_vec();
+        admission.end_turn(index);
         if let Some(host) = session.seat_mut(HOST) {
             self.out.ping(io, host);
             self.out.forward(io, host, &request);

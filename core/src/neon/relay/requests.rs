@@ -2,13 +2,14 @@
 
 use super::admission::{Admission, Applicant, MAX_APPLICANTS, PATIENCE, Request};
 use super::matching::SPACING;
-use super::seat::Credit;
+use super::seat::{Credit, Fingerprint, Seat};
 use super::{Departure, Io, Refusal, Relay, SeatRef};
 use crate::collections::Key;
 use crate::neon::wire::{Body, CLIENT_IDS, HOST, Packet};
 use crate::{Peer, Transport};
 
 const MAX_APPLICANTS_IN_ALL: u32 = 1 << 16;
+const MAX_REQUESTS_PER_SOCKET: usize = 2;
 
 impl Relay {
     /// Takes a CONNECT_REQUEST or a RECONNECT_REQUEST.
@@ -40,7 +41,10 @@ impl Relay {
                 game,
                 ..
             } => {
-                let fingerprint = self.request_hasher.hash_one((packet.sequence, name, game));
+                let fingerprint = Fingerprint {
+                    content: self.request_hasher.hash_one((name, game)) as u32,
+                    sequence: packet.sequence,
+                };
                 (
                     Request::Join {
                         version,
@@ -68,7 +72,10 @@ impl Relay {
                         token,
                         granted,
                     },
-                    self.request_hasher.hash_one((client, token)),
+                    Fingerprint {
+                        content: self.request_hasher.hash_one((client, token)) as u32,
+                        sequence: 0,
+                    },
                 )
             }
             _ => return Ok(()),
@@ -87,7 +94,7 @@ impl Relay {
         key: Key,
         from: Peer,
         request: &Request,
-        fingerprint: u64,
+        fingerprint: Fingerprint,
         len: usize,
     ) -> bool {
         let Some(session) = self.sessions.get(key) else {
@@ -96,11 +103,11 @@ impl Relay {
         let own_seat = session
             .seats()
             .iter()
-            .find(|seat| seat.peer == from && seat.request == fingerprint);
-        // Much later, the same request is a stock client that has restarted on the same port.
-        if let Some(seat) =
-            own_seat.filter(|seat| !seat.heard || io.now < seat.seated_at + PATIENCE)
-        {
+            .find(|seat| seat.peer == from && seat.request.content == fingerprint.content);
+        // Once the client has its accept, anything but a prompt, exact copy is a restart on the same port.
+        let is_copy =
+            |seat: &Seat| seat.request == fingerprint && io.now < seat.seated_at + PATIENCE;
+        if let Some(seat) = own_seat.filter(|seat| !seat.heard || is_copy(seat)) {
             self.answer_again(
                 io,
                 SeatRef {
@@ -143,7 +150,7 @@ impl Relay {
         key: Key,
         from: Peer,
         request: Request,
-        fingerprint: u64,
+        fingerprint: Fingerprint,
         len: usize,
     ) -> Result<(), Refusal> {
         let session = self.sessions.get_mut(key).ok_or(Refusal::NoSession)?;
@@ -160,7 +167,7 @@ impl Relay {
         if let Some(waiting) = admission
             .applicants
             .iter_mut()
-            .find(|a| a.peer == from && a.fingerprint == fingerprint)
+            .find(|a| a.peer == from && a.fingerprint.content == fingerprint.content)
         {
             waiting.expires_at = io.now + PATIENCE;
             waiting.credit.earn(len);
@@ -179,7 +186,10 @@ impl Relay {
         let crowded = admission.applicants.len() >= MAX_APPLICANTS
             || addresses.held_by(&from).applicants >= self.config.max_peers_per_ip
             || addresses.total.applicants >= MAX_APPLICANTS_IN_ALL;
-        if !privileged && (crowded || !admission.charge(io.now, &from)) {
+        // One socket must not spend the budget of its whole address.
+        let own = |a: &&Applicant| a.peer == from && io.now < a.expires_at;
+        let pesters = admission.applicants.iter().filter(own).count() >= MAX_REQUESTS_PER_SOCKET;
+        if !privileged && (crowded || pesters || !admission.charge(io.now, &from)) {
             self.advance_admission(io, key);
             return Err(if crowded {
                 Refusal::TooManyWaiting

@@ -44,6 +44,13 @@ impl Credit {
     }
 }
 
+/// Identifies one peer's request. A repeat has the same content, but may be numbered anew.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Fingerprint {
+    pub content: u32,
+    pub sequence: u16,
+}
+
 /// The fields that forwarding reads come first, to share cache lines.
 #[repr(C)]
 pub(super) struct Seat {
@@ -62,7 +69,7 @@ pub(super) struct Seat {
     pub pinged_at: Time,
     secret: u64,
     /// Identifies the join request that won the seat, to know a repeat of it.
-    pub request: u64,
+    pub request: Fingerprint,
     /// What others' packets have drawn on the address's budget, to refund on proof.
     pub drawn: u32,
     pub drops: u32,
@@ -83,7 +90,7 @@ impl Seat {
             seated_at: now,
             pinged_at: now,
             secret: random & !CLOCK_MASK,
-            request: 0,
+            request: Fingerprint::default(),
             drawn: 0,
             drops: 0,
             round_trip_micros: 0,
