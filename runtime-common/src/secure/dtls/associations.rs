@@ -106,10 +106,12 @@ impl Associations {
 
     pub fn remove(&self, peer: Peer) {
         let hash = self.hash(peer);
-        if let Ok(entry) = (self.shard(hash).lock()).find_entry(hash, |old| old.peer == peer) {
+        let mut shard = self.shard(hash).lock();
+        if let Ok(entry) = shard.find_entry(hash, |old| old.peer == peer) {
             entry.remove();
             self.quota.lock().give_back(peer);
         }
+        free_if_empty(&mut shard);
     }
 
     /// Forgets the idle associations of some shards.
@@ -119,6 +121,14 @@ impl Associations {
             for idle in shard.extract_if(|old| now.since(old.heard) >= self.limits.idle) {
                 self.quota.lock().give_back(idle.peer);
             }
+            free_if_empty(&mut shard);
         }
+    }
+}
+
+/// Memory taken at a peak goes back as the server empties.
+fn free_if_empty(shard: &mut HashTable<Box<Association>>) {
+    if shard.is_empty() {
+        *shard = HashTable::new();
     }
 }
