@@ -86,7 +86,8 @@ pub fn run(args: &Args) -> Result<()> {
     settings.routes = Some(web::routes(token.secret(), recent_warnings));
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = configuration.own.listen.runtime;
-    let nats = cluster::connect(&configuration.own.cluster)?;
+    // It has a runtime, which must not be dropped inside another should the start fail.
+    let mut nats = cluster::connect(&configuration.own.cluster)?;
     // Signals and the log have this thread to themselves, so a slow terminal delays no packet.
     let supervisor = Builder::new_current_thread().enable_all().build()?;
     supervisor.block_on(async {
@@ -95,6 +96,7 @@ pub fn run(args: &Args) -> Result<()> {
         let events = server.events();
         banner::show(&server, &settings, &token, runtime, open_files);
         let nats = nats
+            .take()
             .zip(server.broker())
             .map(|(it, broker)| it.serve(broker));
         let nats = nats.transpose()?;
