@@ -230,5 +230,8 @@ fn jumbo_frames_fall_back_to_generic_mode_and_the_socket() {
         .for_each(|size| echo(&mut host, &vec![7; size]));
     server.shut_down();
     server.wait().unwrap();
-    assert!(!link.inside(|| shell("ip link")).contains("xdp"));
+    // A process that another test is starting holds a copy of the program's descriptor for a moment.
+    wait_until("the program is detached", || {
+        !link.inside(|| shell("ip link")).contains("xdp")
+    });
 }
