@@ -2,7 +2,7 @@
 
 use super::neon_routes::Routes;
 use super::neon_sockets::NeonSockets;
-use crate::neon::{Io, Relay};
+use crate::neon::{DropReason, Io, Relay};
 use crate::room_sessions::RoomSessions;
 use crate::{Action, Actions, ConnId, Peer, Time};
 
@@ -72,7 +72,7 @@ impl NeonSide {
             self.unseat(now, peer, actions);
         }
         for peer in self.sockets.dropped_for.drain(..) {
-            self.relay.count_slow_recipient(&peer);
+            self.relay.count_drop(&peer, DropReason::SlowRecipient);
         }
     }
 

@@ -115,9 +115,9 @@ impl Relay {
         self.seats.len()
     }
 
-    /// Counts a packet that was dropped on its way out to `peer`.
-    pub fn count_slow_recipient(&mut self, peer: &Peer) {
-        self.out.count_drop(DropReason::SlowRecipient);
+    /// Counts a dropped packet, and against `peer`'s seat if it has one.
+    pub fn count_drop(&mut self, peer: &Peer, reason: DropReason) {
+        self.out.count_drop(reason);
         let at = self.seats.get(peer).copied();
         if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id)) {
             seat.note_drop();

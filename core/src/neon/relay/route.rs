@@ -15,12 +15,7 @@ impl Relay {
             .bytes_in
             .add(from.transport(), bytes.len() as u64);
         self.route(io, from, bytes).unwrap_or_else(|reason| {
-            self.out.count_drop(reason);
-            let at = self.seats.get(&from).copied();
-            if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id))
-            {
-                seat.note_drop();
-            }
+            self.count_drop(&from, reason);
             false
         })
     }
