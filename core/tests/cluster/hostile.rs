@@ -4,6 +4,7 @@ use lanternfish_core::cluster::Answer;
 use lanternfish_core::{Frame, Server};
 use proptest::prelude::*;
 use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::neon::session;
@@ -35,8 +36,28 @@ fn damage(world: &mut World, (how, place, byte): (u8, Index, u8)) {
     }
 }
 
+#[test]
+fn json_damaged_at_the_broker_breaks_the_line_and_reaches_no_player() {
+    // To the owner, and from it.
+    for (from, to) in [(1, 0), (0, 1)] {
+        let mut world = World::new(json!({}));
+        let sockets = [0, 1].map(|at| world.join(at, "ROOM01").0);
+        world.kinds(sockets[to]);
+        world.is_paused = true;
+        world.send(sockets[from], "GameData", json!({"data": [123_456]}));
+        let Some(Errand::Message(_, message)) = world.errands.back_mut() else {
+            panic!("nothing was forwarded");
+        };
+        let at = message.windows(7).position(|it| it == b"123456]").unwrap();
+        message[at + 6] = b'}';
+        world.resume();
+        assert!(!world.kinds(sockets[to]).contains(&"GameData".into()));
+        assert_eq!(world.counters(to).gaps, 1);
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn damaged_messages_cause_no_panic_and_the_cluster_recovers(

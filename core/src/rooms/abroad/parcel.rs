@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::rooms::link::{Body, Link, Notice, Request};
+use crate::rooms::wire::{MAX_PAYLOAD_DEPTH, Payload, validate_json};
 
 #[derive(Deserialize, Serialize)]
 pub(super) enum Parcel<'a, N = Notice<'a>> {
@@ -15,10 +16,29 @@ pub(super) enum Parcel<'a, N = Notice<'a>> {
 }
 
 impl<'a> Parcel<'a> {
+    /// JSON in a parcel goes to players as it is, so it gets the checks that a player's does.
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
-        match bytes.first()? {
-            b'{' => serde_json::from_slice(bytes).ok(),
-            _ => rmp_serde::from_slice(bytes).ok(),
+        let parcel: Self = if bytes.starts_with(b"{") {
+            let text = str::from_utf8(bytes).ok()?;
+            validate_json(text, u8::MAX).ok()?;
+            serde_json::from_str(text).ok()?
+        } else {
+            rmp_serde::from_slice(bytes).ok()?
+        };
+        if let Some(Payload::Json(text)) = parcel.payload() {
+            validate_json(text, MAX_PAYLOAD_DEPTH).ok()?;
+        }
+        Some(parcel)
+    }
+
+    fn payload(&self) -> Option<&Payload<'a>> {
+        match self {
+            Self::Request(Request {
+                body: Body::Data { payload, .. },
+                ..
+            }) => Some(payload),
+            Self::Notice(_, Notice::Data(data)) => Some(&data.payload),
+            _ => None,
         }
     }
 }
