@@ -27,4 +27,4 @@ pub use room_sessions::UdpEndpoint;
 pub use server::{Counters, Server};
 pub use tally::{Label, Tally};
 pub use time::Time;
-pub use websocket::{Closure, ConnId, Endpoint, Frame, Upgrade};
+pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

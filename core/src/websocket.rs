@@ -9,7 +9,7 @@ pub struct ConnId(pub u64);
 /// The route that a WebSocket was opened on.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
-pub enum Endpoint {
+pub enum Route {
     /// `/v2/ws`: rooms, at the lowest version unless the client asks for more.
     RoomsV2,
     /// `/v3/ws`: rooms, at version 3 unless the client asks for less.
@@ -22,7 +22,7 @@ pub enum Endpoint {
 #[derive(Clone, Copy, Debug)]
 pub struct Upgrade<'a> {
     /// The route.
-    pub endpoint: Endpoint,
+    pub route: Route,
     /// The client's address; behind a trusted proxy, the forwarded one.
     pub remote: IpAddr,
     /// The name or address that the client dialled, without a port; IPv6 in brackets.

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use lanternfish_core::{
-    Action, Actions, Closure, Config, ConnId, Endpoint, Frame, Server, Time, UdpEndpoint, Upgrade,
+    Action, Actions, Closure, Config, ConnId, Frame, Route, Server, Time, UdpEndpoint, Upgrade,
 };
 use serde_json::Value;
 
@@ -165,7 +165,7 @@ pub unsafe extern "C" fn lf_server_handle_open(
     call(|| {
         let given = required(upgrade, "upgrade")?;
         let upgrade = Upgrade {
-            endpoint: route(given.route)?,
+            route: route(given.route)?,
             remote: Ipv6Addr::from(given.ip).to_canonical(),
             host: text(given.host, "host")?,
             encrypted: given.encrypted,
@@ -295,11 +295,11 @@ pub extern "C" fn lf_server_poll_finished(server: Option<&LfServer>) -> Lf {
     find(|| Ok(enter(server)?.server.is_finished()))
 }
 
-fn route(number: u32) -> Outcome<Endpoint> {
+fn route(number: u32) -> Outcome<Route> {
     match number {
-        _ if number == LfRoute::RoomsV2 as u32 => Ok(Endpoint::RoomsV2),
-        _ if number == LfRoute::RoomsV3 as u32 => Ok(Endpoint::RoomsV3),
-        _ if number == LfRoute::Neon as u32 => Ok(Endpoint::Neon),
+        _ if number == LfRoute::RoomsV2 as u32 => Ok(Route::RoomsV2),
+        _ if number == LfRoute::RoomsV3 as u32 => Ok(Route::RoomsV3),
+        _ if number == LfRoute::Neon as u32 => Ok(Route::Neon),
         _ => Err(invalid("route is not an LfRoute")),
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use lanternfish_core::crossplay::MAX_UNRELIABLE_LEN;
 use lanternfish_core::neon::{self, Credentials, EVERYONE, FIRST_GAME_TYPE};
 use lanternfish_core::rooms::wire::{Delivery, ErrorCode, JoinRoom, RelayTicket};
-use lanternfish_core::rooms::{ClientConfig, ClientEvent, CloseCause, RoomView};
+use lanternfish_core::rooms::{ClientCloseReason, ClientConfig, ClientEvent, RoomView};
 use lanternfish_mio::{Address, Client, RoomsClient, RoomsEvent};
 
 use super::{Fault, Verdict};
@@ -106,7 +106,7 @@ impl Game {
                             bail!(Refused(code));
                         }
                     }
-                    RoomsEvent::Control(ClientEvent::Closed(CloseCause::Refused(code))) => {
+                    RoomsEvent::Control(ClientEvent::Closed(ClientCloseReason::Refused(code))) => {
                         bail!(Refused(code))
                     }
                     RoomsEvent::Control(ClientEvent::Reconnecting) => {

@@ -1,4 +1,4 @@
-use lanternfish_core::{Config, ConnId, Endpoint, Frame, Upgrade};
+use lanternfish_core::{Config, ConnId, Frame, Route, Upgrade};
 
 use crate::{BATCH, Figures, ROOM, Rig, address};
 
@@ -32,7 +32,7 @@ pub fn run(peers: usize) -> Figures {
 fn seat(rig: &mut Rig, index: usize) {
     let (conn, code) = (ConnId(index as u64), index / ROOM);
     let upgrade = Upgrade {
-        endpoint: Endpoint::RoomsV3,
+        route: Route::RoomsV3,
         remote: address(index).into(),
         host: "localhost",
         encrypted: false,

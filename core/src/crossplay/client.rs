@@ -8,7 +8,7 @@ use super::{ClientConfig, CloseReason, Event, Path, Transmit};
 use crate::neon::wire::{Body, Packet};
 use crate::random::Random;
 use crate::rooms::wire::{CROSSPLAY, RelayRoster, RelayTicket, ServerMessage, Uuid};
-use crate::rooms::{self, ClientError, ClientEvent, CloseCause};
+use crate::rooms::{self, ClientCloseReason, ClientError, ClientEvent};
 use crate::{Frame, Seed, Time};
 
 /// A cross-play client with no I/O.
@@ -230,7 +230,7 @@ impl Client {
         if let Phase::Leaving { by } = self.phase
             && (by <= now || self.peers().all(|peer| peer.unacknowledged == 0))
         {
-            self.stop(CloseReason::Connection(CloseCause::Local));
+            self.stop(CloseReason::Connection(ClientCloseReason::Local));
         }
         let Some(seat) = &self.seat else { return };
         let route = (seat.path(), seat.is_held());

@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::rooms::wire::{ErrorCode, GameData, JoinRoom, Json, ServerMessage, Uuid};
-use crate::rooms::{self, ClientError, CloseCause};
+use crate::rooms::{self, ClientCloseReason, ClientError};
 
 /// Which room a [`Client`](super::Client) enters, and how.
 #[derive(Clone, Debug)]
@@ -159,7 +159,7 @@ pub enum Event {
 pub enum CloseReason {
     /// The room's socket has ended for good, perhaps because the game closed it.
     #[error(transparent)]
-    Connection(CloseCause),
+    Connection(ClientCloseReason),
     /// The server would not give this player a seat, or give it back.
     #[error("{} ({code})", .reason.escape_debug())]
     NoSeat {

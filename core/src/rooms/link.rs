@@ -12,7 +12,7 @@ use super::wire::{
     ConnectionInfo, Delivery, Encoding, ErrorCode, GameData, JoinAsSpectator, JoinRoom, Json,
     Moderation, Payload, Reconnect, ServerMessage, Topology, Transport, Uuid,
 };
-use super::{CloseReason, Context, Rung};
+use super::{Context, Rung, ServerCloseReason};
 use crate::collections::Key;
 
 /// How a room names a connection.
@@ -183,7 +183,7 @@ pub(super) enum Notice<'a> {
     ChargeSignal,
     SignalRefused(Refusal),
     /// The room has already removed the member.
-    Expel(CloseReason),
+    Expel(ServerCloseReason),
 }
 
 /// Carries notices, in order.

@@ -17,10 +17,12 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use abroad::{Abroad, Guests};
-pub use client::{Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit};
+pub use client::{
+    Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, RoomView, Transmit,
+};
 use connections::{Connections, Outlet};
 use link::{Courier, Request};
-pub use observe::{CloseReason, Rung, ServerCounters, ServerEvent};
+pub use observe::{Rung, ServerCloseReason, ServerCounters, ServerEvent};
 use registry::Registry;
 use sha2::{Digest, Sha256};
 pub use status::{ConnectionStatus, PlayerStatus, RoomStatus};

@@ -44,7 +44,7 @@ impl Rung {
 labels! {
     /// Why a connection ended. The name is the close frame's reason text.
     #[derive(Deserialize, Serialize)]
-    pub enum CloseReason {
+    pub enum ServerCloseReason {
         /// The client sent a close frame.
         ByClient = "by_client",
         /// The socket ended without one.
@@ -80,7 +80,7 @@ labels! {
     }
 }
 
-impl CloseReason {
+impl ServerCloseReason {
     /// The code of the close frame that the server sends.
     pub fn code(self) -> Option<u16> {
         Some(match self {
@@ -138,7 +138,7 @@ pub enum ServerEvent {
         /// Its player id.
         player: Uuid,
         /// Why.
-        reason: CloseReason,
+        reason: ServerCloseReason,
         /// The time that its latest answer to a ping took.
         round_trip: Option<Duration>,
         /// The game messages that did not reach it.
@@ -197,7 +197,7 @@ pub struct ServerCounters {
     /// Refusals sent.
     pub refusals: Tally<ErrorCode>,
     /// Connections that ended.
-    pub closes: Tally<CloseReason>,
+    pub closes: Tally<ServerCloseReason>,
     /// Rounds of plans.
     pub plans: Tally<Rung>,
     /// Reports that a transport is not connected, so that the player relies on the relay.

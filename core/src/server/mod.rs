@@ -16,7 +16,7 @@ use crate::neon::{Inspected, Relay, SessionStatus};
 use crate::random::Random;
 use crate::rooms::{self, Rooms};
 use crate::{
-    Action, Actions, Closure, Config, ConfigError, ConnId, Endpoint, Frame, Peer, Seed, Time,
+    Action, Actions, Closure, Config, ConfigError, ConnId, Frame, Peer, Route, Seed, Time,
     UdpEndpoint, Upgrade, neon,
 };
 
@@ -131,13 +131,13 @@ impl Server {
         })
     }
 
-    /// The longest message worth reading on `endpoint`. The driver closes a socket with code 1009
+    /// The longest message worth reading on `route`. The driver closes a socket with code 1009
     /// as soon as a frame's header promises more.
-    pub fn message_limit(&self, endpoint: Endpoint) -> usize {
-        match endpoint {
-            Endpoint::Neon => neon::wire::MAX_PACKET_LEN,
+    pub fn message_limit(&self, route: Route) -> usize {
+        match route {
+            Route::Neon => neon::wire::MAX_PACKET_LEN,
             // Up to twice the limit, a message is refused and the connection kept.
-            Endpoint::RoomsV2 | Endpoint::RoomsV3 => {
+            Route::RoomsV2 | Route::RoomsV3 => {
                 self.config.security.max_message_size.saturating_mul(2)
             }
         }
@@ -153,7 +153,7 @@ impl Server {
     ) {
         // A number that is given twice must not leave the first socket's state behind.
         self.handle_close(now, conn, Closure::Lost, actions);
-        if upgrade.endpoint != Endpoint::Neon {
+        if upgrade.route != Route::Neon {
             return self.with_rooms(now, actions, |rooms, cx| {
                 rooms.handle_open(cx, conn, upgrade)
             });

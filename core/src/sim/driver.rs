@@ -89,12 +89,12 @@ impl Driver {
         let socket = net.socket(conn);
         socket.open_at_server = true;
         let upgrade = Upgrade {
-            endpoint: socket.route,
+            route: socket.route,
             remote: socket.ip,
             host: "relay.test",
             encrypted: true,
         };
-        note_in(net, conn, || format!("opens {:?}", upgrade.endpoint));
+        note_in(net, conn, || format!("opens {:?}", upgrade.route));
         net.segment_down(conn, Segment::Open);
         self.checks.opened(conn, upgrade);
         self.call(net, |server, now, out| {

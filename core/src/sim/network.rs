@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::dice::Dice;
 use super::trace::{Trace, describe_packet};
-use crate::{Closure, ConnId, Endpoint, Frame, Peer, Time};
+use crate::{Closure, ConnId, Frame, Peer, Route, Time};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a lost segment costs a WebSocket.
@@ -129,7 +129,7 @@ pub(super) struct Machine {
 
 pub(super) struct Socket {
     pub machine: usize,
-    pub route: Endpoint,
+    pub route: Route,
     pub ip: IpAddr,
     pub open_at_server: bool,
     pub open_at_machine: bool,
@@ -255,7 +255,7 @@ impl Network {
         self.carry(index, "for", bytes, arrival);
     }
 
-    pub fn dial(&mut self, machine: usize, route: Endpoint) -> ConnId {
+    pub fn dial(&mut self, machine: usize, route: Route) -> ConnId {
         let conn = ConnId(self.sockets.len() as u64);
         self.sockets.push(Socket {
             machine,

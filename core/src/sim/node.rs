@@ -9,7 +9,7 @@ use super::network::{Network, Segment};
 use crate::crossplay::{self, Path};
 use crate::neon;
 use crate::rooms::wire::GameData;
-use crate::{Closure, ConnId, Endpoint, Frame, Time, Transport, rooms};
+use crate::{Closure, ConnId, Frame, Route, Time, Transport, rooms};
 
 #[derive(Clone, Copy)]
 pub(super) enum Input<'a> {
@@ -56,7 +56,7 @@ impl Io<'_> {
     fn work_socket(
         &mut self,
         socket: &mut Option<ConnId>,
-        route: Endpoint,
+        route: Route,
         transmit: rooms::Transmit<'_>,
     ) {
         if let rooms::Transmit::Frame(frame) = transmit {
@@ -114,13 +114,13 @@ impl NeonLink {
                     self.send(io, bytes);
                 }
                 neon::Transmit::NewPath => {
-                    io.work_socket(&mut self.socket, Endpoint::Neon, rooms::Transmit::Abort);
+                    io.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Abort);
                     io.net.new_udp_socket(io.machine);
                 }
             }
         }
         if end.is_closed() {
-            io.work_socket(&mut self.socket, Endpoint::Neon, rooms::Transmit::Close);
+            io.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Close);
         }
     }
 
@@ -132,7 +132,7 @@ impl NeonLink {
         }
         let conn = *self
             .socket
-            .get_or_insert_with(|| io.net.dial(io.machine, Endpoint::Neon));
+            .get_or_insert_with(|| io.net.dial(io.machine, Route::Neon));
         io.send_frame(conn, Frame::Binary(bytes));
     }
 }
@@ -143,7 +143,7 @@ pub struct RoomsPeer {
     pub client: rooms::Client,
     /// The game data that has reached it, oldest first.
     pub inbox: VecDeque<GameData<'static>>,
-    route: Endpoint,
+    route: Route,
     socket: Option<ConnId>,
 }
 
@@ -151,8 +151,8 @@ impl RoomsPeer {
     pub(super) fn new(config: rooms::ClientConfig, dice: &mut Dice) -> Self {
         Self {
             route: match config.protocol_version {
-                ..=2 => Endpoint::RoomsV2,
-                _ => Endpoint::RoomsV3,
+                ..=2 => Route::RoomsV2,
+                _ => Route::RoomsV3,
             },
             client: rooms::Client::new(config, dice.seed()),
             inbox: VecDeque::new(),
@@ -233,7 +233,7 @@ impl Node for Player {
         self.receive(io.now, input);
         while let Some(transmit) = self.client.poll_transmit() {
             let mut on_websocket =
-                |order| io.work_socket(&mut self.path_socket, Endpoint::Neon, order);
+                |order| io.work_socket(&mut self.path_socket, Route::Neon, order);
             match transmit {
                 Dial(Path::WebSocket) => on_websocket(rooms::Transmit::Dial),
                 Packet(Path::WebSocket, bytes) => {
@@ -252,14 +252,10 @@ impl Node for Player {
             }
         }
         while let Some(transmit) = self.client.poll_room_transmit() {
-            io.work_socket(&mut self.room_socket, Endpoint::RoomsV3, transmit);
+            io.work_socket(&mut self.room_socket, Route::RoomsV3, transmit);
         }
         if self.client.is_closed() {
-            io.work_socket(
-                &mut self.path_socket,
-                Endpoint::Neon,
-                rooms::Transmit::Abort,
-            );
+            io.work_socket(&mut self.path_socket, Route::Neon, rooms::Transmit::Abort);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use lanternfish_core::cluster::DropReason;
 use lanternfish_core::neon::wire::{Body, MAX_PACKET_LEN, Packet};
-use lanternfish_core::{Endpoint, Frame, Peer, UdpEndpoint};
+use lanternfish_core::{Frame, Peer, Route, UdpEndpoint};
 use serde_json::json;
 
 use crate::world::{Udp, World, connect_request, describe, game, reconnect_request, udp};
@@ -157,7 +157,7 @@ fn plaintext_cannot_take_an_encrypted_seat_through_another_node() {
 #[test]
 fn a_websocket_shares_a_session_and_its_close_is_a_goodbye() {
     let (mut world, [host, ada, _]) = session();
-    let socket = world.open(2, Endpoint::Neon);
+    let socket = world.open(2, Route::Neon);
     world.frame(socket, Frame::Binary(&connect_request(7).to_vec()));
     world.accept(host, 7, 4);
     world.emit(ada, game(2, 4, b""));

@@ -8,7 +8,7 @@ use lanternfish_core::cluster::{
 };
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::{
-    Action, Actions, Closure, ConnId, Endpoint, Frame, Peer, Server, Time, Upgrade,
+    Action, Actions, Closure, ConnId, Frame, Peer, Route, Server, Time, Upgrade,
 };
 use serde_json::{Value, json};
 
@@ -223,11 +223,11 @@ impl Node {
 
 /// Rooms players.
 impl World {
-    pub fn open(&mut self, at: usize, endpoint: Endpoint) -> Socket {
+    pub fn open(&mut self, at: usize, route: Route) -> Socket {
         let conn = ConnId(self.inboxes.len() as u64);
         self.inboxes.insert(conn, Vec::new());
         let upgrade = Upgrade {
-            endpoint,
+            route,
             remote: [192, 0, 2, 1].into(),
             host: "game.example",
             encrypted: true,
@@ -237,7 +237,7 @@ impl World {
     }
 
     pub fn connect(&mut self, at: usize) -> Socket {
-        let socket = self.open(at, Endpoint::RoomsV3);
+        let socket = self.open(at, Route::RoomsV3);
         let capabilities = ["room_operation_ids", "crossplay"];
         let hello = json!({"app_id": "app", "requested_capabilities": capabilities});
         self.ask(socket, "Authenticate", hello);

@@ -1,5 +1,5 @@
 use lanternfish_core::crossplay::{ClientConfig, CloseReason, Event, SendError, To};
-use lanternfish_core::rooms::CloseCause;
+use lanternfish_core::rooms::ClientCloseReason;
 use lanternfish_core::rooms::wire::{Delivery, ErrorCode, Moderation};
 
 use crate::world::{Faults, World, secs};
@@ -92,7 +92,7 @@ fn last_words_arrive_before_the_goodbye() {
     );
     assert_eq!(
         ending(&world, 1),
-        &CloseReason::Connection(CloseCause::Local)
+        &CloseReason::Connection(ClientCloseReason::Local)
     );
     assert_eq!(world.client(1).poll_timeout(), None);
 }
@@ -106,7 +106,7 @@ fn a_kicked_player_stays_out() {
         .moderate(Moderation::KickPlayer { player_id })
         .unwrap();
     world.run(secs(1.0));
-    let kicked = CloseCause::Refused(ErrorCode::Kicked);
+    let kicked = ClientCloseReason::Refused(ErrorCode::Kicked);
     assert_eq!(ending(&world, 1), &CloseReason::Connection(kicked));
 }
 

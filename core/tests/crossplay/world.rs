@@ -7,8 +7,7 @@ use std::time::Duration;
 use lanternfish_core::crossplay::{Client, ClientConfig, Event, Path, Transmit};
 use lanternfish_core::rooms::wire::Uuid;
 use lanternfish_core::{
-    Action, Closure, Config, ConnId, Endpoint, Frame, Peer, Server, Time, UdpEndpoint, Upgrade,
-    rooms,
+    Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, UdpEndpoint, Upgrade, rooms,
 };
 
 pub const DELAY: Duration = Duration::from_millis(20);
@@ -306,13 +305,13 @@ impl World {
         }
         self.serve(|server, now, actions| match cargo {
             Cargo::Open => {
-                let endpoint = if socket == Socket::Room {
-                    Endpoint::RoomsV3
+                let route = if socket == Socket::Room {
+                    Route::RoomsV3
                 } else {
-                    Endpoint::Neon
+                    Route::Neon
                 };
                 let upgrade = Upgrade {
-                    endpoint,
+                    route,
                     remote: address.ip(),
                     host: "server",
                     encrypted: dtls && !server.config().neon.allow_plaintext,

@@ -1,6 +1,6 @@
 use lanternfish_core::neon::DropReason;
 use lanternfish_core::neon::wire::{Body, Packet};
-use lanternfish_core::{Action, Closure, ConnId, Endpoint, Frame, Server, Time, Upgrade};
+use lanternfish_core::{Action, Closure, ConnId, Frame, Route, Server, Time, Upgrade};
 
 use crate::net::*;
 
@@ -28,7 +28,7 @@ impl Sent {
 fn open() -> Server {
     let mut server = server(Default::default());
     let upgrade = Upgrade {
-        endpoint: Endpoint::Neon,
+        route: Route::Neon,
         remote: [10, 0, 0, 1].into(),
         host: "relay",
         encrypted: false,

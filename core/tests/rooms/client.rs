@@ -7,9 +7,9 @@ use lanternfish_core::rooms::wire::{
     ServerMessage, Stamp, Topology, Transport,
 };
 use lanternfish_core::rooms::{
-    Client, ClientConfig, ClientError, ClientEvent, CloseCause, RoomView, Transmit,
+    Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, RoomView, Transmit,
 };
-use lanternfish_core::{Closure, ConnId, Endpoint, Frame};
+use lanternfish_core::{Closure, ConnId, Frame, Route};
 use serde_json::json;
 
 use crate::world::{Sent, World};
@@ -46,7 +46,7 @@ impl Game {
             match (transmit, self.socket.filter(|_| !self.offline)) {
                 (Transmit::Dial, _) if self.offline => self.client.handle_close(world.now),
                 (Transmit::Dial, _) => {
-                    self.socket = Some(world.open(Endpoint::RoomsV3));
+                    self.socket = Some(world.open(Route::RoomsV3));
                     self.client.handle_open(world.now);
                 }
                 (Transmit::Frame(frame), conn) => {
@@ -215,10 +215,10 @@ fn a_client_stops_when_kicked_refused_or_unanswered() {
     games[0].offline = true;
     play(&mut world, &mut games, 312);
     let causes = [
-        CloseCause::Unreachable,
-        CloseCause::Refused(ErrorCode::Kicked),
-        CloseCause::Refused(ErrorCode::InvalidAppId),
-        CloseCause::Unreachable,
+        ClientCloseReason::Unreachable,
+        ClientCloseReason::Refused(ErrorCode::Kicked),
+        ClientCloseReason::Refused(ErrorCode::InvalidAppId),
+        ClientCloseReason::Unreachable,
     ];
     assert_eq!(
         games.map(|mut game| game.events.pop()),

@@ -1,7 +1,7 @@
 //! What a message allocates, and what a connection holds.
 
 use allocation_counter::measure;
-use lanternfish_core::{Action, ConnId, Endpoint, Frame, Upgrade};
+use lanternfish_core::{Action, ConnId, Frame, Route, Upgrade};
 use serde_json::json;
 
 use crate::world::{World, seat, v2, v3, webrtc, with};
@@ -52,7 +52,7 @@ fn a_seated_connection_holds_under_1700_bytes_even_alone_in_its_room() {
             for n in 0..CONNECTIONS {
                 let conn = ConnId(n.into());
                 let upgrade = Upgrade {
-                    endpoint: Endpoint::RoomsV3,
+                    route: Route::RoomsV3,
                     remote: [192, 0, 2, 1].into(),
                     host: "game.example",
                     encrypted: true,

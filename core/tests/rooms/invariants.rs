@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use lanternfish_core::{Closure, ConnId, Endpoint, Frame};
+use lanternfish_core::{Closure, ConnId, Frame, Route};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -184,7 +184,7 @@ impl Run {
             Step::Wait(secs) => self.world.wait(secs),
             Step::Intrude => {
                 // Integrity: nothing is done for a connection that has not authenticated.
-                let conn = self.world.open(Endpoint::RoomsV3);
+                let conn = self.world.open(Route::RoomsV3);
                 assert_eq!(
                     self.world.ask(conn, "JoinRoom", seat("ROOM01", "X")),
                     ["Error MISSING_APP_ID", "close 1008"]

@@ -1,4 +1,4 @@
-use lanternfish_core::{Closure, Endpoint};
+use lanternfish_core::{Closure, Route};
 use serde_json::{Value, json};
 
 use crate::world::{World, seat, v2, v3, with};
@@ -62,7 +62,7 @@ fn a_whole_lan_party_creates_rooms_at_once_and_no_more_connect() {
             "RoomJoined"
         );
     }
-    let extra = world.open(Endpoint::RoomsV3);
+    let extra = world.open(Route::RoomsV3);
     assert_eq!(
         world.kinds(extra),
         ["Error TOO_MANY_CONNECTIONS", "close 1005"]
@@ -104,7 +104,7 @@ fn connections_and_rooms_are_capped() {
     let over = "RoomJoinFailed MAX_ROOMS_PER_GAME_EXCEEDED";
     assert_eq!(answers, ["RoomJoined", over, "RoomJoined", over]);
     world.remote = [192, 0, 2, 2].into();
-    let extra = world.open(Endpoint::RoomsV3);
+    let extra = world.open(Route::RoomsV3);
     assert_eq!(
         world.kinds(extra),
         ["Error TOO_MANY_CONNECTIONS", "close 1005"]

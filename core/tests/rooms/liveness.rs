@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use lanternfish_core::rooms::ServerEvent;
-use lanternfish_core::{Closure, Endpoint, Event, Frame};
+use lanternfish_core::{Closure, Event, Frame, Route};
 use serde_json::{Value, json};
 
 use crate::world::{Sent, World, seat, v2, v3};
@@ -82,7 +82,7 @@ fn a_pong_measures_the_round_trip() {
 #[test]
 fn a_drain_warns_after_a_late_handshake_and_creates_nothing() {
     let mut world = World::new(json!({}));
-    let late = world.open(Endpoint::RoomsV3);
+    let late = world.open(Route::RoomsV3);
     world.call(|server, now, actions| server.drain(now, actions));
     world.wait(1);
     assert_eq!(world.take(late), []);
@@ -94,7 +94,7 @@ fn a_drain_warns_after_a_late_handshake_and_creates_nothing() {
         world.ask(late, "JoinRoom", seat("ROOM01", "A")),
         ["RoomJoinFailed SERVER_DRAINING"]
     );
-    let newer = world.open(Endpoint::RoomsV3);
+    let newer = world.open(Route::RoomsV3);
     assert_eq!(world.kinds(newer), ["close 4000"]);
 }
 

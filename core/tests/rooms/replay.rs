@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use lanternfish_core::{Closure, ConnId, Endpoint, Frame};
+use lanternfish_core::{Closure, ConnId, Frame, Route};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -181,9 +181,9 @@ impl Replay {
         let open = || {
             (
                 self.world.open(if is_v3 {
-                    Endpoint::RoomsV3
+                    Route::RoomsV3
                 } else {
-                    Endpoint::RoomsV2
+                    Route::RoomsV2
                 }),
                 Vec::new(),
             )

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use lanternfish_core::{
-    Action, Actions, Closure, Config, ConnId, Endpoint, Event, Frame, Peer, Server, Time, Upgrade,
+    Action, Actions, Closure, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade,
 };
 use serde_json::{Value, json};
 
@@ -168,11 +168,11 @@ impl World {
         self.advance(Duration::from_secs(secs));
     }
 
-    pub fn open(&mut self, endpoint: Endpoint) -> ConnId {
+    pub fn open(&mut self, route: Route) -> ConnId {
         let conn = ConnId(self.sockets.len() as u64);
         self.sockets.push(Socket::default());
         let upgrade = Upgrade {
-            endpoint,
+            route,
             remote: self.remote,
             host: "game.example",
             encrypted: true,
@@ -247,7 +247,7 @@ impl World {
     }
 
     pub fn connect(&mut self, hello: Value) -> ConnId {
-        let conn = self.open(Endpoint::RoomsV2);
+        let conn = self.open(Route::RoomsV2);
         assert_eq!(
             self.ask(conn, "Authenticate", hello),
             ["Authenticated", "ProtocolInfo"]

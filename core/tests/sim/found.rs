@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST};
 use lanternfish_core::{
-    Action, Closure, Config, ConnId, Endpoint, Frame, Peer, Server, Time, Upgrade,
+    Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, Upgrade,
 };
 
 use crate::{RELIABLE, SECOND, session};
@@ -66,7 +66,7 @@ fn an_applicant_whose_socket_has_closed_keeps_no_seat() {
     let from_host = |body| Packet::new(HOST, EVERYONE, body).to_vec();
     server.handle_datagram(now, host, &from_host(REGISTER), &mut |_| ());
     let upgrade = Upgrade {
-        endpoint: Endpoint::Neon,
+        route: Route::Neon,
         remote: [192, 0, 2, 2].into(),
         host: "relay.test",
         encrypted: true,

@@ -1,7 +1,7 @@
 //! A room with one player of each kind, for the two targets that send it messages.
 
 use lanternfish_core::rooms::wire::{GameData, ServerMessage};
-use lanternfish_core::{Action, ConnId, Endpoint, Frame, Server, Time, Upgrade};
+use lanternfish_core::{Action, ConnId, Frame, Route, Server, Time, Upgrade};
 use serde_json::Value;
 
 /// The authority: v3, with MessagePack and every capability.
@@ -24,10 +24,10 @@ impl Room {
         let mut room = Self(crate::server());
         for conn in [SENDER, OLD, NEW, STRANGER] {
             let upgrade = Upgrade {
-                endpoint: if conn == OLD {
-                    Endpoint::RoomsV2
+                route: if conn == OLD {
+                    Route::RoomsV2
                 } else {
-                    Endpoint::RoomsV3
+                    Route::RoomsV3
                 },
                 remote: [192, 0, 2, 1].into(),
                 host: "relay.test",

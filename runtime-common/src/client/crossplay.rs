@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use lanternfish_core::crossplay::{
     Client, ClientConfig, CloseReason, Event, Path, SendError, To, Transmit,
 };
-use lanternfish_core::rooms::{self, CloseCause};
+use lanternfish_core::rooms::{self, ClientCloseReason};
 use lanternfish_core::{Frame, Time};
 
 use super::connection::ended;
@@ -187,7 +187,7 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
 
     fn poll_event(&mut self) -> io::Result<Option<Event>> {
         match self.client.poll_event() {
-            Some(Event::Closed(CloseReason::Connection(CloseCause::Unreachable))) => {
+            Some(Event::Closed(CloseReason::Connection(ClientCloseReason::Unreachable))) => {
                 Err(self.room.unreachable())
             }
             None if self.client.is_closed() => Err(ended()),

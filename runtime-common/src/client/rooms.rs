@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use lanternfish_core::rooms::wire::GameData;
-use lanternfish_core::rooms::{Client, ClientConfig, ClientEvent, CloseCause, Transmit};
+use lanternfish_core::rooms::{Client, ClientCloseReason, ClientConfig, ClientEvent, Transmit};
 use lanternfish_core::{Frame, Time};
 
 use super::connection::ended;
@@ -118,7 +118,9 @@ impl<R: Reactor> Connection for RoomsConnection<R> {
             return Ok(Some(event));
         }
         match client.poll_event() {
-            Some(ClientEvent::Closed(CloseCause::Unreachable)) => Err(self.socket.unreachable()),
+            Some(ClientEvent::Closed(ClientCloseReason::Unreachable)) => {
+                Err(self.socket.unreachable())
+            }
             None if client.is_closed() => Err(ended()),
             event => Ok(event.map(RoomsEvent::Control)),
         }

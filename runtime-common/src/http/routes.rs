@@ -6,7 +6,7 @@ use ::http::{HeaderName, HeaderValue, Method, StatusCode, Version, header};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lanternfish_core::config::TrustedProxy;
-use lanternfish_core::{Config, Endpoint, Upgrade};
+use lanternfish_core::{Config, Route, Upgrade};
 
 use super::client::is_trusted;
 use super::origin::Origins;
@@ -33,7 +33,7 @@ pub(crate) enum Outcome {
 /// An accepted upgrade.
 #[derive(Debug)]
 pub(crate) struct Opening {
-    pub endpoint: Endpoint,
+    pub route: Route,
     client: Client,
     /// The 101 response.
     pub response: String,
@@ -42,7 +42,7 @@ pub(crate) struct Opening {
 impl Opening {
     pub fn upgrade(&self) -> Upgrade<'_> {
         Upgrade {
-            endpoint: self.endpoint,
+            route: self.route,
             remote: self.client.address,
             host: self.client.dialled.as_ref().map_or("", |it| it.host()),
             encrypted: self.client.encrypted,
@@ -93,12 +93,12 @@ impl Site {
             (_, "/readyz" | "/v2/readyz") => text(StatusCode::OK, ""),
             _ if !is_tls && !self.takes_plaintext_from(peer) => self.refuse_plaintext(peer),
             (_, "/v2/client-config" | "/v3/client-config") => self.client_config(),
-            _ => match endpoint(path) {
+            _ => match route(path) {
                 Some(_) if !origin_allowed => refuse_origin(request, &client),
                 Some(_) if is_draining => {
                     text(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")
                 }
-                Some(endpoint) => match upgrade(request, endpoint, client) {
+                Some(route) => match upgrade(request, route, client) {
                     Outcome::Respond(refusal) => refusal,
                     accepted => return accepted,
                 },
@@ -135,16 +135,16 @@ impl Site {
     }
 }
 
-fn endpoint(path: &str) -> Option<Endpoint> {
+fn route(path: &str) -> Option<Route> {
     match path.strip_suffix('/').unwrap_or(path) {
-        "/v2/ws" => Some(Endpoint::RoomsV2),
-        "/v3/ws" => Some(Endpoint::RoomsV3),
-        "/neon" => Some(Endpoint::Neon),
+        "/v2/ws" => Some(Route::RoomsV2),
+        "/v3/ws" => Some(Route::RoomsV3),
+        "/neon" => Some(Route::Neon),
         _ => None,
     }
 }
 
-fn upgrade(request: &Request, endpoint: Endpoint, client: Client) -> Outcome {
+fn upgrade(request: &Request, route: Route, client: Client) -> Outcome {
     let lists = |name, item| items(request, name).any(|it: &str| it.eq_ignore_ascii_case(item));
     let key = items(request, header::SEC_WEBSOCKET_KEY).next();
     let key = key.filter(|key| BASE64_STANDARD.decode(key).is_ok_and(|key| key.len() == 16));
@@ -174,7 +174,7 @@ fn upgrade(request: &Request, endpoint: Endpoint, client: Client) -> Outcome {
         accept_key(key.as_bytes())
     );
     Outcome::Upgrade(Opening {
-        endpoint,
+        route,
         client,
         response,
     })

@@ -158,7 +158,7 @@ impl<R: Reactor> Connection<R> {
             Outcome::Respond(response) => return Some(response),
             Outcome::Upgrade(opening) => opening,
         };
-        let limit = handle.inspect(|server| server.message_limit(opening.endpoint));
+        let limit = handle.inspect(|server| server.message_limit(opening.route));
         self.phase = Phase::Open {
             decoder: Decoder::new(Role::Server, limit),
             blocked: false,

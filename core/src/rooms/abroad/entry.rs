@@ -8,7 +8,7 @@ use crate::rooms::link::{
     Body, Carrier, Checked, Entry, Link, Notice, Refusal, Request, ensure, may_create,
 };
 use crate::rooms::wire::{ErrorCode, Uuid};
-use crate::rooms::{CloseReason, Context, Rooms};
+use crate::rooms::{Context, Rooms, ServerCloseReason};
 use crate::{ConnId, Frame};
 
 /// How many codes may turn out to be another node's.
@@ -96,7 +96,7 @@ impl Rooms {
             wait.held = Vec::new();
             let text = "too much was sent before the room had answered";
             let refusal = Refusal::new(ErrorCode::RateLimitExceeded, text);
-            (self.connections).dismiss(cx, link, refusal, CloseReason::RateLimited);
+            (self.connections).dismiss(cx, link, refusal, ServerCloseReason::RateLimited);
             self.route_departures(cx);
         }
         Some(())

@@ -14,7 +14,7 @@ use parcel::Parcel;
 
 use super::link::{Act, Body, Courier, Departure, Link, Notice, Request};
 use super::wire::{Moderation, Uuid};
-use super::{CloseReason, Context, Rooms};
+use super::{Context, Rooms, ServerCloseReason};
 use crate::cluster::{Line, NodeId};
 use crate::collections::{Key, Table};
 use crate::neon::Io;
@@ -224,7 +224,7 @@ impl Rooms {
             if self.connections.room_of(link) == Some(None) {
                 self.refuse_wait(cx, link, entry::unavailable());
             } else {
-                let reason = CloseReason::RoomUnreachable;
+                let reason = ServerCloseReason::RoomUnreachable;
                 (self.connections).dismiss(cx, link, entry::unavailable(), reason);
             }
             self.finish(cx, link);

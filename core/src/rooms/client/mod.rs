@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use outbox::Outbox;
-pub use types::{ClientConfig, ClientError, ClientEvent, CloseCause, Transmit};
+pub use types::{ClientCloseReason, ClientConfig, ClientError, ClientEvent, Transmit};
 pub use view::RoomView;
 
 use super::wire::{
@@ -118,7 +118,7 @@ impl Client {
 
     /// Closes the socket behind what was already sent, and stops.
     pub fn close(&mut self) {
-        self.stop(CloseCause::Local);
+        self.stop(ClientCloseReason::Local);
     }
 
     /// Takes word that a dial succeeded.
@@ -164,7 +164,7 @@ impl Client {
         let at = now + backoff.mul_f64(0.5 + f64::from(self.random.bytes::<1>()[0]) / 512.0);
         self.phase = Phase::DialAt(at);
         if self.protocol.is_none() || now.since(since) >= self.config.resume_timeout {
-            return self.stop(CloseCause::Unreachable);
+            return self.stop(ClientCloseReason::Unreachable);
         }
         let backoff = backoff.saturating_mul(2).min(self.config.max_backoff);
         if self.outage.replace((since, backoff)).is_none() {
@@ -230,7 +230,7 @@ impl Client {
         self.outbox.push(Transmit::Abort);
     }
 
-    fn stop(&mut self, cause: CloseCause) {
+    fn stop(&mut self, cause: ClientCloseReason) {
         match self.phase {
             Phase::Closed => return,
             Phase::DialAt(_) => {}
@@ -310,7 +310,7 @@ impl Client {
         };
         self.events.push_back(ClientEvent::Message(message));
         if let Some(code) = fatal {
-            self.stop(CloseCause::Refused(code));
+            self.stop(ClientCloseReason::Refused(code));
         }
     }
 

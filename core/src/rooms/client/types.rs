@@ -91,13 +91,13 @@ pub enum ClientEvent {
     /// A connect token works only once: call `set_connect_token` with a new one.
     ConnectTokenNeeded,
     /// The client has stopped for good.
-    Closed(CloseCause),
+    Closed(ClientCloseReason),
 }
 
 /// Why a client stopped.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 #[non_exhaustive]
-pub enum CloseCause {
+pub enum ClientCloseReason {
     /// The game called `close`.
     #[error("closed by the game")]
     Local,

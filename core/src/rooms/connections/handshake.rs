@@ -12,7 +12,7 @@ use crate::rooms::wire::{
     self, Authenticate, Encoding, ErrorCode, GameDataLimit, PlayerNameRules, ProtocolInfo,
     RateLimits, ServerMessage,
 };
-use crate::rooms::{CloseReason, Context, ServerEvent, sha256};
+use crate::rooms::{Context, ServerCloseReason, ServerEvent, sha256};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -46,7 +46,7 @@ impl Connections {
             _ => true,
         };
         if !may_retry {
-            self.close(cx, link, CloseReason::Refused);
+            self.close(cx, link, ServerCloseReason::Refused);
         }
     }
 

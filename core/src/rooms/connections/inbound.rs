@@ -7,7 +7,7 @@ use crate::rooms::wire::{
     self, Class, ClientMessage, ConnectionInfo, Decoded, Delivery, Encoding, ErrorCode, Operation,
     Payload, ServerMessage, Transport, Uuid,
 };
-use crate::rooms::{CloseReason, Context};
+use crate::rooms::{Context, ServerCloseReason};
 use crate::{ConnId, Frame};
 
 /// Connection info is sent on up to six levels deep, and must be readable there.
@@ -42,7 +42,7 @@ impl Connections {
         self.counters.messages_in += 1;
         self.counters.bytes_in += len as u64;
         if len > cx.config.security.max_message_size * 2 {
-            self.close(cx, link, CloseReason::InboundTooLarge);
+            self.close(cx, link, ServerCloseReason::InboundTooLarge);
             return None;
         }
         let body = match conn.read(cx, frame) {
@@ -56,7 +56,7 @@ impl Connections {
                     ErrorCode::MissingAppId,
                     "this server needs Authenticate first",
                 );
-                self.dismiss(cx, link, refusal, CloseReason::Refused);
+                self.dismiss(cx, link, refusal, ServerCloseReason::Refused);
                 return None;
             }
             Ok(input) => {

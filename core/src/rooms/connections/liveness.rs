@@ -7,7 +7,7 @@ use super::{Connection, Connections};
 use crate::collections::Key;
 use crate::rooms::link::{Link, Refusal};
 use crate::rooms::wire::{ErrorCode, ServerMessage};
-use crate::rooms::{CloseReason, Context};
+use crate::rooms::{Context, ServerCloseReason};
 use crate::{Action, Config, Frame, Time};
 
 /// The latest ping, or the opening of the connection.
@@ -141,25 +141,25 @@ impl Connections {
             }
             Some(Due::Release) => self.release_some(cx, link),
             Some(Due::Stalled) => self.dismiss_slow(cx, link),
-            Some(Due::MissedPong) => self.close(cx, link, CloseReason::ActivityTimeout),
+            Some(Due::MissedPong) => self.close(cx, link, ServerCloseReason::ActivityTimeout),
             Some(Due::AuthTimeout) => {
                 let refusal = Refusal::new(
                     ErrorCode::AuthenticationTimeout,
                     "Authenticate did not succeed in time",
                 );
-                self.dismiss(cx, link, refusal, CloseReason::AuthTimeout);
+                self.dismiss(cx, link, refusal, ServerCloseReason::AuthTimeout);
             }
             Some(Due::Silent) => {
                 let refusal =
                     Refusal::new(ErrorCode::ActivityTimeout, "nothing arrived for too long");
-                self.dismiss(cx, link, refusal, CloseReason::ActivityTimeout);
+                self.dismiss(cx, link, refusal, ServerCloseReason::ActivityTimeout);
             }
             Some(Due::Idle) => {
                 let refusal = Refusal::new(
                     ErrorCode::ConnectionIdleTimeout,
                     "the connection was idle for too long",
                 );
-                self.dismiss(cx, link, refusal, CloseReason::IdleTimeout);
+                self.dismiss(cx, link, refusal, ServerCloseReason::IdleTimeout);
             }
         }
         self.arm(cx, link);
@@ -218,7 +218,7 @@ impl Connections {
         stopping.walk = Some((since, Some(key)));
         match stopping.warning {
             Some(_) => self.warn_of_drain(cx, Link(key)),
-            None => self.close(cx, Link(key), CloseReason::Shutdown),
+            None => self.close(cx, Link(key), ServerCloseReason::Shutdown),
         }
         Some(())
     }

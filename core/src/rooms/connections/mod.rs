@@ -24,11 +24,11 @@ pub(super) use outlet::Outlet;
 
 use super::link::{Act, Body, Carrier, Departure, Link, Profile, Refusal, Request, Seat};
 use super::wire::{DeliveryCounts, ErrorCode, Transport, Uuid};
-use super::{CloseReason, ConnectionStatus, Context, ServerCounters, ServerEvent, random_id};
+use super::{ConnectionStatus, Context, ServerCloseReason, ServerCounters, ServerEvent, random_id};
 use crate::collections::{Slab, Table, Timers};
 use crate::limits::{Network, Rate};
 use crate::random::Random;
-use crate::{Action, Closure, Config, ConnId, Endpoint, Frame, Label, Time, Upgrade};
+use crate::{Action, Closure, Config, ConnId, Frame, Label, Route, Time, Upgrade};
 
 /// The longest name that a client can have dialled.
 const MAX_HOST: usize = 255;
@@ -117,8 +117,8 @@ impl Connections {
 
     pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, id: ConnId, upgrade: Upgrade<'_>) {
         let (config, security) = (cx.config, &cx.config.security);
-        let version = match upgrade.endpoint {
-            Endpoint::RoomsV3 => config.protocol.max_protocol_version,
+        let version = match upgrade.route {
+            Route::RoomsV3 => config.protocol.max_protocol_version,
             _ => config.protocol.min_protocol_version,
         };
         let auth_timeout = Duration::from_secs(config.websocket.auth_timeout_secs);
@@ -163,7 +163,7 @@ impl Connections {
         *neighbours += 1;
         let crowded = *neighbours > security.max_connections_per_ip;
         if self.stopping.is_some() {
-            self.close(cx, link, CloseReason::Shutdown);
+            self.close(cx, link, ServerCloseReason::Shutdown);
         } else if crowded || self.len() > security.max_connections {
             let whose = if crowded {
                 "this address"
@@ -174,7 +174,7 @@ impl Connections {
                 ErrorCode::TooManyConnections,
                 format!("{whose} has too many connections"),
             );
-            self.dismiss(cx, link, refusal, CloseReason::TooManyConnections);
+            self.dismiss(cx, link, refusal, ServerCloseReason::TooManyConnections);
         } else {
             self.arm(cx, link);
         }
@@ -182,8 +182,8 @@ impl Connections {
 
     pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, id: ConnId, closure: Closure) {
         let reason = match closure {
-            Closure::Clean => CloseReason::ByClient,
-            Closure::Lost => CloseReason::Lost,
+            Closure::Clean => ServerCloseReason::ByClient,
+            Closure::Lost => ServerCloseReason::Lost,
         };
         if let Some(&link) = self.by_id.get(&id) {
             self.forget(cx, link, reason);
@@ -208,7 +208,7 @@ impl Connections {
         cx: &mut Context<'_, '_>,
         link: Link,
         refusal: Refusal,
-        reason: CloseReason,
+        reason: ServerCloseReason,
     ) {
         self.flush(cx, link, reason);
         if let Some(conn) = self.open.get(link.0) {
@@ -219,13 +219,13 @@ impl Connections {
         self.close(cx, link, reason);
     }
 
-    fn close(&mut self, cx: &mut Context<'_, '_>, link: Link, reason: CloseReason) {
+    fn close(&mut self, cx: &mut Context<'_, '_>, link: Link, reason: ServerCloseReason) {
         self.flush(cx, link, reason);
         let Some(conn) = self.open.get(link.0) else {
             return;
         };
         let told = if self.stopping.is_some() {
-            CloseReason::Shutdown
+            ServerCloseReason::Shutdown
         } else {
             reason
         };
@@ -238,7 +238,7 @@ impl Connections {
         self.forget(cx, link, reason);
     }
 
-    fn forget(&mut self, cx: &mut Context<'_, '_>, link: Link, reason: CloseReason) {
+    fn forget(&mut self, cx: &mut Context<'_, '_>, link: Link, reason: ServerCloseReason) {
         let Some(mut conn) = self.open.remove(link.0) else {
             return;
         };
@@ -263,8 +263,8 @@ impl Connections {
         });
     }
 
-    fn departure_for(&self, reason: CloseReason) -> Departure {
-        use CloseReason::*;
+    fn departure_for(&self, reason: ServerCloseReason) -> Departure {
+        use ServerCloseReason::*;
         match reason {
             _ if self.is_shutting_down() => Departure::Shutdown,
             _ if self.stopping.is_some() => Departure::Final,

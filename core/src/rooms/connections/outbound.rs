@@ -6,7 +6,7 @@ use super::backlog::{Backlog, Flow, Origin, Overrun, Released, Shared};
 use super::{Connection, Connections, gate};
 use crate::rooms::link::{Carrier, Dialect, Link, Refusal};
 use crate::rooms::wire::{Delivery, ErrorCode, Gap, GapReason, Replay, ServerMessage, Uuid};
-use crate::rooms::{CloseReason, Context, ServerCounters};
+use crate::rooms::{Context, ServerCloseReason, ServerCounters};
 use crate::{Action, ConnId, Frame};
 
 /// How much of a backlog is released before its driver gets the chance to block again.
@@ -74,7 +74,7 @@ impl Connections {
                 ErrorCode::RateLimitExceeded,
                 "too many refused messages and pings",
             );
-            return self.dismiss(cx, link, refusal, CloseReason::RateLimited);
+            return self.dismiss(cx, link, refusal, ServerCloseReason::RateLimited);
         }
         if let Some(code) = code {
             self.counters.refusals.add(code, 1);
@@ -128,7 +128,7 @@ impl Connections {
         if frame.payload().len() > cx.config.security.max_outbound_message_size {
             for id in audience.direct.drain(..).chain(audience.behind.drain(..)) {
                 if let Some(&link) = self.by_id.get(&id) {
-                    self.close(cx, link, CloseReason::OutboundTooLarge);
+                    self.close(cx, link, ServerCloseReason::OutboundTooLarge);
                 }
             }
         }
@@ -229,7 +229,7 @@ impl Connections {
             ErrorCode::SlowConsumer,
             "this connection fell too far behind, or missed too much",
         );
-        self.dismiss(cx, link, refusal, CloseReason::SlowConsumer);
+        self.dismiss(cx, link, refusal, ServerCloseReason::SlowConsumer);
     }
 
     pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
@@ -266,8 +266,13 @@ impl Connections {
     }
 
     /// Hands the driver all that is queued before a close, unless the queue is the cause.
-    pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>, link: Link, reason: CloseReason) {
-        use CloseReason::{ActivityTimeout, OutboundTooLarge, SlowConsumer};
+    pub(super) fn flush(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: Link,
+        reason: ServerCloseReason,
+    ) {
+        use ServerCloseReason::{ActivityTimeout, OutboundTooLarge, SlowConsumer};
         if !matches!(reason, SlowConsumer | OutboundTooLarge | ActivityTimeout) {
             self.release(cx, link, usize::MAX);
         }

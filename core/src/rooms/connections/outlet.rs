@@ -8,7 +8,7 @@ use super::{Connections, gate};
 use crate::collections::Step;
 use crate::rooms::link::{Courier, Dialect, Link, Notice, Refusal};
 use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload, Uuid};
-use crate::rooms::{CloseReason, Context};
+use crate::rooms::{Context, ServerCloseReason};
 use crate::{ConnId, Frame};
 
 /// The buffers that game data is written into, kept from one message to the next.
@@ -160,8 +160,10 @@ impl Connections {
             Notice::Expel(reason) => {
                 conn.seat = None;
                 let (code, text) = match reason {
-                    CloseReason::Kicked => (ErrorCode::Kicked, "the room's authority removed you"),
-                    CloseReason::RoomInactive => (
+                    ServerCloseReason::Kicked => {
+                        (ErrorCode::Kicked, "the room's authority removed you")
+                    }
+                    ServerCloseReason::RoomInactive => (
                         ErrorCode::RoomNotFound,
                         "the room was inactive for too long",
                     ),

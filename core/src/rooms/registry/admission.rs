@@ -8,7 +8,7 @@ use super::{Asker, Env, Rooms};
 use crate::Time;
 use crate::rooms::link::{Checked, Departure, Entrant, Notice, Refusal, ensure, may_create};
 use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, Uuid};
-use crate::rooms::{CloseReason, ServerEvent, random_id, sha256};
+use crate::rooms::{ServerCloseReason, ServerEvent, random_id, sha256};
 
 /// Another app's room is refused in the same words as none.
 fn not_found() -> Refusal {
@@ -170,7 +170,7 @@ pub(super) fn reconnect(
     if let Some(seat) = seat {
         env.notify(
             room.players[seat].link,
-            Notice::Expel(CloseReason::Replaced),
+            Notice::Expel(ServerCloseReason::Replaced),
         );
         room.depart(env, seat, Departure::Closed, None);
     } else {

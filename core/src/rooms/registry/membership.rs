@@ -8,7 +8,7 @@ use crate::rooms::wire::{
     LobbyState, ServerMessage, Spectator, SpectatorReason, SpectatorSnapshot, Stamp, Uuid,
     Watermark,
 };
-use crate::rooms::{CloseReason, random_id};
+use crate::rooms::{ServerCloseReason, random_id};
 
 impl Room {
     pub fn seat_newcomer(
@@ -320,7 +320,7 @@ impl Room {
         while let Some(seat) = self.players.len().checked_sub(1) {
             env.notify(
                 self.players[seat].link,
-                Notice::Expel(CloseReason::RoomInactive),
+                Notice::Expel(ServerCloseReason::RoomInactive),
             );
             self.depart(env, seat, Departure::Shutdown, None);
         }

@@ -4,7 +4,7 @@ use super::Env;
 use super::room::Room;
 use crate::rooms::link::{Checked, Departure, Notice, check_password, ensure};
 use crate::rooms::wire::{Moderation, ServerMessage, Uuid};
-use crate::rooms::{CloseReason, sha256};
+use crate::rooms::{ServerCloseReason, sha256};
 
 /// The oldest ban lapses after this many. Its connection is long closed, and the id with it.
 const MAX_BANS: usize = 1024;
@@ -93,7 +93,10 @@ impl Room {
             );
             return Ok(());
         };
-        env.notify(self.players[seat].link, Notice::Expel(CloseReason::Kicked));
+        env.notify(
+            self.players[seat].link,
+            Notice::Expel(ServerCloseReason::Kicked),
+        );
         self.depart(env, seat, Departure::Final, None);
         Ok(())
     }

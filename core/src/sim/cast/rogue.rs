@@ -9,7 +9,7 @@ use crate::rooms::wire::{ClientMessage, ServerMessage, Uuid};
 use crate::sim::check::Verdict;
 use crate::sim::dice::Dice;
 use crate::sim::node::{Input, Io, Node};
-use crate::{ConnId, Endpoint, Frame, Time};
+use crate::{ConnId, Frame, Route, Time};
 
 /// More than a client may send at once.
 const FLOOD: usize = 1100;
@@ -170,7 +170,7 @@ impl Rogue {
                     token,
                 },
             );
-            io.net.dial(io.machine, Endpoint::Neon);
+            io.net.dial(io.machine, Route::Neon);
         }
     }
 
@@ -252,7 +252,7 @@ fn send(io: &mut Io<'_>, sender: u8, destination: u8, body: Body<'_>) {
 fn enter_room(io: &mut Io<'_>, life: &Life) -> ConnId {
     let route = io
         .dice()
-        .pick(&[Endpoint::RoomsV2, Endpoint::RoomsV3, Endpoint::RoomsV3]);
+        .pick(&[Route::RoomsV2, Route::RoomsV3, Route::RoomsV3]);
     let conn = io.net.dial(io.machine, route);
     let offer = json!({"type": "Authenticate", "data": {
         "app_id": GAME,

@@ -26,7 +26,7 @@ use rooms::RoomsWatch;
 
 use super::trace::Clock;
 use crate::tally::labels;
-use crate::{Action, Config, ConnId, Endpoint, Event, Frame, Peer, Server, Time, Upgrade};
+use crate::{Action, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade};
 
 const AUDIT_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -121,8 +121,8 @@ impl Checks {
     }
 
     pub fn opened(&mut self, conn: ConnId, upgrade: Upgrade<'_>) {
-        match upgrade.endpoint {
-            Endpoint::Neon => {
+        match upgrade.route {
+            Route::Neon => {
                 let peer = Peer::websocket(conn, upgrade.remote, upgrade.encrypted);
                 self.neon_sockets.insert(conn, peer);
             }

@@ -12,7 +12,7 @@ use crate::rooms::wire::{
     Authenticate, ClientMessage, Encoding, ErrorCode, GameData, Json, Operation, Payload,
     Reconnect, ServerMessage, SpectatorReason, Stamp, Uuid,
 };
-use crate::{Config, ConnId, Endpoint, Frame};
+use crate::{Config, ConnId, Frame, Route};
 
 /// A request that has one answer.
 #[derive(Debug, PartialEq)]
@@ -68,7 +68,7 @@ impl RoomsWatch {
         }
     }
 
-    pub fn opened(&mut self, conn: ConnId, route: Endpoint) {
+    pub fn opened(&mut self, conn: ConnId, route: Route) {
         let link = Link {
             terms: Terms::of_route(route, self.versions),
             visit: None,

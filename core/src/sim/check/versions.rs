@@ -1,7 +1,7 @@
 //! What a connection has negotiated, and so what it may be sent.
 
 use super::{Verdict, ensure};
-use crate::Endpoint;
+use crate::Route;
 use crate::rooms::wire::{
     Authenticate, CROSSPLAY, Encoding, Player, ProtocolInfo, ROOM_OPERATION_IDS, ServerMessage,
     Snapshot,
@@ -16,8 +16,8 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    pub fn of_route(route: Endpoint, (lowest, highest): (u16, u16)) -> Self {
-        let version = if route == Endpoint::RoomsV3 {
+    pub fn of_route(route: Route, (lowest, highest): (u16, u16)) -> Self {
+        let version = if route == Route::RoomsV3 {
             highest
         } else {
             lowest
