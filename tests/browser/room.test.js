@@ -94,6 +94,27 @@ test("a full queue refuses a send, and loses nothing that it took", async (t) =>
   await expectEventually(() => heard(bo, "Ann"), numbers(4096));
 });
 
+test("a page gets its seat back although the first Reconnected is lost", async (t) => {
+  // The browser would answer a ping, which a broken network would not.
+  const server = await startServer(t, { config: { websocket: { server_ping_interval_secs: 0 } } });
+  const [ann, bo] = await startGame(t, server.url(), ["Ann", "Bo"]);
+  await expectPaths(bo, { Ann: "direct" });
+  await bo.evaluate(() => {
+    const send = WebSocket.prototype.send;
+    window.attempts = 0;
+    WebSocket.prototype.send = function (message) {
+      if (`${message}`.includes('"hang up"')) return this.close();
+      if (`${message}`.includes('"Reconnect"') && ++window.attempts === 1) this.onmessage = null;
+      send.call(this, message);
+    };
+    room.sendGameData("hang up");
+    room.broadcast("still here");
+  });
+  await expectEventually(() => eventsOf(bo, "connection"), [false, true]);
+  assert((await bo.evaluate(() => window.attempts)) > 1);
+  await expectEventually(() => heard(ann, "Bo"), ["still here"]);
+});
+
 test("another page takes over a seat with its credentials, and a kick is final", async (t) => {
   const security = { allowed_apps: [{ app_id: "ours", app_name: "Ours" }] };
   const server = await startServer(t, { config: { security } });

@@ -59,7 +59,8 @@ export class Signaling {
       {
         opened: () => this.#authenticate(),
         received: (message) => typeof message === "string" && this.#receive(JSON.parse(message)),
-        probe: () => this.#write("Ping"),
+        // A ping behind `Reconnect` would tell the server that its new token had arrived.
+        probe: () => this.isSeated && this.#write("Ping"),
         lost: (reason) => this.#lose(reason),
         failed: owner.failed,
       },

@@ -123,3 +123,23 @@ fn play_resumes_within_two_seconds_of_a_long_cut_ending() {
         });
     }
 }
+
+#[test]
+fn a_second_cut_at_any_moment_of_resuming_loses_neither_the_seat_nor_a_message() {
+    for hundredths in 0..40 {
+        let mut world = World::room_of(2);
+        world.reset_room_socket(1);
+        world.run(secs(0.01) * hundredths);
+        world.players[1].faults.cut = true;
+        for player in 0..2 {
+            let (now, client) = (world.now, world.client(player));
+            client.send_reliable(now, To::Everyone, b"x").unwrap();
+        }
+        world.run(secs(12.0));
+        world.players[1].faults.cut = false;
+        world.until(secs(2.0), |world| {
+            let caught_up = (0..2).all(|player| world.messages(player, true) == [b"x"]);
+            world.players[1].client.is_connected() && caught_up
+        });
+    }
+}

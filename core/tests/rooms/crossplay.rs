@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::world::{Player, World, seat, v2, v3, webrtc, with};
 
-fn holder(hello: Value) -> Value {
+pub fn holder(hello: Value) -> Value {
     with(
         hello,
         json!({"requested_capabilities": ["crossplay", "room_operation_ids"]}),

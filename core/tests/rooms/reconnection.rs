@@ -1,7 +1,10 @@
-use lanternfish_core::Closure;
+use lanternfish_core::{Closure, Frame};
 use serde_json::{Value, json};
 
+use crate::crossplay::holder;
 use crate::world::{Player, World, seat, v2, v3, with};
+
+const SPENT: &str = "ReconnectionFailed RECONNECTION_TOKEN_INVALID";
 
 fn two_seats() -> World {
     World::new(json!({"server": {"default_max_players": 2}}))
@@ -85,6 +88,43 @@ fn a_valid_token_replaces_an_open_socket_even_in_a_full_room() {
     );
     world.close(a.conn, Closure::Lost);
     assert_eq!(world.take(b.conn), []);
+}
+
+#[test]
+fn a_token_works_again_while_the_answers_to_it_are_lost() {
+    let mut world = two_seats();
+    let [_, b] = world.room([v3(), holder(v3())]);
+    let unread = world.reconnect(holder(v3()), &b);
+    assert_eq!(unread.snapshot["replay"], "complete");
+    for closure in [None, Some(Closure::Lost), Some(Closure::Clean)] {
+        let unread = world.reconnect(holder(v3()), &b);
+        assert_eq!(unread.snapshot["replay"], "truncated");
+        closure.inspect(|&closure| world.close(unread.conn, closure));
+    }
+    assert_eq!(
+        try_reconnect(&mut world, holder(v3()), &unread, json!({})),
+        SPENT
+    );
+    assert_eq!(world.reconnect(holder(v3()), &b).id(), b.id());
+}
+
+#[test]
+fn any_sign_of_the_player_spends_its_former_token() {
+    let signs: [fn(&mut World, &Player); 6] = [
+        |world, back| world.send(back.conn, "Ping", Value::Null),
+        |world, back| world.send(back.conn, "PlayerReady", Value::Null),
+        |world, back| world.send(back.conn, "GameData", json!({"data": 1})),
+        |world, back| world.frame(back.conn, Frame::Pong(b"")),
+        |world, back| world.close(back.conn, Closure::Clean),
+        |world, back| _ = world.reconnect(v3(), back),
+    ];
+    for sign in signs {
+        let mut world = two_seats();
+        let [_, b] = world.room([v3(), v3()]);
+        let back = world.reconnect(v3(), &b);
+        sign(&mut world, &back);
+        assert_eq!(try_reconnect(&mut world, v3(), &b, json!({})), SPENT);
+    }
 }
 
 #[test]

@@ -150,6 +150,7 @@ impl Absences {
         &self,
         config: &Config,
         absent: &Absent,
+        shown: Uuid,
         authority: Option<Uuid>,
     ) -> (Vec<ServerMessage>, Replay) {
         let me = absent.person.id;
@@ -177,6 +178,8 @@ impl Absences {
         let replay = match config.server.event_buffer_size {
             0 => Replay::Unavailable,
             _ if absent.first_missed < oldest_kept => Replay::Truncated,
+            // Earlier events were lost with the answer that held the newer token.
+            _ if absent.person.token != Some(shown) => Replay::Truncated,
             _ => Replay::Complete,
         };
         (since.filter_map(relevant).collect(), replay)

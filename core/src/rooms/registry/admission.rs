@@ -153,10 +153,11 @@ pub(super) fn reconnect(
     let seat = room.seat_with_id(id);
     let person = seat.map(|seat| &room.players[seat].person);
     let person = person.or_else(|| room.absences.get(id).map(|absent| &absent.person));
-    let token = person.and_then(|person| person.token).ok_or_else(unknown)?;
+    let person = person.filter(|it| it.token.is_some()).ok_or_else(unknown)?;
     let given = Uuid::try_parse(&request.auth_token).unwrap_or_default();
-    let is_valid =
-        bool::from(given.as_bytes().ct_eq(token.as_bytes())) && request.room_id == room.id;
+    let matches = |token: &Uuid| bool::from(given.as_bytes().ct_eq(token.as_bytes()));
+    let mut tokens = person.token.iter().chain(&person.former_token);
+    let is_valid = tokens.any(matches) && request.room_id == room.id;
     ensure!(
         is_valid,
         ReconnectionTokenInvalid,
@@ -176,7 +177,7 @@ pub(super) fn reconnect(
     } else {
         room.check_return(env, id, now)?;
     }
-    room.reseat(env, asker, entrant.profile, id);
+    room.reseat(env, asker, entrant.profile, id, given);
     Ok(room.id)
 }
 

@@ -27,6 +27,7 @@ impl Room {
             joined_at: env.cx.unix_time,
             ready: false,
             token: None,
+            former_token: None,
             client_id: None,
         };
         let seat = self.seat(env, asker.link, entrant.profile, person, entrant.epoch);
@@ -49,8 +50,15 @@ impl Room {
         self.send_plans(env);
     }
 
-    /// Gives an absent player its seat back.
-    pub fn reseat(&mut self, env: &mut Env<'_, '_, '_>, asker: Asker, profile: Profile, id: Uuid) {
+    /// Gives an absent player its seat back, for the token that it has `shown`.
+    pub fn reseat(
+        &mut self,
+        env: &mut Env<'_, '_, '_>,
+        asker: Asker,
+        profile: Profile,
+        id: Uuid,
+        shown: Uuid,
+    ) {
         let Some(absent) = self.absences.get(id) else {
             return;
         };
@@ -60,10 +68,14 @@ impl Room {
         }
         let (missed_events, replay) =
             self.absences
-                .missed_by(env.cx.config, absent, self.authority);
-        let Some(Absent { person, epoch, .. }) = self.absences.remove(id) else {
+                .missed_by(env.cx.config, absent, shown, self.authority);
+        let Some(Absent {
+            mut person, epoch, ..
+        }) = self.absences.remove(id)
+        else {
             return;
         };
+        person.former_token = Some(shown);
         let seat = self.seat(env, asker.link, profile, person, epoch);
         let mut snapshot = self.snapshot(env.cx.config, &self.players[seat]);
         (snapshot.missed_events, snapshot.replay) = (Some(missed_events), Some(replay));

@@ -256,6 +256,7 @@ impl Room {
             };
         };
         self.last_active = env.cx.now;
+        self.players[seat].hear(&act);
         let (outcome, carrier) = match act {
             Act::Alive => return,
             Act::Depart(departure) => return self.depart(env, seat, departure, asker.operation),

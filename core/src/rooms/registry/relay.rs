@@ -52,6 +52,7 @@ impl Room {
             return Ok(());
         };
         self.last_active = env.cx.now;
+        self.players[seat].person.former_token = None;
         self.spend_bytes(env, payload.as_bytes().len())?;
         let sender = &mut self.players[seat];
         sender.stamp.seq += 1;

@@ -11,7 +11,7 @@ use super::crossplay::Crossplay;
 use super::directory::AppId;
 use super::plan::Plan;
 use crate::limits::Bucket;
-use crate::rooms::link::{Link, Notice, Profile};
+use crate::rooms::link::{Act, Departure, Link, Notice, Profile};
 use crate::rooms::wire::{
     ConnectionInfo, LobbyState, Player, ServerMessage, Snapshot, Spectator, Stamp, Uuid,
 };
@@ -63,8 +63,22 @@ pub(super) struct Person {
     pub joined_at: Duration,
     pub ready: bool,
     pub token: Option<Uuid>,
+    /// The token that it came back with, until it is heard from: the next may not have arrived.
+    pub former_token: Option<Uuid>,
     /// Its id in the room's Neon session.
     pub client_id: Option<u8>,
+}
+
+impl Member {
+    /// Takes an act as proof that the player has its latest token, unless it is the socket's end.
+    pub fn hear(&mut self, act: &Act) {
+        match act {
+            Act::Depart(Departure::Lost) => {}
+            // A browser cannot give up on a socket without sending a close frame.
+            Act::Depart(Departure::Closed) if self.profile.has_crossplay() => {}
+            _ => self.person.former_token = None,
+        }
+    }
 }
 
 pub(super) struct Watcher {
