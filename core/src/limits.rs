@@ -7,7 +7,7 @@ use crate::Time;
 
 /// What counts as one address: an IPv4 address, or the IPv6 /64 that one subscriber holds.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Network(IpAddr);
+pub(crate) struct Network(pub IpAddr);
 
 impl From<IpAddr> for Network {
     fn from(ip: IpAddr) -> Self {

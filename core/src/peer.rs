@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::ConnId;
 use crate::cluster::{NodeId, Stranger};
 use crate::collections::Key;
+use crate::limits::Network;
 use crate::tally::labels;
 
 labels! {
@@ -123,6 +124,11 @@ impl Peer {
             Some(ip) => (ip, self.port).into(),
             None => SocketAddrV6::new(self.remote, self.port, 0, self.scope).into(),
         }
+    }
+
+    /// What limits count as the peer's address: its IPv4 address, or the start of its IPv6 /64.
+    pub fn network(&self) -> IpAddr {
+        Network::from(IpAddr::V6(self.remote)).0
     }
 
     /// The local address that the peer dialled, if it was recorded.
