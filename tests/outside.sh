@@ -5,24 +5,33 @@ tools=${XDG_CACHE_HOME:-$HOME/.cache}/lanternfish
 
 # debian_packages COMMAND=PACKAGE...
 debian_packages() {
-    local missing=() pair sudo=()
+    local missing=() pair
     for pair in "$@"; do
         PATH=$PATH:/usr/sbin:/sbin command -v "${pair%%=*}" >/dev/null || missing+=("${pair#*=}")
     done
-    ((${#missing[@]})) || return 0
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# apt_install PACKAGE...
+apt_install() {
+    local sudo=()
     if ! command -v apt-get >/dev/null; then
-        echo "Install these Debian packages' equivalents, then try again: ${missing[*]}" >&2
+        echo "Install these Debian packages' equivalents, then try again: $*" >&2
         return 1
     fi
     ((EUID == 0)) || sudo=(sudo)
-    echo "Installing ${missing[*]}"
+    echo "Installing $*"
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+        apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
 # python_packages REQUIREMENT... installs into $tools/venv.
 python_packages() {
-    [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
+    if [[ ! -x $tools/venv/bin/pip ]]; then
+        # Debian's python3 comes without what a venv needs.
+        python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+        python3 -m venv "$tools/venv"
+    fi
     "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
