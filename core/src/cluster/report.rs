@@ -24,18 +24,29 @@ labels! {
 /// Something that happened to a node.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's summary covers its fields")]
 pub enum ClusterEvent {
-    /// This `node` has its lease, and admits players.
-    LeaseGained { node: NodeId },
+    /// This node has its lease, and admits players.
+    LeaseGained {
+        /// This node's id, which is new for each run.
+        node: NodeId,
+    },
     /// This node serves only the players that it has.
     LeaseLost,
-    /// A neighbouring `node` has stopped or gone silent.
-    NodeLost { node: NodeId },
+    /// A neighbouring node has stopped or gone silent.
+    NodeLost {
+        /// The node that is gone.
+        node: NodeId,
+    },
     /// Reliable traffic from `node` was lost, so the connections forwarded between the two close.
-    Gap { node: NodeId },
+    Gap {
+        /// The node that sent it.
+        node: NodeId,
+    },
     /// `node` took the name of one of this node's rooms or sessions, which finishes without it.
-    NameLost { node: NodeId },
+    NameLost {
+        /// The node that has the name now.
+        node: NodeId,
+    },
 }
 
 impl fmt::Display for ClusterEvent {

@@ -60,26 +60,34 @@ pub struct Packet<'a> {
 
 /// A packet's type and payload.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[expect(missing_docs, reason = "each variant's summary covers its fields")]
 pub enum Body<'a> {
     /// A client asks to join `session` under `name`.
     ConnectRequest {
+        /// The client's version of the protocol, for the host to judge.
         version: u8,
+        /// From 1 to [`MAX_NAME_LEN`] bytes.
         name: &'a str,
+        /// The id that the host registered.
         session: i32,
+        /// The game's own id, for the host to judge.
         game: i32,
     },
-    /// `client` has a seat, and may take it again with `token`. Our host adds the `tag`: the
-    /// sequence of the request that it answers.
+    /// `client` has a seat.
     ConnectAccept {
+        /// The seat's id; [`HOST`] in answer to a registration.
         client: u8,
+        /// The session's id; negative if it belongs to a room.
         session: i32,
+        /// The secret that takes the seat again.
         token: u64,
+        /// The sequence of the request that it answers. Stock hosts send none.
         tag: Option<NonZeroU16>,
     },
-    /// A request is refused. The `tag` is as in an accept.
+    /// A request is refused.
     ConnectDeny {
+        /// For people, in at most [`MAX_REASON_LEN`] bytes.
         reason: &'a str,
+        /// The sequence of the request that it answers. Stock hosts send none.
         tag: Option<NonZeroU16>,
     },
     /// The host's settings, which a new client acknowledges.
@@ -87,7 +95,12 @@ pub enum Body<'a> {
     /// The game's packet types.
     Registry(Registry<'a>),
     /// A host claims `session`. The same `token` claims it again from elsewhere.
-    HostRegister { session: i32, token: u64 },
+    HostRegister {
+        /// Any positive id that is free.
+        session: i32,
+        /// A secret of the host's choosing.
+        token: u64,
+    },
     /// Asks for a pong with this timestamp.
     Ping(u64),
     /// Answers a ping.
@@ -98,12 +111,20 @@ pub enum Body<'a> {
     Ack(&'a [[u8; 2]]),
     /// `client` asks for its seat back.
     ReconnectRequest {
+        /// That of the latest accept, or of a room's ticket.
         token: u64,
+        /// The session's id; negative if it belongs to a room.
         session: i32,
+        /// The id that it had.
         client: u8,
     },
-    /// The game's own, with a type of [`FIRST_GAME_TYPE`] or more.
-    Game { packet_type: u8, payload: &'a [u8] },
+    /// The game's own.
+    Game {
+        /// [`FIRST_GAME_TYPE`] or more.
+        packet_type: u8,
+        /// The relay does not read it.
+        payload: &'a [u8],
+    },
 }
 
 /// What a host advertises about its session. Nothing enforces it.

@@ -88,12 +88,16 @@ pub struct Outcome {
 
 /// Microseconds.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-#[expect(missing_docs)]
 pub struct Percentiles {
+    /// The median.
     pub p50: f64,
+    /// Nine in ten took no longer.
     pub p90: f64,
+    /// 99 in 100 took no longer.
     pub p99: f64,
+    /// 999 in 1,000 took no longer.
     pub p999: f64,
+    /// The longest.
     pub max: f64,
 }
 

@@ -108,20 +108,32 @@ labels! {
 /// Something that happened in the relay.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's summary covers its fields")]
 pub enum RelayEvent {
-    /// `peer` now holds `id` in `session`, for the first time or from a new path. With id 1 it is the host.
-    Seated { session: i32, id: u8, peer: Peer },
+    /// `peer` now holds `id` in `session`, for the first time or from a new path.
+    Seated {
+        /// The session's id; negative if it belongs to a room.
+        session: i32,
+        /// The seat: 1 for the host, and 2 to 254 for a client.
+        id: u8,
+        /// Where its holder is.
+        peer: Peer,
+    },
     /// `id` has lost its seat in `session`. If it is 1 the session is over, and all seats are gone.
     Unseated {
+        /// The session's id; negative if it belongs to a room.
         session: i32,
+        /// The seat: 1 for the host, and 2 to 254 for a client.
         id: u8,
+        /// Why it was lost.
         cause: Departure,
     },
     /// `peer` was refused a seat in `session`.
     Refused {
+        /// The session's id; negative if it belongs to a room.
         session: i32,
+        /// Who asked.
         peer: Peer,
+        /// Why not.
         cause: Refusal,
     },
 }

@@ -25,59 +25,87 @@ pub enum ClientMessage {
     StartGame,
     /// Asks for a `Pong`.
     Ping,
-    /// Relays a value to the rest of the room. Only the class `latest` has a `key`.
+    /// Relays a value to the rest of the room.
     GameData {
+        /// Any JSON, passed on as it was written.
         data: Json,
+        /// v3: what may happen to it if a recipient is behind. Absent means reliable.
         #[serde(default, deserialize_with = "not_null")]
         class: Option<Class>,
+        /// v3: with `latest` and nothing else, names the value that it replaces.
         #[serde(default, deserialize_with = "not_null")]
         key: Option<u32>,
     },
     /// Claims authority, or releases it.
-    AuthorityRequest { become_authority: bool },
+    AuthorityRequest {
+        /// True claims it, and false releases it.
+        become_authority: bool,
+    },
     /// Says how the sender can be reached.
-    ProvideConnectionInfo { connection_info: ConnectionInfo },
+    ProvideConnectionInfo {
+        /// It replaces the last, and is forgotten with the socket.
+        connection_info: ConnectionInfo,
+    },
     /// Takes a seat back.
     Reconnect(Reconnect),
-    /// Passes an offer, answer or candidate to one player, under the plan of that `generation`.
+    /// v3: passes an offer, answer or candidate to one player.
     Signal {
+        /// The recipient, a player in the same room.
         to: Uuid,
+        /// The plan that it belongs to. Absent means the current one.
         generation: Option<Uuid>,
+        /// Any JSON, within `security.max_signal_bytes`.
         signal: Json,
     },
-    /// Tells the other players whether a transport works.
+    /// v3: tells the other players whether a transport works.
     TransportStatus {
+        /// One that the handshake listed.
         transport: Transport,
+        /// False means that the player relies on the relay.
         connected: bool,
     },
     /// Asks to watch.
     JoinAsSpectator(JoinAsSpectator),
     /// Stops watching.
     LeaveSpectator,
-    /// A request whose one result carries the same id.
+    /// With `room_operation_ids`: a request whose one result carries the same id.
     RoomOperation {
+        /// The client's choice, which the result repeats.
         #[serde(deserialize_with = "canonical_uuid")]
         operation_id: Uuid,
+        /// The request.
         operation: Operation,
     },
-    /// Saves the checkpoint that the next authority inherits.
-    SetRoomState { state: Json },
+    /// With `crossplay`: saves the checkpoint that the next authority inherits.
+    SetRoomState {
+        /// Any JSON. Only the latest is kept.
+        state: Json,
+    },
 }
 
 /// The handshake.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Authenticate {
+    /// The app's public id, of at most 256 bytes. Only players of one app meet.
     pub app_id: String,
+    /// Signed by the game's backend, and good once. Needed if the server says so.
     pub connect_token: Option<String>,
+    /// Any text, which `ProtocolInfo` repeats.
     pub sdk_version: Option<String>,
+    /// Any text, which `ProtocolInfo` repeats.
     pub platform: Option<String>,
+    /// Absent, or one that is not served, means JSON.
     pub game_data_format: Option<Encoding>,
+    /// The highest that the client speaks. Absent leaves it to the [`Route`](crate::Route).
     pub protocol_version: Option<u16>,
+    /// v3: those that it can use besides the relay. Unknown names are skipped.
     #[serde(default, deserialize_with = "known_entries")]
     pub supported_transports: Option<Vec<Transport>>,
+    /// v3: those that it can use besides the relay. Unknown names are skipped.
     #[serde(default, deserialize_with = "known_entries")]
     pub supported_topologies: Option<Vec<Topology>>,
+    /// v3: such as [`CROSSPLAY`](super::CROSSPLAY). `ProtocolInfo` lists those granted.
     pub requested_capabilities: Option<Vec<String>>,
 }
 
@@ -91,10 +119,11 @@ pub struct JoinRoom {
     pub room_code: Option<String>,
     /// Unique in the room.
     pub player_name: String,
-    /// The seats of a new room.
+    /// The seats of a new room. Absent means `server.default_max_players`.
     pub max_players: Option<u8>,
-    /// Whether a new room has an authority.
+    /// Whether a new room has an authority. Absent means that it has.
     pub supports_authority: Option<bool>,
+    /// Accepted, and has no effect.
     pub relay_transport: Option<RelayProtocol>,
     /// The room's password.
     pub password: Option<String>,
@@ -126,17 +155,24 @@ impl JoinRoom {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct JoinAsSpectator {
+    /// The room's game, which is case-sensitive.
     pub game_name: String,
+    /// The room's code, in either case.
     pub room_code: String,
+    /// It follows the rules for a player's name, but need not be unique.
     pub spectator_name: String,
+    /// Given if the room has one, and only then.
     pub password: Option<String>,
 }
 
 /// A request for a seat that the player had on an earlier socket.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Reconnect {
+    /// The id that the player had.
     pub player_id: Uuid,
+    /// The room that it was in.
     pub room_id: Uuid,
+    /// The `reconnection_token` of the latest snapshot that it received.
     pub auth_token: String,
 }
 
@@ -145,11 +181,17 @@ pub struct Reconnect {
 #[serde(tag = "type", content = "data")]
 #[non_exhaustive]
 pub enum Operation {
+    /// Asks for a seat.
     JoinRoom(JoinRoom),
+    /// Gives the seat up.
     LeaveRoom,
+    /// Takes a seat back.
     Reconnect(Reconnect),
+    /// Asks to watch.
     JoinAsSpectator(JoinAsSpectator),
+    /// Stops watching.
     LeaveSpectator,
+    /// An act of the room's authority. On the wire it has no wrapper of its own.
     #[serde(untagged)]
     Moderation(Moderation),
 }
@@ -160,17 +202,32 @@ pub enum Operation {
 #[non_exhaustive]
 pub enum Moderation {
     /// Removes a player, who cannot reconnect.
-    KickPlayer { player_id: Uuid },
+    KickPlayer {
+        /// A player who is seated, or who could still reconnect.
+        player_id: Uuid,
+    },
     /// Removes a player, and keeps its id out.
-    BanPlayer { player_id: Uuid },
+    BanPlayer {
+        /// A player who is seated, or who could still reconnect.
+        player_id: Uuid,
+    },
     /// Lifts a ban.
-    UnbanPlayer { player_id: Uuid },
+    UnbanPlayer {
+        /// The id that was banned.
+        player_id: Uuid,
+    },
     /// Hands authority to another player.
-    TransferAuthority { player_id: Uuid },
+    TransferAuthority {
+        /// A seated player.
+        player_id: Uuid,
+    },
     /// Replaces the room's code.
     RegenerateRoomCode,
     /// Sets the room's password, or with `None` removes it.
-    SetRoomAccess { password: Option<String> },
+    SetRoomAccess {
+        /// From 1 to 256 bytes. Those who are in the room stay.
+        password: Option<String>,
+    },
 }
 
 fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

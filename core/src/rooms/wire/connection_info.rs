@@ -10,27 +10,44 @@ use super::Json;
 #[serde(remote = "Self", tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ConnectionInfo {
+    /// At an address of its own. A player needs this to host a `direct` plan.
     Direct(DirectEndpoint),
+    /// Through Unity's relay service. The server only passes this on.
     UnityRelay {
+        /// The allocation's id.
         allocation_id: String,
+        /// The allocation's connection data.
         connection_data: String,
+        /// The allocation's key.
         key: String,
     },
+    /// Through a relay of the game's own. The server only passes this on.
     Relay {
+        /// The relay's name or address.
         host: String,
+        /// Its port.
         port: u16,
+        /// How to reach it. Absent means `auto`.
         #[serde(default)]
         transport: RelayProtocol,
+        /// The game's session there.
         allocation_id: String,
+        /// What admits to that session.
         token: String,
+        /// The player's id there, if it has one.
         #[serde(skip_serializing_if = "Option::is_none")]
         client_id: Option<u16>,
     },
+    /// By WebRTC, for clients that do not use `Signal`. The server only passes this on.
     Webrtc {
+        /// A session description, or null.
         sdp: Option<String>,
+        /// The candidates gathered so far.
         ice_candidates: Vec<String>,
     },
+    /// In a way of the game's own.
     Custom {
+        /// Any JSON, nested at most 120 levels.
         data: Json,
     },
 }
@@ -62,9 +79,13 @@ impl<'de> Deserialize<'de> for ConnectionInfo {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RelayProtocol {
+    /// A TCP connection.
     Tcp,
+    /// UDP datagrams.
     Udp,
+    /// A WebSocket.
     Websocket,
+    /// The choice is the client's.
     #[default]
     Auto,
 }
@@ -72,7 +93,9 @@ pub enum RelayProtocol {
 /// Where a host listens.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct DirectEndpoint {
+    /// A DNS name or an IP address, with no brackets.
     pub host: String,
+    /// With 0 the player cannot host.
     pub port: u16,
 }
 

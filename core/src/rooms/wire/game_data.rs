@@ -12,8 +12,11 @@ use super::envelope::GameDataFields;
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
+    /// See [`Delivery::Reliable`].
     Reliable,
+    /// See [`Delivery::Latest`].
     Latest,
+    /// See [`Delivery::Volatile`].
     Volatile,
 }
 
@@ -72,7 +75,9 @@ pub struct Stamp {
 /// What a game sent, byte for byte.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub enum Payload<'a> {
+    /// The text of one JSON value.
     Json(#[serde(borrow)] Cow<'a, str>),
+    /// The bytes of a binary frame.
     MessagePack(#[serde(borrow, serialize_with = "as_bytes")] Cow<'a, [u8]>),
 }
 
@@ -97,7 +102,9 @@ impl Payload<'_> {
 /// One relayed message.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct GameData<'a> {
+    /// The sender's player id.
     pub from: Uuid,
+    /// What it sent.
     #[serde(borrow)]
     pub payload: Payload<'a>,
     /// Absent under v2.

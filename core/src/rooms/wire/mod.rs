@@ -1,12 +1,11 @@
 //! The messages of the rooms protocol, for both directions.
 //!
-//! Fields have the protocol's own names and order. Those that only one version has are optional.
+//! Fields have the protocol's own names and order. Those that only one version has are optional,
+//! and marked "v2" or "v3". A dotted name, such as `server.ping_timeout`, is a server's [setting](crate::config).
+//!
 //! Messages carry tokens and passwords, and so does their `Debug` output: do not log them whole.
-#![allow(
-    missing_docs,
-    reason = "fields and error codes are the protocol's, under its names"
-)]
 
+mod bodies;
 mod client;
 mod connection_info;
 mod envelope;
@@ -17,6 +16,7 @@ mod message_pack;
 mod server;
 mod types;
 
+pub use bodies::*;
 pub use client::{
     Authenticate, ClientMessage, JoinAsSpectator, JoinRoom, Moderation, Operation, Reconnect,
 };
@@ -29,9 +29,7 @@ pub use game_data::{Class, Delivery, GameData, Payload, Stamp};
 pub use json::Json;
 pub(crate) use json::{MAX_PAYLOAD_DEPTH, validate as validate_json};
 pub(crate) use message_pack::Converter;
-pub use server::{
-    ProtocolInfo, RelayRoster, RelayTicket, ServerMessage, SessionPlan, Snapshot, SpectatorSnapshot,
-};
+pub use server::ServerMessage;
 pub use types::*;
 pub use uuid::Uuid;
 

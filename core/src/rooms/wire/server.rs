@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::bodies::*;
 use super::types::*;
-use super::{Class, DirectEndpoint, ErrorCode, Json};
+use super::{Class, ErrorCode, Json};
 
 /// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
 /// with `to_text`.
@@ -15,29 +16,38 @@ use super::{Class, DirectEndpoint, ErrorCode, Json};
 pub enum ServerMessage {
     /// The handshake succeeded. `ProtocolInfo` follows.
     Authenticated {
+        /// The name that the server lists for the app, or `default`.
         app_name: String,
+        /// Never sent by this server.
         organization: Option<String>,
+        /// How often the app may shake hands.
         rate_limits: RateLimits,
     },
     /// What the handshake granted.
     ProtocolInfo(Box<ProtocolInfo>),
     /// The handshake failed.
     AuthenticationError {
+        /// The cause, for people.
         error: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
     /// The client has a seat.
     RoomJoined(Box<Snapshot>),
     /// The client has no seat.
     RoomJoinFailed {
+        /// The cause, for people.
         reason: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
     /// The client has its seat back.
     Reconnected(Box<Snapshot>),
     /// The seat was not given back.
     ReconnectionFailed {
+        /// The cause, for people.
         reason: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
     /// The client has given up its seat.
@@ -45,145 +55,222 @@ pub enum ServerMessage {
     /// Answers a `Ping`.
     Pong,
     /// Another player has a seat.
-    PlayerJoined { player: Player },
-    /// Another player has left or lost its socket. `final_seq` is its last game data's.
+    PlayerJoined {
+        /// A newcomer, or one whose `PlayerReconnected` follows.
+        player: Player,
+    },
+    /// Another player has left or lost its socket.
     PlayerLeft {
+        /// Who has gone.
         player_id: Uuid,
+        /// v3: the epoch that has ended.
         epoch: Option<u32>,
+        /// v3: the `seq` of its last game data, or 0.
         final_seq: Option<u64>,
     },
     /// Another player is back.
     PlayerReconnected {
+        /// The same id as before.
         player_id: Uuid,
+        /// v3: the epoch that its game data has from now on.
         epoch: Option<u32>,
+        /// The player as it is now.
         player: Player,
     },
     /// Another player's value. A client hands it over as a [`GameData`](super::GameData).
     GameData {
+        /// The sender.
         from_player: Uuid,
+        /// The JSON as it was sent, or as converted from MessagePack.
         data: Json,
+        /// v3: its place among the sender's messages, from 1 in each epoch.
         seq: Option<u64>,
+        /// v3: rises each time that the sender joins or reconnects.
         epoch: Option<u32>,
+        /// v3: present if the sender named one.
         class: Option<Class>,
+        /// v3: present with the class `latest`.
         key: Option<u32>,
     },
     /// Authority has passed to a player, or to nobody.
     AuthorityChanged {
+        /// Null while the role is vacant.
         #[serialize_always]
         authority_player: Option<Uuid>,
+        /// Whether that is the recipient.
         you_are_authority: bool,
     },
     /// Answers an `AuthorityRequest`.
     AuthorityResponse {
+        /// Whether the claim or the release took effect.
         granted: bool,
+        /// If not, the cause, for people.
         #[serialize_always]
         reason: Option<String>,
+        /// If not, the cause, for programs.
         error_code: Option<ErrorCode>,
     },
     /// Who is ready now.
     LobbyStateChanged {
+        /// How far the room has come.
         lobby_state: LobbyState,
+        /// The players whose ready flag is set.
         ready_players: Vec<Uuid>,
+        /// Whether that is all of them, so that the game may start.
         all_ready: bool,
     },
     /// The game has started.
     GameStarting {
+        /// Every player, and how it says that it can be reached.
         peer_connections: Vec<PeerConnection>,
     },
     /// A request was refused, or the socket is about to be closed.
     Error {
+        /// The cause, for people.
         message: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
     /// The client is watching.
     SpectatorJoined(Box<SpectatorSnapshot>),
     /// The client may not watch.
     SpectatorJoinFailed {
+        /// The cause, for people.
         reason: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
     /// The client is no longer watching.
     SpectatorLeft {
+        /// The room that it watched.
         room_id: Uuid,
+        /// Absent if the code has changed since, or the room has closed.
         room_code: Option<String>,
+        /// `VoluntaryLeave` or `RoomClosed`.
         reason: SpectatorReason,
+        /// Those who remain.
         current_spectators: Vec<Spectator>,
     },
-    /// v2 gets the list of spectators, and v3 their number.
+    /// Someone else has started to watch.
     NewSpectatorJoined {
+        /// The newcomer.
         spectator: Spectator,
+        /// v2: all who watch now. Empty under v3.
         current_spectators: Vec<Spectator>,
+        /// v3: how many watch now.
         spectator_count: Option<usize>,
+        /// Always `Joined`.
         reason: SpectatorReason,
     },
-    /// v2 gets the list of spectators, and v3 their number.
+    /// Someone else has stopped watching.
     SpectatorDisconnected {
+        /// Who has gone.
         spectator_id: Uuid,
+        /// `VoluntaryLeave` or `Disconnected`.
         reason: SpectatorReason,
+        /// v2: all who watch now. Empty under v3.
         current_spectators: Vec<Spectator>,
+        /// v3: how many watch now.
         spectator_count: Option<usize>,
     },
 
-    // Only under v3.
-    /// Whom to link with.
+    /// v3: whom to link with.
     SessionPlan(Box<SessionPlan>),
-    /// Another player's offer, answer or candidate.
+    /// v3: another player's offer, answer or candidate.
     Signal {
+        /// The sender.
         from: Uuid,
+        /// The plan that it belongs to; nil before the first.
         generation: Uuid,
+        /// The JSON as it was sent.
         signal: Json,
     },
-    /// Another player says whether a transport works.
+    /// v3: another player says whether a transport works.
     PeerTransportStatus {
+        /// The player who reports.
         peer_id: Uuid,
+        /// What it reports on.
         transport: Transport,
+        /// False means that the player relies on the relay.
         connected: bool,
     },
-    /// Defined by the protocol, but never sent: a new plan says the same.
-    NewPeer { peer_id: Uuid, you_initiate: bool },
-    /// What became of game data for this client, and which of it will not arrive.
+    /// v3: defined by the protocol, but never sent: a new plan says the same.
+    NewPeer {
+        /// The player to link with.
+        peer_id: Uuid,
+        /// Whether the recipient makes the offer.
+        you_initiate: bool,
+    },
+    /// v3: what became of game data for this client, and which of it will not arrive.
     DeliveryReport {
+        /// Totals since the socket opened.
         per_class: Box<DeliveryCounts>,
+        /// What has gone missing since the last report. Left out if empty.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         gaps: Vec<Gap>,
     },
-    /// The server will stop by `deadline_ms`, in Unix time.
+    /// v3: the server is about to stop.
     GoingAway {
+        /// When, in milliseconds since 1970.
         deadline_ms: u64,
+        /// How long to wait before dialling again. Absent if under a second is left.
         retry_after_secs: Option<u64>,
     },
-    /// Answers the `RoomOperation` with this id.
+    /// v3: answers the `RoomOperation` with this id.
     RoomOperationResult {
+        /// The id that the client chose.
         operation_id: Uuid,
+        /// The answer, or the refusal.
         result: Box<ServerMessage>,
     },
 
-    // Only inside `RoomOperationResult`.
-    /// The operation was refused.
+    /// Inside a `RoomOperationResult`: the operation was refused.
     OperationFailed {
+        /// The cause, for people.
         reason: String,
+        /// The cause, for programs.
         error_code: ErrorCode,
     },
-    /// The player was removed.
-    PlayerKicked { player_id: Uuid },
-    /// The player was banned.
-    PlayerBanned { player_id: Uuid },
-    /// The ban was lifted.
-    PlayerUnbanned { player_id: Uuid },
-    /// The player now has authority.
-    AuthorityTransferred { player_id: Uuid },
-    /// The room has this code now.
-    RoomCodeRegenerated { room_code: String },
-    /// The password was set or removed.
-    RoomAccessUpdated { requires_password: bool },
+    /// Inside a `RoomOperationResult`: the player was removed.
+    PlayerKicked {
+        /// The player that the request named.
+        player_id: Uuid,
+    },
+    /// Inside a `RoomOperationResult`: the player was banned.
+    PlayerBanned {
+        /// The player that the request named.
+        player_id: Uuid,
+    },
+    /// Inside a `RoomOperationResult`: the ban was lifted.
+    PlayerUnbanned {
+        /// The player that the request named.
+        player_id: Uuid,
+    },
+    /// Inside a `RoomOperationResult`: the player now has authority.
+    AuthorityTransferred {
+        /// The player that the request named.
+        player_id: Uuid,
+    },
+    /// Inside a `RoomOperationResult`: the room has this code now.
+    RoomCodeRegenerated {
+        /// The old one no longer admits.
+        room_code: String,
+    },
+    /// Inside a `RoomOperationResult`: the password was set or removed.
+    RoomAccessUpdated {
+        /// Whether there is one now.
+        requires_password: bool,
+    },
 
-    // Only with the `crossplay` capability.
-    /// Admission to the room's Neon session.
+    /// With `crossplay`: admission to the room's Neon session.
     RelayTicket(RelayTicket),
-    /// Who is in that session.
+    /// With `crossplay`: who is in that session.
     RelayRoster(RelayRoster),
-    /// The last checkpoint, for a new authority.
-    RoomState { state: Json },
+    /// With `crossplay`: the last checkpoint, for a new authority.
+    RoomState {
+        /// The JSON of the latest `SetRoomState`.
+        state: Json,
+    },
 }
 
 impl ServerMessage {
@@ -201,105 +288,4 @@ impl ServerMessage {
             _ => None,
         }
     }
-}
-
-/// What was negotiated. The fields from `protocol_version` on are v3's.
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct ProtocolInfo {
-    pub platform: Option<String>,
-    pub sdk_version: Option<String>,
-    pub capabilities: Vec<String>,
-    pub game_data_formats: Vec<Encoding>,
-    pub player_name_rules: PlayerNameRules,
-    pub protocol_version: Option<u16>,
-    pub min_protocol_version: Option<u16>,
-    pub max_protocol_version: Option<u16>,
-    pub transports: Option<Vec<String>>,
-    pub max_outbound_message_size: Option<usize>,
-    pub implementation_version: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub game_data_limits: Vec<GameDataLimit>,
-}
-
-/// A room as a player finds it. `missed_events`, `replay` and `sender_watermarks` come only with
-/// `Reconnected`.
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Snapshot {
-    pub room_id: Uuid,
-    pub room_code: String,
-    pub player_id: Uuid,
-    pub game_name: String,
-    pub max_players: u8,
-    pub supports_authority: bool,
-    pub current_players: Vec<Player>,
-    pub is_authority: bool,
-    pub lobby_state: LobbyState,
-    pub ready_players: Vec<Uuid>,
-    pub relay_type: String,
-    pub current_spectators: Vec<Spectator>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ice_servers: Vec<IceServer>,
-    pub missed_events: Option<Vec<ServerMessage>>,
-    pub replay: Option<Replay>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sender_watermarks: Vec<Watermark>,
-    pub reconnection_token: Option<String>,
-}
-
-/// A room as a spectator finds it.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct SpectatorSnapshot {
-    pub room_id: Uuid,
-    pub room_code: String,
-    pub spectator_id: Uuid,
-    pub game_name: String,
-    pub current_players: Vec<Player>,
-    pub current_spectators: Vec<Spectator>,
-    pub lobby_state: LobbyState,
-    pub reason: SpectatorReason,
-}
-
-/// Whom one player is to link with, and how. It replaces the plan before it.
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct SessionPlan {
-    pub generation: Uuid,
-    pub topology: Topology,
-    pub transport: Transport,
-    pub host: Option<Uuid>,
-    pub direct_endpoint: Option<DirectEndpoint>,
-    pub peers: Vec<PlanPeer>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ice_servers: Vec<IceServer>,
-    /// Always the relay.
-    pub fallback: Transport,
-}
-
-/// Admission to the room's Neon session.
-#[serde_with::serde_as]
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct RelayTicket {
-    pub session_id: i32,
-    pub client_id: u8,
-    /// Written as a decimal string, since JavaScript's numbers cannot hold it.
-    #[serde_as(as = "serde_with::DisplayFromStr")]
-    pub token: u64,
-    /// Absent: the host that the client dialled.
-    pub udp_host: Option<String>,
-    /// Absent: the server has no UDP port, so the session is reached through `/neon`.
-    pub udp_port: Option<u16>,
-    pub dtls: bool,
-    /// In hex, to pin.
-    pub certificate_sha256: Option<String>,
-}
-
-/// Who is in the room's Neon session.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct RelayRoster {
-    /// The client id that receives what is addressed to the host.
-    pub host: u8,
-    pub peers: Vec<RelayPeer>,
 }
