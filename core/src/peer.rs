@@ -149,7 +149,8 @@ impl Peer {
         (self.transport == Transport::Dtls && !self.is_forwarded).then_some(self.channel)
     }
 
-    pub(crate) fn conn(&self) -> Option<ConnId> {
+    /// The WebSocket on `/neon`, if the peer is on one of this server's.
+    pub fn conn(&self) -> Option<ConnId> {
         let is_socket = matches!(self.transport, Transport::Ws | Transport::Wss);
         (is_socket && !self.is_forwarded).then_some(ConnId(self.channel))
     }

@@ -1,7 +1,9 @@
-// A Neon relay on a POSIX socket and clock of the program's own. It stops at Enter.
+// A Neon relay on a POSIX socket and clock of the program's own. It drops large packets, and at Enter
+// it stops and prints its counters.
 
 #define _POSIX_C_SOURCE 200809L
 #include <arpa/inet.h>
+#include <inttypes.h>
 #include <lanternfish.h>
 #include <poll.h>
 #include <stdio.h>
@@ -29,6 +31,15 @@ static void act(void *udp, const LfAction *action) {
     struct sockaddr_in to = {.sin_family = AF_INET, .sin_port = htons(action->peer.port)};
     memcpy(&to.sin_addr, action->peer.ip + 12, 4);
     sendto(*(int *)udp, action->data, action->length, 0, (struct sockaddr *)&to, sizeof to);
+}
+
+static bool is_small(void *udp, const LfPacket *packet) {
+    (void)udp;
+    return packet->packet_type < 0x10 || packet->length <= 1200;
+}
+
+static void print_counter(void *file, const char *name, uint64_t value) {
+    if (value > 0) fprintf(file, "%s %" PRIu64 "\n", name, value);
 }
 
 static void receive(LfServer *server, int udp) {
@@ -59,7 +70,8 @@ int main(void) {
     printf("relaying on 127.0.0.1:%d\n", ntohs(address.sin_port));
     fflush(stdout);
 
-    LfServerConfig config = {.unix_time_ms = nanos(CLOCK_REALTIME) / 1000000, .on_action = act, .user = &udp};
+    LfServerConfig config = {
+        .unix_time_ms = nanos(CLOCK_REALTIME) / 1000000, .on_action = act, .on_packet = is_small, .user = &udp};
     LfServer *server;
     check(lf_server_new(&config, NULL, now(), &server));
     while (lf_server_poll_finished(server) == LF_NONE) {
@@ -69,6 +81,7 @@ int main(void) {
         if (inputs[1].revents) check(lf_server_shut_down(server, now(), false));
         check(lf_server_handle_timeout(server, now()));
     }
+    check(lf_server_counters(server, print_counter, stdout));
     lf_server_free(server);
     return close(udp);
 }

@@ -346,6 +346,33 @@ typedef void (*LfOnAction)(void *user, const LfAction *action);
 // Takes a line for a log, which holds no secret or payload. Its wording may change.
 typedef void (*LfOnLog)(void *user, const char *line);
 
+// A Neon packet that is about to be acted on. It and its payload last only until the callback returns.
+typedef struct {
+  // Where it came from. From a WebSocket, only `ip` is set.
+  LfPeer peer;
+  // Whether it came on a WebSocket.
+  bool on_websocket;
+  // That WebSocket.
+  uint64_t connection;
+  // The session in which its source has a seat, negative for a room's; or 0 for a stranger.
+  int32_t session;
+  // Its type. The game's own are 0x10 and above.
+  uint8_t packet_type;
+  // Its sender's id, which has been checked unless the packet asks for a seat.
+  uint8_t sender;
+  // Its recipient's id, or `LF_EVERYONE`.
+  uint8_t destination;
+  // The sender's counter, which wraps.
+  uint16_t sequence;
+  // What follows the header. Below type 0x10 it may hold a token.
+  const uint8_t *payload;
+  // Its length.
+  size_t length;
+} LfPacket;
+
+// Returns whether a packet may pass. It must not throw, and calls on the server fail while it runs.
+typedef bool (*LfOnPacket)(void *user, const LfPacket *packet);
+
 // A server's settings.
 typedef struct {
   // The settings of a configuration file, as JSON; or NULL. Keys that name files are refused.
@@ -356,7 +383,10 @@ typedef struct {
   LfOnAction on_action;
   // Called for each event, or NULL.
   LfOnLog on_log;
-  // Passed to both.
+  // Called for each Neon packet before it is acted on, or NULL. Malformed, forged and rate-limited
+  // packets are dropped before.
+  LfOnPacket on_packet;
+  // Passed to all three.
   void *user;
 } LfServerConfig;
 
@@ -371,6 +401,9 @@ typedef struct {
   // Whether its side of the connection is TLS.
   bool encrypted;
 } LfUpgrade;
+
+// Takes one counter. Its name lasts only until the callback returns. It must not throw.
+typedef void (*LfOnCounter)(void *user, const char *name, uint64_t value);
 
 #ifdef __cplusplus
 extern "C" {
@@ -600,6 +633,10 @@ Lf lf_server_shut_down(const LfServer *server, uint64_t now, bool drain);
 
 // `LF_OK` once a shutdown is complete, and `LF_NONE` before.
 Lf lf_server_poll_finished(const LfServer *server);
+
+// Calls `on_counter` with `user` for every counter, such as `neon.drops.filtered` or `rooms.rooms`,
+// as they all stood at one moment. Later versions may have more.
+Lf lf_server_counters(const LfServer *server, LfOnCounter on_counter, void *user);
 
 // Why this thread's last failed call failed. It is never NULL, and lasts until another fails.
 const char *lf_last_error(void);

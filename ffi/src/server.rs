@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::arguments::{self, frame, optional_text, required, slice, text};
 use crate::handle::{Handle, create, enter, free};
+use crate::observe::{self, LfOnCounter};
 use crate::output::put_deadline;
 use crate::server_types::{
     LfAction, LfActionKind, LfOnLog, LfPeer, LfRoute, LfServerConfig, LfUpgrade, split,
@@ -57,16 +58,18 @@ pub unsafe extern "C" fn lf_server_new(
             arguments::seed(seed)?,
             Duration::from_millis(config.unix_time_ms),
         );
+        let (now, user) = (Time::from_nanos(now), config.user.expose_provenance());
+        let mut server = Server::new(settings(config.json)?, seed, now, unix_time)?;
+        if let Some(on_packet) = config.on_packet {
+            server.set_packet_filter(observe::filter(move |packet| {
+                on_packet(std::ptr::with_exposed_provenance_mut(user), packet)
+            }));
+        }
         Ok(LfServer(Mutex::new(ServerState {
-            server: Server::new(
-                settings(config.json)?,
-                seed,
-                Time::from_nanos(now),
-                unix_time,
-            )?,
+            server,
             on_action: required(config.on_action, "on_action")?,
             on_log: config.on_log,
-            user: config.user.expose_provenance(),
+            user,
         })))
     })
 }
@@ -293,6 +296,22 @@ pub unsafe extern "C" fn lf_server_shut_down(
 #[unsafe(no_mangle)]
 pub extern "C" fn lf_server_poll_finished(server: Option<&LfServer>) -> Lf {
     find(|| Ok(enter(server)?.server.is_finished()))
+}
+
+/// Calls `on_counter` with `user` for every counter, such as `neon.drops.filtered` or `rooms.rooms`,
+/// as they all stood at one moment. Later versions may have more.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lf_server_counters(
+    server: Option<&LfServer>,
+    on_counter: LfOnCounter,
+    user: *mut c_void,
+) -> Lf {
+    call(|| {
+        let on_counter = required(on_counter, "on_counter")?;
+        let counters = enter(server)?.server.counters();
+        observe::named(&counters).for_each(|(name, value)| on_counter(user, name.as_ptr(), value));
+        Ok(())
+    })
 }
 
 fn route(number: u32) -> Outcome<Route> {

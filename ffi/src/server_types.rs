@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use lanternfish_core::{Action, Frame, Peer};
 
+use crate::observe::LfOnPacket;
+
 /// Where a datagram came from, or is to go. Write an IPv4 address as `::ffff:a.b.c.d`, as a dual-stack
 /// socket does.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -99,7 +101,10 @@ pub struct LfServerConfig {
     pub on_action: LfOnAction,
     /// Called for each event, or NULL.
     pub on_log: LfOnLog,
-    /// Passed to both.
+    /// Called for each Neon packet before it is acted on, or NULL. Malformed, forged and rate-limited
+    /// packets are dropped before.
+    pub on_packet: LfOnPacket,
+    /// Passed to all three.
     pub user: *mut c_void,
 }
 

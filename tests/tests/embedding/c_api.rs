@@ -6,7 +6,8 @@
 )]
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, CString, c_void};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::{MaybeUninit, zeroed};
 use std::ptr::{null, null_mut};
 
@@ -63,6 +64,26 @@ struct Engine {
     actions: RefCell<Vec<(LfActionKind, u64, Vec<u8>)>>,
     /// While set, actions are only counted.
     counted: Cell<Option<usize>>,
+    /// The last packet that the filter saw: its port or connection, session, header and length.
+    inspected: Cell<(u64, i32, [u8; 3], usize)>,
+}
+
+/// Drops what starts with `!`.
+unsafe extern "C" fn inspect(user: *mut c_void, packet: *const LfPacket) -> bool {
+    let (engine, it) = unsafe { (&*user.cast::<Engine>(), &*packet) };
+    let from = if it.on_websocket {
+        it.connection
+    } else {
+        it.peer.port.into()
+    };
+    let header = [it.packet_type, it.sender, it.destination];
+    engine.inspected.set((from, it.session, header, it.length));
+    !unsafe { std::slice::from_raw_parts(it.payload, it.length) }.starts_with(b"!")
+}
+
+unsafe extern "C" fn note(user: *mut c_void, name: *const c_char, value: u64) {
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
+    unsafe { &mut *user.cast::<BTreeMap<String, u64>>() }.insert(name.into(), value);
 }
 
 unsafe extern "C" fn keep(user: *mut c_void, action: *const LfAction) {
@@ -91,6 +112,7 @@ impl Engine {
             unix_time_ms: 1_800_000_000_000,
             on_action: Some(keep),
             on_log: None,
+            on_packet: Some(inspect),
             user: std::ptr::from_ref(self).cast_mut().cast(),
         }
     }
@@ -140,6 +162,15 @@ impl Engine {
     }
 }
 
+fn upgrade(route: LfRoute) -> LfUpgrade {
+    LfUpgrade {
+        route: route as u32,
+        ip: [1; 16],
+        host: c"server".as_ptr(),
+        encrypted: false,
+    }
+}
+
 fn neon_config(name: Option<&CStr>) -> LfNeonConfig {
     LfNeonConfig {
         is_host: name.is_none(),
@@ -152,7 +183,7 @@ fn neon_config(name: Option<&CStr>) -> LfNeonConfig {
 #[test]
 fn a_session_runs_on_the_engines_sockets_and_forwarding_allocates_nothing() {
     let engine = Engine::default();
-    engine.start();
+    let server = engine.start();
     let mut ends = Vec::new();
     let settle = |ends: &[Option<&LfNeon>]| {
         for _ in 0..8 {
@@ -176,8 +207,15 @@ fn a_session_runs_on_the_engines_sockets_and_forwarding_allocates_nothing() {
         }));
         settle(&ends);
     }
-    ok(unsafe { lf_neon_send(ends[1], LF_HOST, 0x10, b"hi".as_ptr(), 2) });
+    for payload in [b"!?", b"hi"] {
+        ok(unsafe { lf_neon_send(ends[1], LF_HOST, 0x10, payload.as_ptr(), 2) });
+    }
     settle(&ends);
+    assert_eq!(engine.inspected.get(), (1, 1, [0x10, 2, LF_HOST], 2));
+    let mut counters = BTreeMap::<String, u64>::new();
+    ok(unsafe { lf_server_counters(server, Some(note), (&raw mut counters).cast()) });
+    let names = ["neon.drops.filtered", "neon.peers", "rooms.rooms"];
+    assert_eq!(names.map(|name| counters[name]), [1, 3, 0]);
     let events = std::iter::from_fn(|| {
         take(|out, buffer| unsafe { lf_neon_poll_event(ends[0], 0, out, buffer) })
     });
@@ -202,16 +240,25 @@ fn a_session_runs_on_the_engines_sockets_and_forwarding_allocates_nothing() {
 }
 
 #[test]
+fn the_filter_can_drop_a_strangers_request_on_a_websocket() {
+    let engine = Engine::default();
+    let server = engine.start();
+    ok(unsafe { lf_server_handle_open(server, 0, 9, Some(&upgrade(LfRoute::Neon))) });
+    for (session, is_answered) in [(b'!'.into(), false), (1, true)] {
+        let packet = Packet::new(LF_HOST, 0, Body::HostRegister { session, token: 7 }).to_vec();
+        let kind = LfActionKind::Binary as u32;
+        ok(unsafe { lf_server_handle_frame(server, 0, 9, kind, packet.as_ptr(), packet.len()) });
+        assert_eq!(engine.inspected.get(), (9, 0, [packet[3], LF_HOST, 0], 12));
+        assert_eq!(!engine.actions.take().is_empty(), is_answered);
+    }
+}
+
+#[test]
 fn a_room_runs_on_the_engines_sockets_and_forwarding_allocates_nothing() {
     let engine = Engine::default();
     let server = engine.start();
     let clients = [(); 2].map(|()| made(|out| unsafe { lf_rooms_new(None, null(), out) }));
-    let upgrade = LfUpgrade {
-        route: LfRoute::RoomsV3 as u32,
-        ip: [1; 16],
-        host: c"server".as_ptr(),
-        encrypted: false,
-    };
+    let upgrade = upgrade(LfRoute::RoomsV3);
     let settle = |client: usize| {
         for _ in 0..4 {
             for (connection, client) in (0..).zip(clients) {
@@ -345,6 +392,7 @@ fn null_and_bad_arguments_are_refused_by_name() {
             lf_server_handle_frame(server, 0, 1, LfActionKind::Text as u32, [0xff].as_ptr(), 1),
             "UTF-8",
         );
+        bad(lf_server_counters(server, None, null_mut()), "on_counter");
         bad(lf_server_poll_timeout(server, None), "deadline is null");
         bad(lf_neon_send(host, 0, 0x10, null(), 1), "data is null");
         bad(

@@ -56,11 +56,13 @@ fn the_stock_client_plays_with_a_c_host_through_a_c_relay() {
     client.expect("connected 2");
     client.expect("config 30 1200");
     client.expect("registry 16:echo:anything");
+    client.command(&format!("send 1 16 {}", "00".repeat(1201)));
     client.command("send 1 16 c0ffee");
     client.expect("packet 1 16 c0ffee");
     client.command("leave");
     assert!(host.succeeds());
     relay.command("");
+    assert_eq!(relay.expect("neon.drops.filtered"), "1");
     assert!(relay.succeeds());
 }
 
