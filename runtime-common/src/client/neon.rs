@@ -125,6 +125,20 @@ impl<R: Reactor, E: NeonRole> NeonConnection<R, E> {
         }
     }
 
+    /// A relay with no certificate ignores DTLS, which would otherwise look like an absent host.
+    fn explain_silence(&mut self) {
+        let gave_up = self.endpoint.is_closed() && self.endpoint.id().is_none();
+        let is_shaking_hands = self.remote.transport() == Transport::Dtls
+            && self.link.as_ref().is_some_and(|link| !link.is_ready());
+        if gave_up && is_shaking_hands {
+            let cause = "the DTLS handshake got no answer; does the relay have a certificate?";
+            let error = self
+                .remote
+                .blame(io::Error::new(io::ErrorKind::TimedOut, cause));
+            (self.link, self.state) = (None, State::Failed(error));
+        }
+    }
+
     fn take_transmits(&mut self, cx: &mut Context<R>) -> io::Result<()> {
         while let Some(transmit) = self.endpoint.poll_transmit() {
             match (transmit, &mut self.link) {
@@ -211,6 +225,7 @@ impl<R: Reactor, E: NeonRole> Connection for NeonConnection<R, E> {
             let outcome = (self.link.as_mut()).map_or(Ok(()), |link| link.handle_timeout(cx));
             self.check(cx.now, outcome);
             self.endpoint.handle_timeout(cx.now);
+            self.explain_silence();
             self.flush(cx);
         }
     }

@@ -172,16 +172,23 @@ impl Opening {
         match (response.code.unwrap_or(0), response.reason.unwrap_or("")) {
             (101, _) if response.headers.iter().any(accepts) => Ok(Some(length - before)),
             (101, _) => Err(unexpected("the answer does not accept our WebSocket key")),
-            (code, reason) => Err(io::Error::new(
-                io::ErrorKind::ConnectionRefused,
-                format!("the WebSocket was refused: HTTP {code} {reason}"),
-            )),
+            (code, reason) => Err(refused(code, reason, &self.response[length..])),
         }
     }
 }
 
 fn unexpected(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause)
+}
+
+/// Quotes a body of one short line, which is how our server names the cause.
+fn refused(code: u16, reason: &str, body: &[u8]) -> io::Error {
+    let mut message = format!("the WebSocket was refused: HTTP {code} {reason}");
+    let body = String::from_utf8_lossy(body.trim_ascii());
+    if (1..=200).contains(&body.len()) && !body.contains(char::is_control) {
+        message = format!("{message}: {body}");
+    }
+    io::Error::new(io::ErrorKind::ConnectionRefused, message)
 }
 
 fn closed_by_server(code: Option<u16>, reason: &str) -> io::Error {

@@ -139,6 +139,25 @@ fn a_relay_that_is_not_there_is_named() {
 }
 
 #[test]
+fn a_scheme_that_does_not_suit_the_server_is_explained() {
+    let setup = Setup::new(Driver::Mio, 1);
+    let [plain, encrypted] = [Transport::Udp, Transport::Wss].map(|it| server_for(setup, it));
+    let mut hasty = named("a");
+    hasty.timing.connect_timeout = Duration::from_millis(100);
+    for (address, config, cause) in [
+        (format!("dtls://{}", plain.udp_addr()), hasty, "certificate"),
+        (
+            format!("ws://{}", encrypted.http_addr()),
+            named("a"),
+            "wss://",
+        ),
+    ] {
+        let error = Client::connect(setup.driver, &address.parse().unwrap(), config).failure();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn polling_never_waits_and_misses_nothing() {
     let server = Setup::new(Driver::Mio, 1).start();
     let relay = address_of(&server, Transport::Udp);
