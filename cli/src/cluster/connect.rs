@@ -1,12 +1,15 @@
 //! The `cluster` section, and the connections that it describes.
 
 use std::error::Error;
-use std::io;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_nats::rustls::pki_types::pem::PemObject;
+use async_nats::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use async_nats::rustls::{ClientConfig, RootCertStore};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use lanternfish_core::config::Secret;
 use percent_encoding::percent_decode_str;
@@ -68,17 +71,27 @@ impl Settings {
             self.certificate_path.is_some() == self.private_key_path.is_some(),
             "cluster.certificate_path and cluster.private_key_path: need each other"
         );
-        let paths = [
-            &self.credentials_path,
-            &self.ca_path,
-            &self.certificate_path,
-            &self.private_key_path,
-        ];
-        for path in paths.into_iter().flatten() {
-            let context = || format!("cluster: cannot read {}", path.display());
-            std::fs::File::open(path).with_context(context)?;
-        }
+        self.check_files()?;
         self.addresses().map(drop)
+    }
+
+    /// Reads them as the NATS client will, which it does only once a broker answers.
+    fn check_files(&self) -> Result<()> {
+        read(&self.credentials_path, |path| {
+            Ok(ConnectOptions::new().credentials(&fs::read_to_string(path)?)?)
+        })?;
+        let mut roots = RootCertStore::empty();
+        read(&self.ca_path, |path| {
+            let mut authorities = certificates(path)?.into_iter();
+            Ok(authorities.try_for_each(|it| roots.add(it))?)
+        })?;
+        let chain = read(&self.certificate_path, certificates)?.unwrap_or_default();
+        read(&self.private_key_path, |path| {
+            #[allow(deprecated, reason = "it is the call that the NATS client makes")]
+            let tls = ClientConfig::builder().with_root_certificates(roots);
+            Ok(tls.with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(path)?)?)
+        })?;
+        Ok(())
     }
 
     pub(super) async fn connect(&self) -> Result<[Client; 2]> {
@@ -145,6 +158,20 @@ impl Settings {
         urls.map(|url| url.trim().parse().map_err(unreadable))
             .collect()
     }
+}
+
+fn read<T>(path: &Option<PathBuf>, parse: impl FnOnce(&Path) -> Result<T>) -> Result<Option<T>> {
+    let blame = |path: &Path| format!("cluster: cannot use {}", path.display());
+    let read = path
+        .as_deref()
+        .map(|path| parse(path).with_context(|| blame(path)));
+    read.transpose()
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let all = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
+    ensure!(!all.is_empty(), "it holds no PEM certificate");
+    Ok(all)
 }
 
 fn is_loopback(address: &ServerAddr) -> bool {

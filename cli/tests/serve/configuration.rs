@@ -1,6 +1,8 @@
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
+use lanternfish_tests::Certificate;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -170,6 +172,34 @@ fn a_bad_flag_or_variable_is_named() {
     }
     let variable = "LANTERNFISH__SERVER__MAX_ROOMS";
     refused(check().env(variable, "many"), &[variable]);
+}
+
+#[test]
+fn validation_finds_what_a_node_of_a_cluster_would_refuse() {
+    let check = |settings: &[(&str, &Path)]| {
+        let mut command = lanternfish(&["--validate-config", "--nats", "nats://127.0.0.1:9"]);
+        for (key, path) in settings {
+            command.env(format!("LANTERNFISH__CLUSTER__{key}_PATH"), path);
+        }
+        command
+    };
+    let rooms = "LANTERNFISH__SERVER__MAX_ROOMS";
+    refused(check(&[]).env(rooms, "500001"), &["server.max_rooms"]);
+    let [ours, other] = [(); 2].map(|()| Certificate::generate());
+    let (chain, key) = (&*ours.chain_path(), &*ours.key_path());
+    refused(&mut check(&[("CREDENTIALS", chain)]), &["cert.pem"]);
+    refused(&mut check(&[("CA", key)]), &["key.pem"]);
+    let pair = |key| check(&[("CA", chain), ("CERTIFICATE", chain), ("PRIVATE_KEY", key)]);
+    let other_key = other.key_path();
+    refused(&mut pair(&other_key), &["key.pem"]);
+    assert!(
+        pair(key)
+            .env(rooms, "500000")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
 }
 
 #[test]

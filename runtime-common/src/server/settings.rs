@@ -8,7 +8,7 @@ use std::{fs, io, thread};
 use lanternfish_core::config::App;
 use lanternfish_core::{Config, ConfigError};
 
-use super::Handle;
+use super::{Handle, Hub};
 use crate::http::{Request, Response};
 use crate::secure::{Identity, PemError};
 
@@ -77,9 +77,13 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Makes every check that a start would, but binds no port.
+    /// Makes every check that a start would, but binds no port and touches no interface.
     pub fn check(&self) -> Result<(), Error> {
-        self.clone().resolve().map(drop)
+        let settings = self.clone().resolve()?;
+        if let Some(interface) = settings.xdp {
+            crate::xdp::check_support().map_err(|cause| Error::Xdp { interface, cause })?;
+        }
+        Hub::new(settings.config, settings.cluster, Vec::new()).map(drop)
     }
 
     pub(super) fn resolve(mut self) -> Result<Self, Error> {

@@ -10,6 +10,10 @@ use crate::server::Settings;
 use crate::udp::Datagrams;
 
 pub(crate) fn attach(_: &str, _: SocketAddr, _: &Settings) -> io::Result<(XdpMode, Vec<Lane>)> {
+    check_support().map(|()| (XdpMode::Generic, Vec::new()))
+}
+
+pub(crate) fn check_support() -> io::Result<()> {
     let need = match cfg!(target_os = "linux") {
         true => "this program was built without the `xdp` feature",
         false => "it needs Linux",

@@ -1,7 +1,9 @@
 //! A second way to move the UDP port's datagrams on Linux: AF_XDP, which bypasses the kernel's
 //! network stack. The socket stays open for all that this way cannot carry.
 
+// Public only for its fuzzer.
 #[cfg(feature = "xdp")]
+#[doc(hidden)]
 pub mod frame;
 
 cfg_select! {
@@ -13,11 +15,11 @@ cfg_select! {
         mod kernel;
         mod start;
         pub(crate) use lane::Lane;
-        pub(crate) use start::attach;
+        pub(crate) use start::{attach, check_support};
     }
     _ => {
         mod absent;
-        pub(crate) use absent::{Lane, attach};
+        pub(crate) use absent::{Lane, attach, check_support};
     }
 }
 
@@ -26,7 +28,7 @@ use std::fmt;
 use lanternfish_core::Peer;
 
 /// An Ethernet address.
-pub type Mac = [u8; 6];
+pub(crate) type Mac = [u8; 6];
 
 /// How far into the network driver AF_XDP reaches.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -68,5 +70,20 @@ impl Arrivals {
         if let Some(&via) = self.via.get(index) {
             self.accepted.push((from, via));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::server::Settings;
+
+    #[test]
+    fn a_check_of_the_settings_refuses_xdp_only_where_it_is_not_built() {
+        let settings = Settings {
+            xdp: Some("eth9".into()),
+            ..Settings::default()
+        };
+        let is_built = cfg!(all(feature = "xdp", target_os = "linux"));
+        assert_eq!(settings.check().is_ok(), is_built);
     }
 }

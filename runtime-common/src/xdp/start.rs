@@ -16,6 +16,11 @@ use super::next_hops::NextHops;
 use super::program::Program;
 use crate::server::Settings;
 
+/// This build has AF_XDP. Whether the machine has is found only by attaching.
+pub(crate) fn check_support() -> io::Result<()> {
+    Ok(())
+}
+
 /// Starts to take the datagrams for `bound` from the interface. There is a lane for each worker.
 pub(crate) fn attach(
     name: &str,
