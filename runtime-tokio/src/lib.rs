@@ -15,13 +15,11 @@ mod reactor;
 mod server;
 
 pub use client::*;
-pub use lanternfish_core::{Config, crossplay, neon, rooms};
+pub use lanternfish_core::{Config, ConfigError, Event, Label, Peer, Server, Tally, Transport};
+pub use lanternfish_core::{config, crossplay, neon, rooms};
 pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, PemError};
-pub use lanternfish_runtime::server::{Count, Counters, Routes};
+pub use lanternfish_runtime::server::{Broker, Count, Counters, Routes};
 pub use lanternfish_runtime::server::{Error as ServerError, Events, Handle, Settings};
-pub use lanternfish_runtime::{
-    client::Standalone,
-    http::{Request, Response},
-};
+pub use lanternfish_runtime::{client::Remote, client::Standalone, http, xdp::XdpMode};
 pub use reactor::{TokioReactor, TokioSocket};
 pub use server::spawn;

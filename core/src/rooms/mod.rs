@@ -1,8 +1,9 @@
-//! The Signal Fish rooms protocol: its messages ([`wire`]), a [`Client`], and the server's half.
-//!
-//! The server has two sides that share no state. `connections` knows sockets: handshakes, budgets,
-//! versions, encodings and queues. `registry` knows rooms: seats, lobbies, plans and absences. They
-//! exchange the plain messages of `link`, and `abroad` carries those between the nodes of a cluster.
+//! The Signal Fish rooms protocol: its messages ([`wire`]), a [`Client`], and what a
+//! [`Server`](crate::Server) reports of its rooms.
+
+// The server has two sides that share no state. `connections` knows sockets: handshakes, budgets,
+// versions, encodings and queues. `registry` knows rooms: seats, lobbies, plans and absences. They
+// exchange the plain messages of `link`, and `abroad` carries those between the nodes of a cluster.
 
 mod abroad;
 mod client;

@@ -42,7 +42,7 @@ impl Rung {
 }
 
 labels! {
-    /// Why a connection ended. The name is the close frame's reason text.
+    /// Why a connection ended, as the server saw it. The name is the close frame's reason text.
     #[derive(Deserialize, Serialize)]
     pub enum ServerCloseReason {
         /// The client sent a close frame.
