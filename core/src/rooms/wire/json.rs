@@ -98,7 +98,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not white space.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
@@ -109,7 +109,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Runs `read`, and returns the text that it passed over.
-    #[inline]
+    #[inline(always)]
     pub fn span(&mut self, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned<&'a str> {
         self.peek();
         let start = self.at;
@@ -118,13 +118,13 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads any value, and returns its text.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, depth: u8) -> Scanned<&'a str> {
         self.span(|scanner| scanner.skip(depth))
     }
 
     /// Reads an object. `member` gets each key, still escaped, and must read its value.
-    #[inline]
+    #[inline(always)]
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &'a [u8]) -> Scanned) -> Scanned {
         self.list(b'{', b'}', |scanner| {
             let key = scanner.string()?;
@@ -138,7 +138,10 @@ impl<'a> Scanner<'a> {
     fn skip(&mut self, depth: u8) -> Scanned {
         match self.peek().ok_or(Flaw::Syntax)? {
             b'"' => self.string().map(drop),
-            b'{' | b'[' => self.container(depth.checked_sub(1).ok_or(Flaw::Depth)?),
+            b'{' | b'[' => {
+                let depth = depth.checked_sub(1).ok_or(Flaw::Depth)?;
+                self.out_of_line(move |scanner| scanner.container(depth))
+            }
             b't' => self.word(b"true"),
             b'f' => self.word(b"false"),
             b'n' => self.word(b"null"),
@@ -146,6 +149,24 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Runs `read` on a copy. Lending `self` to a call would keep its position in memory throughout.
+    #[inline(always)]
+    fn out_of_line(&mut self, read: impl FnOnce(&mut Scanner<'_>) -> Scanned) -> Scanned {
+        #[inline(never)]
+        fn call(
+            text: &str,
+            at: usize,
+            read: impl FnOnce(&mut Scanner<'_>) -> Scanned,
+        ) -> (Scanned, usize) {
+            let mut copy = Scanner { text, at };
+            (read(&mut copy), copy.at)
+        }
+        let outcome;
+        (outcome, self.at) = call(self.text, self.at, read);
+        outcome
+    }
+
+    #[inline(always)]
     fn container(&mut self, depth: u8) -> Scanned {
         if self.byte() == Some(b'{') {
             self.object(|scanner, _| scanner.skip(depth))
@@ -154,7 +175,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn list(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Scanned) -> Scanned {
         self.expect(open)?;
         if self.peek() != Some(close) {
@@ -168,7 +189,7 @@ impl<'a> Scanner<'a> {
         self.expect(close)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Scanned<&'a [u8]> {
         self.expect(b'"')?;
         let start = self.at;
@@ -177,15 +198,19 @@ impl<'a> Scanner<'a> {
             if self.eat(b'"') {
                 return Ok(&self.text.as_bytes()[start..self.at - 1]);
             }
-            self.escape()?;
+            self.out_of_line(|scanner| scanner.escape())?;
         }
     }
 
-    /// Moves to the next quote, backslash or control character, eight bytes at a time.
-    #[inline]
+    /// Moves to the next quote, backslash or control character.
+    #[inline(always)]
     fn skip_plain_text(&mut self) {
         const ONES: u64 = u64::MAX / 255;
         let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+        // Short keys recur, so their ends are predicted sooner than a whole word is searched.
+        if !(self.eat_plain() && self.eat_plain() && self.eat_plain() && self.eat_plain()) {
+            return;
+        }
         while let Some(chunk) = self.rest().first_chunk() {
             let word = u64::from_le_bytes(*chunk);
             let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
@@ -196,12 +221,12 @@ impl<'a> Scanner<'a> {
             }
             self.at += 8;
         }
-        while self
-            .byte()
-            .is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20))
-        {
-            self.at += 1;
-        }
+        while self.eat_plain() {}
+    }
+
+    #[inline(always)]
+    fn eat_plain(&mut self) -> bool {
+        self.eat_if(|byte| !matches!(byte, b'"' | b'\\' | ..0x20))
     }
 
     fn escape(&mut self) -> Scanned {
@@ -231,7 +256,7 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> Scanned {
         let start = self.at;
         self.eat(b'-');
@@ -253,7 +278,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn digits(&mut self) -> Scanned {
         let count = self
             .rest()
@@ -264,34 +289,39 @@ impl<'a> Scanner<'a> {
         (count > 0).then_some(()).ok_or(Flaw::Syntax)
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, word: &[u8]) -> Scanned {
         self.rest().strip_prefix(word).ok_or(Flaw::Syntax)?;
         self.at += word.len();
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Scanned {
         let found = self.eat(byte) || self.peek().is_some() && self.eat(byte);
         found.then_some(()).ok_or(Flaw::Syntax)
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
-        let found = self.byte() == Some(byte);
+        self.eat_if(|next| next == byte)
+    }
+
+    #[inline(always)]
+    fn eat_if(&mut self, is_wanted: impl FnOnce(u8) -> bool) -> bool {
+        let found = self.byte().is_some_and(is_wanted);
         if found {
             self.at += 1;
         }
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn byte(&self) -> Option<u8> {
         self.text.as_bytes().get(self.at).copied()
     }
 
-    #[inline]
+    #[inline(always)]
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
