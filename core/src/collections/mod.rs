@@ -1,10 +1,13 @@
 //! Containers in which no single call does work in proportion to their size, and whose
 //! observable order never depends on a hash.
 
+mod index;
+mod shards;
 mod slab;
 mod table;
 mod timers;
 
+pub(crate) use index::Index;
 pub(crate) use slab::{Key, Slab};
 pub(crate) use table::Table;
 pub(crate) use timers::Timers;

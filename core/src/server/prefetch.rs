@@ -11,8 +11,8 @@ impl Server {
     pub const PREFETCH: usize = crate::collections::PREFETCH;
 
     /// Takes the first [`Server::PREFETCH`] of the datagrams that are about to be handled, and makes
-    /// that faster. It changes nothing, and pays only for a batch.
-    pub fn prefetch_datagrams<'a>(&self, next: impl Iterator<Item = (&'a Peer, &'a [u8])>) {
+    /// that faster. It changes no outcome, and pays only for a batch.
+    pub fn prefetch_datagrams<'a>(&mut self, next: impl Iterator<Item = (&'a Peer, &'a [u8])>) {
         self.neon.relay.prefetch(next.take(Self::PREFETCH));
     }
 

@@ -125,3 +125,20 @@ fn forwarding_allocates_nothing() {
     });
     assert_eq!((allocations.count_total, deliveries), (0, 100 * (1 + 31)));
 }
+
+#[test]
+fn a_prefetch_of_other_packets_changes_no_outcome() {
+    let mut net = Net::playing(2);
+    let (first, second) = (net.nodes[1].peer, net.nodes[2].peer);
+    let foretold = game(2, 1, b"never sent").to_vec();
+    (net.server).prefetch_datagrams([(&first, &foretold[..]); 3].into_iter());
+    for (from, sender) in [(at(9, 9), 2), (second, 2), (second, 3)] {
+        net.send(from, game(sender, 1, b"sent"));
+    }
+    net.run(ms(10));
+    assert_eq!(net.heard(0), [(3, &b"sent"[..])]);
+    assert_eq!(
+        [DropReason::NotSeated, DropReason::ForgedSender].map(|reason| net.drops(reason)),
+        [1, 1]
+    );
+}

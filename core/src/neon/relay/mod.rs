@@ -40,7 +40,7 @@ pub use report::{
 use session::Session;
 
 use super::wire::MAX_PACKET_LEN;
-use crate::collections::{Key, Slab, Table, Timers};
+use crate::collections::{Index, Key, PREFETCH, Slab, Table, Timers};
 use crate::limits::Rate;
 use crate::random::Random;
 use crate::{Actions, Peer, Time};
@@ -73,7 +73,9 @@ pub(crate) struct Relay {
     allowances: Box<[[Rate; 2]]>,
     sessions: Slab<Session>,
     ids: Table<i32, Key>,
-    seats: Table<Peer, SeatRef>,
+    seats: Index<SeatRef>,
+    /// Where the senders of the next packets probably sit, last first.
+    expected: Vec<Option<SeatRef>>,
     /// Restarted hosts that have been accepted, and whose pong will end the old session.
     challengers: Table<Peer, Key>,
     timers: Timers<Key>,
@@ -97,7 +99,8 @@ impl Relay {
             shutdown: None,
             sessions: Slab::default(),
             ids: Table::new(&mut random),
-            seats: Table::new(&mut random),
+            seats: Index::new(&mut random),
+            expected: Vec::with_capacity(PREFETCH),
             challengers: Table::new(&mut random),
             timers: Timers::default(),
             out: Output::new(Addresses::new(&mut random)),
@@ -108,7 +111,17 @@ impl Relay {
     }
 
     pub fn is_seated(&self, peer: &Peer) -> bool {
-        self.seats.get(peer).is_some()
+        self.seat_of(peer).is_some()
+    }
+
+    fn seat_of(&self, peer: &Peer) -> Option<SeatRef> {
+        self.seats.find(peer, |at| self.sits_at(peer, at))
+    }
+
+    #[inline(always)]
+    fn sits_at(&self, peer: &Peer, at: SeatRef) -> bool {
+        let seat = self.sessions.get(at.session).and_then(|it| it.seat(at.id));
+        seat.is_some_and(|seat| seat.peer == *peer)
     }
 
     pub fn peers(&self) -> usize {
@@ -118,7 +131,7 @@ impl Relay {
     /// Counts a dropped packet, and against `peer`'s seat if it has one.
     pub fn count_drop(&mut self, peer: &Peer, reason: DropReason) {
         self.out.count_drop(reason);
-        let at = self.seats.get(peer).copied();
+        let at = self.seat_of(peer);
         if let Some(seat) = at.and_then(|at| self.sessions.get_mut(at.session)?.seat_mut(at.id)) {
             seat.note_drop();
         }

@@ -2,29 +2,61 @@
 
 use std::hint::black_box;
 
-use super::Relay;
+use super::seat::Seat;
+use super::{Relay, SeatRef};
 use crate::Peer;
-use crate::collections::Step;
+use crate::collections::PREFETCH;
 use crate::neon::wire::{EVERYONE, HEADER_LEN};
 
+/// In a larger session, a broadcast overlaps its own waits for memory.
+const SEATS_PREFETCHED: usize = 8;
+
 impl Relay {
-    pub fn prefetch<'a>(&self, packets: impl Iterator<Item = (&'a Peer, &'a [u8])>) {
-        let (mut senders, mut sessions) = (Step::new(), Step::new());
-        for (from, bytes) in packets {
-            if let (Some(at), Some(&to)) = (self.seats.get(from), bytes.get(HEADER_LEN - 1)) {
-                senders.push((at, to));
+    pub fn prefetch<'a>(&mut self, packets: impl Iterator<Item = (&'a Peer, &'a [u8])>) {
+        let mut destinations = [EVERYONE; PREFETCH];
+        self.expected.clear();
+        for (to, (from, bytes)) in destinations.iter_mut().zip(packets) {
+            *to = bytes.get(HEADER_LEN - 1).copied().unwrap_or(EVERYONE);
+            self.expected.push(self.likely_seat_of(from));
+        }
+        let sessions = self
+            .expected
+            .iter()
+            .zip(destinations)
+            .filter_map(|(&at, to)| Some((self.sessions.get(at?.session)?, at?.id, to)));
+        for (session, ..) in sessions.clone() {
+            black_box((session.clients(), session.seats().len(), session.id));
+        }
+        for (session, from, to) in sessions {
+            if to == EVERYONE {
+                session
+                    .seats()
+                    .iter()
+                    .take(SEATS_PREFETCHED)
+                    .for_each(Seat::prefetch);
+            } else {
+                [from, to]
+                    .into_iter()
+                    .filter_map(|id| session.seat(id))
+                    .for_each(Seat::prefetch);
             }
         }
-        for &(at, to) in &senders {
-            if let Some(session) = self.sessions.get(at.session) {
-                black_box((session.clients(), session.seats().len(), session.id));
-                sessions.push((session, [at.id, to]));
-            }
+        self.expected.reverse();
+    }
+
+    /// The same as `seat_of`, but quicker where the guess is right.
+    #[inline(always)]
+    pub(super) fn seat_of_sender(&self, peer: &Peer, expected: Option<SeatRef>) -> Option<SeatRef> {
+        let guess = expected.or_else(|| self.likely_seat_of(peer))?;
+        match self.sits_at(peer, guess) {
+            true => Some(guess),
+            false => self.seat_of(peer),
         }
-        for &(session, ids) in &sessions {
-            for id in ids.into_iter().filter(|&id| id != EVERYONE) {
-                black_box(session.seat(id).map(|seat| (seat.peer, seat.seated_at)));
-            }
-        }
+    }
+
+    /// Where `peer` sits, unless another has the same digest. This reads no seat.
+    #[inline(always)]
+    fn likely_seat_of(&self, peer: &Peer) -> Option<SeatRef> {
+        self.seats.find(peer, |_| true)
     }
 }

@@ -26,8 +26,8 @@ impl Relay {
             .get(&session)
             .filter(|_| session > 0)
             .ok_or(Refusal::NoSession)?;
-        if self.seats.get(&from)
-            == Some(&SeatRef {
+        if self.seat_of(&from)
+            == Some(SeatRef {
                 session: key,
                 id: HOST,
             })

@@ -1,7 +1,7 @@
 //! The decision for each packet.
 
 use super::matching::Verdict;
-use super::{Departure, DropReason, Inspected, Io, Refusal, Relay, SeatRef};
+use super::{Departure, DropReason, Filter, Inspected, Io, Refusal, Relay, SeatRef, Session};
 use crate::Peer;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 
@@ -22,26 +22,28 @@ impl Relay {
 
     /// The peer's WebSocket has closed, which is as good as a goodbye.
     pub fn handle_peer_gone(&mut self, io: &mut Io<'_, '_>, peer: &Peer) {
-        if let Some(&at) = self.seats.get(peer) {
+        if let Some(at) = self.seat_of(peer) {
             self.depart(io, at, Departure::Left);
         }
     }
 
     #[inline]
     fn route(&mut self, io: &mut Io<'_, '_>, from: Peer, bytes: &[u8]) -> Result<bool, DropReason> {
+        let expected = self.expected.pop().flatten();
         let packet = Packet::parse(bytes).map_err(|_| DropReason::Malformed)?;
         let is_game = matches!(packet.body, Body::Game { .. });
         if !is_game && self.handle_from_anyone(io, from, packet, bytes.len())? {
             return Ok(false);
         }
 
-        let at = *self.seats.get(&from).ok_or(DropReason::NotSeated)?;
+        let at = self
+            .seat_of_sender(&from, expected)
+            .ok_or(DropReason::NotSeated)?;
         if packet.sender != at.id {
             return Err(DropReason::ForgedSender);
         }
-        self.charge(io, at, bytes.len())?;
-        self.inspect(from, Some(at), packet)?;
-        self.note_heard(io, at, bytes.len());
+        let session = self.charge_and_inspect(io, at, &packet, bytes.len())?;
+        session.note_heard(io.now, at.id, bytes.len());
         if !is_game && self.handle_lifecycle(io, at, packet)? {
             return Ok(true);
         }
@@ -50,6 +52,7 @@ impl Relay {
 
     /// Handles what needs no seat: the three requests, and a restarted host's proof. Returns
     /// whether the packet was one of those.
+    #[inline(never)]
     fn handle_from_anyone(
         &mut self,
         io: &mut Io<'_, '_>,
@@ -70,11 +73,10 @@ impl Relay {
                 .refuse(io, from, session, Refusal::EncryptionRequired);
             return Err(DropReason::Plaintext);
         }
-        let seated = self.seats.get(&from).copied();
-        if let Some(at) = seated {
-            self.charge(io, at, len)?;
+        match self.seat_of(&from) {
+            Some(at) => _ = self.charge_and_inspect(io, at, &packet, len)?,
+            None => inspect(&mut self.filter, &from, None, &packet)?,
         }
-        self.inspect(from, seated, packet)?;
         let outcome = match packet.body {
             _ if self.shutdown.is_some() => Err(Refusal::Draining),
             Body::HostRegister { token, .. } => self.register(io, from, session, token, len),
@@ -90,6 +92,7 @@ impl Relay {
     }
 
     /// Handles the packets of a seated peer that are meant for the relay. Returns whether it was one.
+    #[inline(never)]
     fn handle_lifecycle(
         &mut self,
         io: &mut Io<'_, '_>,
@@ -134,7 +137,7 @@ impl Relay {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn forward(
         &mut self,
         io: &mut Io<'_, '_>,
@@ -171,7 +174,13 @@ impl Relay {
     }
 
     #[inline(always)]
-    fn charge(&mut self, io: &Io<'_, '_>, at: SeatRef, len: usize) -> Result<(), DropReason> {
+    fn charge_and_inspect(
+        &mut self,
+        io: &Io<'_, '_>,
+        at: SeatRef,
+        packet: &Packet<'_>,
+        len: usize,
+    ) -> Result<&mut Session, DropReason> {
         let session = self
             .sessions
             .get_mut(at.session)
@@ -181,50 +190,29 @@ impl Relay {
         } else {
             1
         };
+        let id = session.id;
         let seat = session.seat_mut(at.id).ok_or(DropReason::NotSeated)?;
-        seat.charge(io.now, self.allowances[served], len)
-            .then_some(())
-            .ok_or(DropReason::RateLimited)
-    }
-
-    #[inline]
-    fn inspect(
-        &mut self,
-        from: Peer,
-        seated: Option<SeatRef>,
-        packet: Packet<'_>,
-    ) -> Result<(), DropReason> {
-        let Some(filter) = &mut self.filter else {
-            return Ok(());
-        };
-        let session = seated
-            .and_then(|at| self.sessions.get(at.session))
-            .map(|session| session.id);
-        filter(&Inspected {
-            from,
-            session,
-            packet,
-        })
-        .then_some(())
-        .ok_or(DropReason::Filtered)
-    }
-
-    #[inline]
-    fn note_heard(&mut self, io: &Io<'_, '_>, at: SeatRef, len: usize) {
-        let Some(session) = self.sessions.get_mut(at.session) else {
-            return;
-        };
-        let Some(seat) = session.seat_mut(at.id) else {
-            return;
-        };
-        seat.last_seen = io.now;
-        seat.credit.earn(len);
-        // In a room's session the previous token lasts until the path is proved.
-        if !std::mem::replace(&mut seat.heard, true)
-            && !session.belongs_to_room()
-            && let Some(grant) = session.grant_mut(at.id)
-        {
-            grant.forget_previous();
+        if !seat.charge(io.now, self.allowances[served], len) {
+            return Err(DropReason::RateLimited);
         }
+        inspect(&mut self.filter, &seat.peer, Some(id), packet)?;
+        Ok(session)
     }
+}
+
+#[inline(always)]
+fn inspect(
+    filter: &mut Option<Box<Filter>>,
+    from: &Peer,
+    session: Option<i32>,
+    packet: &Packet<'_>,
+) -> Result<(), DropReason> {
+    let passes = filter.as_mut().is_none_or(|filter| {
+        filter(&Inspected {
+            from: *from,
+            session,
+            packet: *packet,
+        })
+    });
+    passes.then_some(()).ok_or(DropReason::Filtered)
 }

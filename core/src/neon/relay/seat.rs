@@ -1,5 +1,6 @@
 //! One peer's place in a session.
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use crate::limits::{Bucket, Rate};
@@ -54,7 +55,6 @@ pub(super) struct Fingerprint {
 /// The fields that forwarding reads come first, to share cache lines.
 #[repr(C)]
 pub(super) struct Seat {
-    pub peer: Peer,
     pub id: u8,
     /// Whether the peer is known to receive at its address. A handshake shows that as well as a pong.
     pub proved: bool,
@@ -63,6 +63,7 @@ pub(super) struct Seat {
     /// Whether it has answered a ping on this path.
     pub answered: bool,
     pub credit: Credit,
+    pub peer: Peer,
     pub last_seen: Time,
     buckets: [Bucket; 2],
     pub seated_at: Time,
@@ -107,6 +108,12 @@ impl Seat {
     #[inline]
     pub fn charge(&mut self, now: Time, [packets, bytes]: [Rate; 2], len: usize) -> bool {
         self.buckets[0].take(now, packets, 1) && self.buckets[1].take(now, bytes, len as u64)
+    }
+
+    /// Reads both ends of what forwarding does.
+    #[inline]
+    pub fn prefetch(&self) {
+        black_box((self.id, self.buckets[1]));
     }
 
     pub fn note_drop(&mut self) {

@@ -65,7 +65,7 @@ impl Relay {
             session: key,
             id: seat.id,
         };
-        if let Some(&elsewhere) = self.seats.get(&seat.peer).filter(|&&held| held != at) {
+        if let Some(elsewhere) = self.seat_of(&seat.peer).filter(|&held| held != at) {
             self.depart(io, elsewhere, Departure::Replaced);
         }
         if let Some(old) = self.unbind(io, at).filter(|old| old.peer == seat.peer) {
@@ -74,7 +74,7 @@ impl Relay {
         let Some(session) = self.sessions.get_mut(key) else {
             return;
         };
-        self.seats.insert(seat.peer, at);
+        self.seats.insert(&seat.peer, at);
         self.out.addresses.add_seat(io.now, at, &seat);
         io.report(RelayEvent::Seated {
             session: session.id,
@@ -163,7 +163,7 @@ impl Relay {
     }
 
     fn release(&mut self, io: &Io<'_, '_>, at: SeatRef, seat: &Seat) {
-        self.seats.remove(&seat.peer);
+        self.seats.remove(&seat.peer, at);
         self.out.addresses.remove_seat(io.now, at, seat);
     }
 }

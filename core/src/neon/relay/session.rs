@@ -134,6 +134,22 @@ impl Session {
         self.ids.iter().position(|&seated| seated == id)
     }
 
+    #[inline]
+    pub fn note_heard(&mut self, now: Time, id: u8, len: usize) {
+        let Some(seat) = self.seat_mut(id) else {
+            return;
+        };
+        seat.last_seen = now;
+        seat.credit.earn(len);
+        // In a room's session the previous token lasts until the path is proved.
+        if !std::mem::replace(&mut seat.heard, true)
+            && !self.belongs_to_room()
+            && let Some(grant) = self.grant_mut(id)
+        {
+            grant.forget_previous();
+        }
+    }
+
     pub fn add_seat(&mut self, seat: Seat) {
         self.ids.push(seat.id);
         push_tightly(&mut self.seats, seat);
