@@ -103,6 +103,12 @@ pub trait Reactor {
     /// The socket itself, for options, addresses and sending datagrams.
     fn socket(socket: &Self::Socket) -> SockRef<'_>;
 
+    /// Runs `burst`, which sends many datagrams, and may leave the socket unwatched meanwhile. Linux
+    /// calls a socket's watchers for each datagram that leaves it, even those that only want to read.
+    fn send_burst(&mut self, _socket: &mut Self::Socket, burst: impl FnOnce()) {
+        burst();
+    }
+
     /// Ends the current or the next wait, from any thread.
     fn waker(&self) -> Waker;
 

@@ -33,6 +33,7 @@ pub struct MioSocket {
     token: Token,
     /// The end follows the data with no report of its own, so a short read proves nothing.
     ended: bool,
+    is_watched: bool,
 }
 
 #[derive(Debug)]
@@ -115,24 +116,35 @@ impl MioReactor {
         self.ended.sort_unstable();
         Ok(())
     }
+
+    /// Input that is already waiting is reported too.
+    fn watch(&self, socket: &mut MioSocket) -> io::Result<()> {
+        if !socket.is_watched {
+            let (source, interest) = socket.kind.source();
+            source.register(self.poll.registry(), mio::Token(socket.token.0), interest)?;
+            socket.is_watched = true;
+        }
+        Ok(())
+    }
 }
 
 impl Reactor for MioReactor {
     type Socket = MioSocket;
 
     fn register(&mut self, source: Source, token: Token) -> io::Result<MioSocket> {
-        let mut kind = match source {
+        let kind = match source {
             Source::Udp(socket) => Kind::Udp(UdpSocket::from_std(socket)),
             Source::Listener(listener) => Kind::Listener(TcpListener::from_std(listener)),
             Source::Stream(stream) => Kind::Stream(TcpStream::from_std(stream)),
         };
-        let (source, interest) = kind.source();
-        source.register(self.poll.registry(), mio::Token(token.0), interest)?;
-        Ok(MioSocket {
+        let mut socket = MioSocket {
             kind,
             token,
             ended: false,
-        })
+            is_watched: false,
+        };
+        self.watch(&mut socket)?;
+        Ok(socket)
     }
 
     fn accept(&mut self, socket: &mut MioSocket) -> io::Result<(std::net::TcpStream, SocketAddr)> {
@@ -155,6 +167,7 @@ impl Reactor for MioReactor {
             socket.ended |= self.ended.binary_search(&socket.token).is_ok();
             exhausted &= !socket.ended || result.is_err();
         }
+        exhausted &= self.watch(socket).is_ok();
         if exhausted && cfg!(windows) {
             // There mio reports a socket only once for each registration.
             let (source, interest) = socket.kind.source();
@@ -170,6 +183,17 @@ impl Reactor for MioReactor {
             Kind::Udp(socket) => socket.into(),
             Kind::Listener(listener) => listener.into(),
             Kind::Stream(stream) => stream.into(),
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn send_burst(&mut self, socket: &mut MioSocket, burst: impl FnOnce()) {
+        let (source, _) = socket.kind.source();
+        socket.is_watched &= source.deregister(self.poll.registry()).is_err();
+        burst();
+        // With the kernel out of memory, the socket is read each turn until it can be watched again.
+        if self.watch(socket).is_err() {
+            self.unfinished.push(socket.token);
         }
     }
 

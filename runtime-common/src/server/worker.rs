@@ -26,6 +26,8 @@ const LISTENER: Token = Token(usize::MAX - 2);
 const QUEUES: usize = usize::MAX / 2;
 /// How soon to offer an interface again what it had no room for.
 const XDP_RETRY: Duration = Duration::from_millis(1);
+/// From this many datagrams, [`Reactor::send_burst`] saves more than it costs.
+const BURST: usize = 16;
 
 /// One of a server's event loops. A driver alternates [`Worker::turn`] with a wait on
 /// [`Worker::reactor`]. Dropping a worker before its last turn stops the whole server.
@@ -208,7 +210,12 @@ impl<R: Reactor> Sockets<R> {
         if let Some(lane) = &self.port.xdp {
             lane.learn(&mut turn.inbox.arrivals);
         }
-        datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);
+        let is_burst = self.mailbox.plain.len() + self.mailbox.for_dtls.len() >= BURST;
+        let mut send = || datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);
+        match self.watched_port.as_mut().filter(|_| is_burst) {
+            Some(watched) => self.reactor.send_burst(watched, send),
+            None => send(),
+        }
         (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
         for accepted in self.mailbox.accepted.drain(..) {
             self.connections.adopt(&mut self.reactor, turn, accepted);
