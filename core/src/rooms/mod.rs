@@ -35,7 +35,7 @@ use crate::room_sessions::RoomSessions;
 use crate::{Action, Actions, Closure, Config, ConnId, Event, Frame, Time, UdpEndpoint, Upgrade};
 
 /// The timers that one call to `handle_timeout` may fire, plus the frames that they may send.
-const TIMEOUT_WORK: u64 = 128;
+const TIMEOUT_WORK: u64 = 32;
 
 /// What one call into the rooms server may use.
 pub(crate) struct Context<'a, 'b> {

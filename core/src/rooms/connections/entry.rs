@@ -28,7 +28,7 @@ impl Connections {
         let entrant = Entrant {
             player: conn.player,
             epoch: conn.epoch,
-            app: conn.app.clone(),
+            app: conn.app.as_deref().map(Box::from),
             profile: conn.profile,
         };
         let enter = |entry| Body::Enter(Box::new((entrant, entry)));

@@ -21,6 +21,7 @@ use backlog::Backlog;
 use budgets::{Buckets, Ledger, Rates};
 use liveness::{Ping, Stopping};
 pub(super) use outlet::Outlet;
+use smol_str::SmolStr;
 
 use super::link::{Act, Body, Carrier, Departure, Link, Profile, Refusal, Request, Seat};
 use super::wire::{DeliveryCounts, ErrorCode, Transport, Uuid};
@@ -64,9 +65,9 @@ struct Connection {
     buckets: Buckets,
     player: Uuid,
     epoch: u32,
-    app: Option<Box<str>>,
+    app: Option<SmolStr>,
     remote: IpAddr,
-    dialled: Box<str>,
+    dialled: SmolStr,
     auth_deadline: Option<Time>,
     ping: Ping,
     round_trip: Option<Duration>,

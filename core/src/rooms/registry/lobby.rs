@@ -43,7 +43,7 @@ impl Room {
         let relay_type = env.cx.config.relay_types.label_of(&self.game);
         let describe = |member: &Member| PeerConnection {
             player_id: member.person.id,
-            player_name: member.person.name.as_ref().into(),
+            player_name: member.person.name.as_str().into(),
             is_authority: self.is_authority(member),
             relay_type: relay_type.into(),
             connection_info: member.connection_info.clone(),

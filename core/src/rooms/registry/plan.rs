@@ -165,7 +165,7 @@ impl Room {
         let is_host = plan.host.map(|host| host == peer.person.id);
         PlanPeer {
             player_id: peer.person.id,
-            player_name: peer.person.name.as_ref().into(),
+            player_name: peer.person.name.as_str().into(),
             is_authority: is_host.unwrap_or(self.is_authority(peer)),
             initiate: is_host.unwrap_or(recipient.person.id < peer.person.id),
         }

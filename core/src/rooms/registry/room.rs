@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat};
+use smol_str::SmolStr;
 
 use super::Env;
 use super::absence::Absences;
@@ -56,7 +57,7 @@ pub(super) struct Member {
 /// What outlasts a player's socket.
 pub(super) struct Person {
     pub id: Uuid,
-    pub name: Box<str>,
+    pub name: SmolStr,
     /// Its place among all who have joined the room.
     pub seniority: u64,
     /// Since the Unix epoch.
@@ -155,7 +156,7 @@ impl Room {
     pub fn describe(&self, member: &Member) -> Player {
         Player {
             id: member.person.id,
-            name: member.person.name.as_ref().into(),
+            name: member.person.name.as_str().into(),
             is_authority: self.is_authority(member),
             is_ready: member.person.ready,
             connected_at: Some(timestamp(member.person.joined_at)),

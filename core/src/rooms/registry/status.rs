@@ -24,7 +24,7 @@ impl Registry {
         let room = self.rooms.get(&id)?;
         let player = |member: &Member| PlayerStatus {
             id: member.person.id,
-            name: member.person.name.as_ref().into(),
+            name: member.person.name.as_str().into(),
             is_authority: room.is_authority(member),
             client_id: (member.person.client_id).filter(|_| member.profile.has_crossplay()),
             connection: connection(member.link),
