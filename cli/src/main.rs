@@ -10,8 +10,10 @@ mod serve;
 mod sim;
 mod web;
 
+use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::ContextKind;
 use clap::{Parser, Subcommand};
 
 /// A game relay and signaling server for Neon and Signal Fish clients.
@@ -44,7 +46,7 @@ fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(help) if !help.use_stderr() => help.exit(),
-        Err(error) => return fail(&without_usage(&error), 2),
+        Err(error) => return fail(&explain(&error), 2),
     };
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => serve::run(&args),
@@ -60,7 +62,13 @@ fn main() -> ExitCode {
     }
 }
 
-fn without_usage(error: &clap::Error) -> String {
+/// clap's message without the usage. To clap, the file in `lanternfish -c FILE` is a subcommand.
+fn explain(error: &clap::Error) -> String {
+    if let Some(word) = error.get(ContextKind::InvalidSubcommand)
+        && Path::new(&word.to_string()).is_file()
+    {
+        return format!("error: to read settings from a file, give --config {word}");
+    }
     let text = error.to_string();
     let is_advice = |line: &str| line.starts_with("Usage:") || line.starts_with("For more");
     let lines = text.lines().take_while(|line| !is_advice(line));

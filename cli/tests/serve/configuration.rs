@@ -116,7 +116,7 @@ fn a_signal_fish_file_loads_with_a_warning_and_its_secrets_hidden() {
 
 #[test]
 fn a_bad_file_is_named_with_its_line_or_key() {
-    let cases: [(&str, &[u8], &[&str]); 9] = [
+    let cases: [(&str, &[u8], &[&str]); 10] = [
         ("a.toml", b"\n[server\n", &["a.toml", "line 2"]),
         (
             "a.toml",
@@ -128,6 +128,11 @@ fn a_bad_file_is_named_with_its_line_or_key() {
             "a.toml",
             b"[security]\nalowed_apps = []",
             &["line 2", "alowed_apps"],
+        ),
+        (
+            "a.toml",
+            b"security.app_auth_path = ''",
+            &["security.app_auth_path"],
         ),
         ("a.toml", b"server.max_rooms = 0", &["server.max_rooms"]),
         ("a.toml", b"logging.level = 'loud'", &["logging.level"]),
@@ -200,6 +205,48 @@ fn validation_finds_what_a_node_of_a_cluster_would_refuse() {
             .status
             .success()
     );
+}
+
+#[test]
+fn a_file_given_without_its_flag_is_recognised() {
+    for args in [&[EXAMPLE][..], &["-c", EXAMPLE]] {
+        refused(&mut lanternfish(args), &["--config", EXAMPLE]);
+    }
+}
+
+#[test]
+fn origins_and_public_addresses_that_could_never_work_are_refused() {
+    let cases: [(&str, &[&str], &[&str]); 3] = [
+        (
+            "security.cors_origins",
+            &[
+                "'*'",
+                "''",
+                "'https://A.example:443/, capacitor://localhost, null,'",
+            ],
+            &[
+                "'game.example'",
+                "'https://*.example'",
+                "'https://a.example/play/'",
+                "'https://a.example https://b.example'",
+            ],
+        ),
+        (
+            "listen.public_udp_host",
+            &["'udp.example'", "'::1'", "'[::1]'"],
+            &["''", "'udp.example:7777'", "'udp://udp.example'"],
+        ),
+        ("listen.public_udp_port", &["1"], &["0"]),
+    ];
+    for (key, good, bad) in cases {
+        let with = |value| with_file("a.toml", format!("{key} = {value}"));
+        for value in good {
+            printed(&mut with(value).0);
+        }
+        for value in bad {
+            refused(&mut with(value).0, &[key.trim_start_matches("listen.")]);
+        }
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod routes;
 #[doc(no_inline)]
 pub use ::http::{HeaderValue, StatusCode, header};
 pub use client::Client;
+pub(crate) use origin::Origins;
 pub(crate) use routes::{Opening, Outcome, Site};
 
 use std::borrow::Cow;

@@ -7,7 +7,7 @@ use super::Request;
 
 /// The meaning of `security.cors_origins`.
 #[derive(Debug)]
-pub(super) enum Origins {
+pub(crate) enum Origins {
     /// The server's own pages, and those of a developer's machine.
     Local,
     Any,
@@ -24,6 +24,18 @@ impl Origins {
             origins if origins.iter().any(|origin| origin == "*") => Self::Any,
             origins => Self::Listed(origins),
         }
+    }
+
+    /// A listed entry that no browser would send, and that would therefore admit nobody.
+    pub fn impossible(&self) -> Option<&str> {
+        let Self::Listed(listed) = self else {
+            return None;
+        };
+        let is_origin = |entry: &str| match entry.split_once("://") {
+            Some((_, host)) => !host.contains('*') && host.parse::<Authority>().is_ok(),
+            None => matches!(entry, "" | "null" | "file:"),
+        };
+        listed.iter().map(String::as_str).find(|it| !is_origin(it))
     }
 
     /// A request with no origin is not a page's, and passes.

@@ -1,15 +1,15 @@
 //! What a server is started with, and why it may not start.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, thread};
 
-use lanternfish_core::config::App;
+use lanternfish_core::config::{App, SecurityConfig};
 use lanternfish_core::{Config, ConfigError};
 
 use super::{Handle, Hub};
-use crate::http::{Request, Response};
+use crate::http::{Origins, Request, Response};
 use crate::secure::{Identity, PemError};
 
 /// The most workers that a server can have.
@@ -95,6 +95,7 @@ impl Settings {
             let problem = format!("must be from 1 to {MAX_WORKERS}");
             return Err(Error::setting("workers", problem));
         }
+        self.check_public_names()?;
         let has_proxy = !self.config.security.trusted_proxies.is_empty();
         let is_covered = self.identity.is_some() || has_proxy || self.allow_plaintext;
         if !is_covered && !self.http.ip().to_canonical().is_loopback() {
@@ -102,6 +103,36 @@ impl Settings {
         }
         Ok(self)
     }
+
+    /// A mistake in these would show only as players who cannot connect.
+    fn check_public_names(&self) -> Result<(), Error> {
+        let origins = Origins::new(self.config.security.cors_origins.as_deref());
+        if let Some(entry) = origins.impossible() {
+            let problem = format!(
+                "`{entry}` is no origin: write each as https://game.example, with no path or \
+                 wildcard, and with commas between"
+            );
+            return Err(Error::setting("security.cors_origins", problem));
+        }
+        if self
+            .public_udp_host
+            .as_deref()
+            .is_some_and(|it| !is_host(it))
+        {
+            let problem = "must be an ASCII name or an IP address, with no scheme or port";
+            return Err(Error::setting("public_udp_host", problem));
+        }
+        if self.public_udp_port == Some(0) {
+            return Err(Error::setting("public_udp_port", "must not be 0"));
+        }
+        Ok(())
+    }
+}
+
+fn is_host(text: &str) -> bool {
+    let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    let is_name = !text.is_empty() && text.bytes().all(is_in_name);
+    is_name || text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
 /// Reads the files that `config` names into it, validates it, and returns its certificate.
@@ -112,6 +143,7 @@ pub(super) fn read_files(config: &mut Config) -> Result<Option<Identity>, Error>
     }
 
     let security = &mut config.security;
+    refuse_empty_paths(security)?;
     if let Some(path) = &security.app_auth_path {
         let file = serde_json::from_str::<AppFile>(&read_text(path)?);
         let file = file.map_err(|cause| Error::file(path, cause.into()))?;
@@ -128,6 +160,34 @@ pub(super) fn read_files(config: &mut Config) -> Result<Option<Identity>, Error>
         (Some(chain), Some(key)) if tls.enabled => Ok(Some(Identity::load(chain, key)?)),
         _ => Ok(None),
     }
+}
+
+/// The error from opening one would name nothing.
+fn refuse_empty_paths(security: &SecurityConfig) -> Result<(), Error> {
+    let (token, tls) = (&security.connect_token, &security.transport.tls);
+    for (key, path, is_read) in [
+        ("app_auth_path", &security.app_auth_path, true),
+        (
+            "connect_token.public_key_path",
+            &token.public_key_path,
+            true,
+        ),
+        (
+            "transport.tls.certificate_path",
+            &tls.certificate_path,
+            tls.enabled,
+        ),
+        (
+            "transport.tls.private_key_path",
+            &tls.private_key_path,
+            tls.enabled,
+        ),
+    ] {
+        if is_read && path.as_deref() == Some(Path::new("")) {
+            return Err(Error::setting(&format!("security.{key}"), "is empty"));
+        }
+    }
+    Ok(())
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {
@@ -161,7 +221,7 @@ pub enum Error {
     )]
     Plaintext(SocketAddr),
     /// A port cannot be had.
-    #[error("cannot listen on {protocol} {address}: {cause}")]
+    #[error("cannot listen on {protocol} {address}: {cause}{}", bind_advice(cause))]
     Bind {
         /// `UDP` or `TCP`.
         protocol: &'static str,
@@ -184,6 +244,16 @@ pub enum Error {
     /// A worker panicked or was dropped, which stops the others too.
     #[error("a worker ended before the server was shut down")]
     Aborted,
+}
+
+fn bind_advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrNotAvailable => {
+            "; no interface has that address, so behind a NAT listen on 0.0.0.0"
+        }
+        io::ErrorKind::PermissionDenied => "; a port under 1024 needs CAP_NET_BIND_SERVICE",
+        _ => "",
+    }
 }
 
 impl Error {
