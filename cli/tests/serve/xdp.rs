@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use lanternfish_tests::network::{Link, isolate, shell};
+use lanternfish_tests::wait_until;
 
 use crate::process::{BINARY, Serving, find, lanternfish};
 
@@ -37,8 +38,9 @@ fn kill_9_detaches_the_program_and_a_successor_starts_at_once() {
         assert!(is_attached());
         serving.child.kill().unwrap();
         assert!(!serving.succeeds());
-        assert!(!is_attached());
     }
+    // The kernel may finish with a dead process's descriptors after its parent has been told.
+    wait_until("the program is detached", || !is_attached());
 }
 
 #[test]
