@@ -1,13 +1,17 @@
 //! What a game pays in the host and client libraries, beside a plain UDP socket, as a Markdown table.
 
+use std::ffi::{CStr, CString};
+use std::mem::{MaybeUninit, zeroed};
 use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lanternfish_core::neon::{self, Event, FIRST_GAME_TYPE, HOST};
 use lanternfish_core::rooms::ClientConfig;
 use lanternfish_core::rooms::wire::{Delivery, JoinRoom};
-use lanternfish_mio::{Address, RoomsClient, RoomsEvent, Settings};
+use lanternfish_ffi as c;
+use lanternfish_mio::crossplay::{self, Path, To};
+use lanternfish_mio::{Address, Player, RoomsClient, RoomsEvent, Settings};
 
 /// A frame's worth of messages is sent, given time to arrive, and then received.
 const BURST: u32 = 16;
@@ -28,7 +32,13 @@ fn main() -> Result<()> {
     neon_on_mio("Neon, mio", &udp, FIRST_GAME_TYPE, json.as_bytes())?;
     neon_on_mio("Neon, mio, reliable", &udp, RELIABLE, json.as_bytes())?;
     neon_on_tokio(&udp, json.as_bytes())?;
-    rooms_on_mio(&http, &json)
+    neon_through_c(
+        &CString::new(server.udp_addr().to_string())?,
+        json.as_bytes(),
+    )?;
+    rooms_on_mio(&http, &json)?;
+    crossplay("Cross-play, mio", &http, false, json.as_bytes())?;
+    crossplay("Cross-play, mio, reliable", &http, true, json.as_bytes())
 }
 
 /// Prints the median burst's cost for each message. `receive` says whether it got one.
@@ -46,7 +56,7 @@ fn time(
         let (start, mut received) = (Instant::now(), 0);
         while received < BURST {
             received += u32::from(receive()?);
-            anyhow::ensure!(start.elapsed().as_secs() < 5, "{name}: a message was lost");
+            ensure!(start.elapsed().as_secs() < 5, "{name}: a message was lost");
         }
         receives.push(start.elapsed());
     }
@@ -115,6 +125,59 @@ fn neon_on_tokio(relay: &Address, payload: &[u8]) -> Result<()> {
     time("Neon, tokio", send, receive)
 }
 
+#[expect(unsafe_code)]
+fn neon_through_c(relay: &CStr, payload: &[u8]) -> Result<()> {
+    let next_event = |end, wait_ms| {
+        let (mut event, mut data) = (MaybeUninit::uninit(), [0; 256]);
+        let mut buffer = c::LfBuffer {
+            data: data.as_mut_ptr(),
+            capacity: data.len(),
+            length: 0,
+        };
+        // SAFETY: the buffer is live, and the event is written if the call succeeds.
+        unsafe {
+            let status =
+                c::lf_neon_poll_event(Some(end), wait_ms, Some(&mut event), Some(&mut buffer));
+            (status == c::Lf::Ok).then(|| event.assume_init().kind)
+        }
+    };
+    let connect = |is_host| {
+        let mut end = MaybeUninit::uninit();
+        // SAFETY: zeroed settings are the defaults, and the handle is never freed.
+        unsafe {
+            let (name, address) = (c"client".as_ptr(), relay.as_ptr());
+            let config = c::LfNeonConfig {
+                is_host,
+                session: 2,
+                name,
+                ..zeroed()
+            };
+            let remote = c::LfRemote {
+                address,
+                ..zeroed()
+            };
+            let status = c::lf_neon_connect(Some(&config), Some(&remote), Some(&mut end));
+            ensure!(status == c::Lf::Ok, "cannot connect");
+            Ok(&*end.assume_init())
+        }
+    };
+    let host = connect(true)?;
+    next_event(host, 1000).context("the host is not connected")?;
+    let client = connect(false)?;
+    for end in [host, client] {
+        next_event(end, 1000).context("the client is not connected")?;
+    }
+    let send = || {
+        let (data, len) = (payload.as_ptr(), payload.len());
+        // SAFETY: the pointer and length are those of a live slice.
+        let status = unsafe { c::lf_neon_send(Some(client), HOST, FIRST_GAME_TYPE, data, len) };
+        (status == c::Lf::Ok).then_some(()).context("cannot send")
+    };
+    time("Neon, C API", send, || {
+        Ok(next_event(host, 0) == Some(c::LfEventKind::Message))
+    })
+}
+
 fn rooms_on_mio(server: &Address, json: &str) -> Result<()> {
     let seat = |request| -> Result<RoomsClient> {
         let mut client = RoomsClient::connect(server, ClientConfig::new("bench"))?;
@@ -130,5 +193,30 @@ fn rooms_on_mio(server: &Address, json: &str) -> Result<()> {
     let send = || Ok(from.request(|client| client.send_json(json, Delivery::Reliable))?);
     time("Rooms, mio", send, || {
         Ok(matches!(to.poll()?, Some(RoomsEvent::GameData(_))))
+    })
+}
+
+fn crossplay(name: &str, server: &Address, is_reliable: bool, payload: &[u8]) -> Result<()> {
+    let seat = |config| -> Result<Player> {
+        let mut player = Player::connect(server, config)?;
+        while player.path() != Some(Path::Udp) {
+            player.recv()?;
+        }
+        Ok(player)
+    };
+    let mut from = seat(crossplay::ClientConfig::create("bench", "one"))?;
+    let code = &from.room().context("no room")?.code;
+    let mut to = seat(crossplay::ClientConfig::join("bench", code, "two"))?;
+    let mut sent = 0;
+    let send = || {
+        while sent % BURST == 0 && from.poll()?.is_some() {}
+        sent += 1;
+        Ok(match is_reliable {
+            true => from.send_reliable(To::Everyone, payload),
+            false => from.send_unreliable(To::Everyone, payload),
+        }?)
+    };
+    time(name, send, || {
+        Ok(matches!(to.poll()?, Some(crossplay::Event::Message { .. })))
     })
 }
