@@ -1,11 +1,17 @@
 use crate::cluster::{ClusterEvent, NodeId, Question};
-use crate::{ConnId, Frame, Peer, neon, rooms};
+use crate::{ConnId, Frame, Peer, Time, neon, rooms};
 
 /// Receives the server's actions, in the order in which they must be carried out.
 ///
 /// Actions borrow the input and the server's own buffers, so nothing is copied or allocated on the
 /// way to the caller's socket or send queue.
 pub type Actions<'a> = dyn FnMut(Action<'_>) + 'a;
+
+/// The time of one call into the server, and where its actions go.
+pub(crate) struct Io<'a, 'b> {
+    pub now: Time,
+    pub actions: &'a mut Actions<'b>,
+}
 
 /// Something that the server needs its driver to do.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::store::PATIENCE;
 use super::{Answer, ClusterEvent, Name, NodeId, Operation, Questions, report};
 use crate::Time;
-use crate::neon::Io;
+use crate::action::Io;
 
 /// Counted from when a renewal was sent, and shorter than the key's life, so that a node stops
 /// using its names before any other can find them free.

@@ -13,7 +13,7 @@ use super::{
     report,
 };
 use crate::Time;
-use crate::neon::Io;
+use crate::action::Io;
 
 /// Longer than a lease, so that whoever is told of a death finds the names free.
 const SILENCE: Duration = Duration::from_secs(7);

@@ -27,7 +27,7 @@ pub use report::{ClusterCounters, ClusterEvent, DropReason};
 use store::Questions;
 pub use store::{Answer, Bucket, Operation, Question};
 
-use crate::neon::Io;
+use crate::action::Io;
 use crate::random::Random;
 use crate::{Action, Event, Time};
 

@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 
 use super::store::PATIENCE;
 use super::{Answer, Bucket, ClusterEvent, Lease, NodeId, Operation, Questions, report};
+use crate::action::Io;
 use crate::collections::{Key, Slab, Table};
-use crate::neon::Io;
 use crate::random::Random;
 use crate::{Peer, Time};
 

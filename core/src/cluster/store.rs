@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::NodeId;
 use crate::Action;
-use crate::neon::Io;
+use crate::action::Io;
 
 /// How long an answer may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);

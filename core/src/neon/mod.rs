@@ -12,9 +12,9 @@ pub use endpoint::{
     SendError, Timing, Transmit,
 };
 pub(crate) use endpoint::{Outbox, RoundTrip};
+pub(crate) use relay::Relay;
 pub use relay::{
     Departure, DropReason, Inspected, Refusal, RelayConfig, RelayCounters, RelayEvent, SeatStatus,
     SessionStatus,
 };
-pub(crate) use relay::{Io, Relay};
 pub use wire::{EVERYONE, FIRST_GAME_TYPE, HOST, PacketType, SessionConfig};

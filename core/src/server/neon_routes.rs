@@ -6,11 +6,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::action::Io;
 use crate::cluster::{DropReason, Header, NodeId, Postbox, Stranger};
 use crate::collections::{Key, Slab, Table, Timers};
 use crate::limits::{Bucket, Network, Rate};
 use crate::neon::wire::{Body, CLIENT_IDS, EVERYONE, HOST, Packet};
-use crate::neon::{Io, Relay, RelayConfig};
+use crate::neon::{Relay, RelayConfig};
 use crate::random::Random;
 use crate::{Action, Peer, Tally, Time};
 

@@ -2,7 +2,8 @@
 
 use super::neon_routes::Routes;
 use super::neon_sockets::NeonSockets;
-use crate::neon::{DropReason, Io, Relay};
+use crate::action::Io;
+use crate::neon::{DropReason, Relay};
 use crate::room_sessions::RoomSessions;
 use crate::{Action, Actions, ConnId, Peer, Time};
 

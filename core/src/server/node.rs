@@ -2,12 +2,13 @@
 
 use super::neon_routes::Routes;
 use super::{Phase, Server};
+use crate::action::Io;
 use crate::cluster::{
     self, Answer, Cluster, ClusterCounters, DropReason, Header, Loss, Name, NodeId, Outcome,
     Settled, Waiter,
 };
 use crate::neon::wire::{Body, Packet};
-use crate::neon::{Io, Refusal, Relay};
+use crate::neon::{Refusal, Relay};
 use crate::random::Random;
 use crate::{Actions, ConfigError, Peer, Seed, Time};
 

@@ -40,16 +40,11 @@ pub use report::{
 use session::Session;
 
 use super::wire::MAX_PACKET_LEN;
+use crate::action::Io;
 use crate::collections::{Index, Key, PREFETCH, Slab, Table, Timers};
 use crate::limits::Rate;
 use crate::random::Random;
-use crate::{Actions, Peer, Time};
-
-/// The time of one call into the relay, and where its actions go.
-pub(crate) struct Io<'a, 'b> {
-    pub now: Time,
-    pub actions: &'a mut Actions<'b>,
-}
+use crate::{Peer, Time};
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 struct SeatRef {

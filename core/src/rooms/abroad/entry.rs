@@ -1,9 +1,9 @@
 //! Requests that must wait: for the owner of a name to be found, and then for that owner's answer.
 
 use super::Abroad;
+use crate::action::Io;
 use crate::cluster::{Name, NodeId, Outcome, Waiter};
 use crate::collections::Key;
-use crate::neon::Io;
 use crate::rooms::link::{
     Body, Carrier, Checked, Entry, Link, Notice, Refusal, Request, ensure, may_create,
 };

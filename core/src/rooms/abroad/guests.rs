@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::parcel::Parcel;
+use crate::action::Io;
 use crate::cluster::Line;
 use crate::collections::{Key, Slab};
-use crate::neon::Io;
 use crate::rooms::Context;
 use crate::rooms::link::{Courier, Link, Notice};
 use crate::rooms::wire::Uuid;

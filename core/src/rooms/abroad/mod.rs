@@ -15,9 +15,9 @@ use parcel::Parcel;
 use super::link::{Act, Body, Courier, Departure, Link, Notice, Request};
 use super::wire::{Moderation, Uuid};
 use super::{Context, Rooms, ServerCloseReason};
+use crate::action::Io;
 use crate::cluster::{Line, NodeId};
 use crate::collections::{Key, Table};
-use crate::neon::Io;
 use crate::random::Random;
 
 const LINKS_PER_CALL: usize = 32;
