@@ -10,6 +10,7 @@ import time
 
 from qti_neon import GamePacketRegistry, NeonClient, NeonConfig, NeonHost, NeonRelay
 
+CLIENT_LOOP = "client loop"
 PRINTING = threading.Lock()
 
 
@@ -18,8 +19,8 @@ def say(*words):
         print(*words, flush=True)
 
 
-def in_background(work):
-    threading.Thread(target=work, daemon=True).start()
+def in_background(work, name=None):
+    threading.Thread(target=work, name=name, daemon=True).start()
 
 
 def say_packet(packet_type, sender, payload):
@@ -76,6 +77,10 @@ def run_client(peer, session, address):
 
 
 def reconnect(peer):
+    # A loop that outlived stop() would take the accept from the new socket.
+    for thread in threading.enumerate():
+        if thread.name == CLIENT_LOOP:
+            thread.join()
     if not peer.reconnect():
         say("failed")
         return
@@ -93,7 +98,7 @@ def client(address, session, name):
     peer.set_disconnect_callback(lambda other: say("left", other))
     peer.set_pong_callback(lambda _: say("pong"))
     peer.set_unhandled_packet_callback(say_packet)
-    in_background(lambda: run_client(peer, int(session), address))
+    in_background(lambda: run_client(peer, int(session), address), CLIENT_LOOP)
     return peer
 
 
