@@ -201,3 +201,21 @@ impl Reactor for MioReactor {
         self.waker.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_datagram_that_arrives_during_a_burst_is_reported() {
+        let port = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        port.set_nonblocking(true).unwrap();
+        let (address, mut reactor) = (port.local_addr().unwrap(), MioReactor::new().unwrap());
+        let copy = Source::Udp(port.try_clone().unwrap());
+        let mut watched = reactor.register(copy, Token(7)).unwrap();
+        reactor.send_burst(&mut watched, || _ = port.send_to(b"hi", address).unwrap());
+        let (patience, mut ready) = (Duration::from_secs(30), Vec::new());
+        reactor.wait(Some(patience), &mut ready).unwrap();
+        assert_eq!(ready, [Ready::new(Token(7), Direction::Read)]);
+    }
+}
