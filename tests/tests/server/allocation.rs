@@ -1,6 +1,8 @@
 //! Forwarding allocates nothing, from socket to socket. The server runs on the test's thread, where
 //! allocations are counted, and the players on another.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -67,6 +69,15 @@ fn tokio_forwards_without_allocating() {
     let runtime = builder.enable_all().build().unwrap();
     let _inside = runtime.enter();
     let handle = lanternfish_tokio::spawn(settings(false)).unwrap();
-    let serve = || runtime.block_on(tokio::time::sleep(Duration::from_millis(1)));
+    // tokio allocates its list of tasks that have yielded once in each `block_on`, if any does.
+    let yield_once = || {
+        let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(Waker::noop()));
+    };
+    let serve = || {
+        runtime.block_on(async {
+            allocation_counter::opt_out(yield_once);
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        });
+    };
     assert_eq!(allocations_while_forwarding(&handle, serve), 0);
 }
