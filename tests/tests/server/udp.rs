@@ -1,5 +1,6 @@
 use std::net::Ipv6Addr;
 
+use lanternfish_core::neon::DropReason;
 use lanternfish_runtime::server::Count;
 use lanternfish_tests::{on_every_driver, on_every_udp_path};
 use tungstenite::Message;
@@ -39,7 +40,9 @@ fn n9_a_peer_whose_port_has_closed_costs_the_others_nothing() {
     on_every_udp_path(|setup| {
         let server = setup.start();
         let mut host = Neon::host(server.udp_addr());
-        drop(host.admit(server.udp_addr(), 2));
+        // Connected to itself, it refuses the relay's packets, and keeps other tests from its port.
+        let gone = host.admit(server.udp_addr(), 2).socket;
+        gone.connect(gone.local_addr().unwrap()).unwrap();
         let mut client = host.admit(server.udp_addr(), 3);
         for index in 0..100 {
             host.send(GAME, 0, &[index]);
@@ -72,7 +75,7 @@ fn junk_is_counted_and_disturbs_nobody() {
             stranger.send(junk).unwrap();
         }
         server.wait_for(Count::UnexpectedDtls, 1);
-        let drops = || server.counters().core.neon.drops.total();
+        let drops = || server.counters().core.neon.drops.get(DropReason::Malformed);
         lanternfish_tests::wait_until("the rest are dropped", || drops() == 3);
         host.send(GAME, 1, b"still here");
         assert_eq!(host.receive(), b"still here");
@@ -107,6 +110,7 @@ fn the_application_can_drop_packets() {
         host.send(GAME + 1, 1, b"dropped");
         host.send(GAME, 1, b"kept");
         assert_eq!(host.receive(), b"kept");
-        assert_eq!(server.counters().core.neon.drops.total(), 1);
+        let drops = server.counters().core.neon.drops;
+        assert_eq!(drops.get(DropReason::Filtered), 1);
     });
 }
