@@ -15,7 +15,8 @@ use crate::support::EchoHost;
 /// `ca.pem` and, for each of `ec`, `p384` and `rsa`, `NAME.key` and a chain `NAME.pem` that names
 /// `localhost` and is too long for one datagram.
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("openssl-files");
+    let name = format!("openssl-files/{}", std::process::id());
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
     fs::create_dir_all(&folder).unwrap();
     let run = |arguments: &str| {
         let mut openssl = Command::new("openssl");
