@@ -47,10 +47,13 @@ fn n6_a_repeat_gets_the_same_accept_until_the_client_is_heard_from() {
     assert_eq!(net.accepts(at(9, 2)), [accept; 2]);
     net.send(at(9, 3), game(3, 1, b"here"));
     net.send(at(9, 4), reconnect(3, token));
+    // A late copy of the request that won the seat is not a second use.
+    net.send(at(9, 3), reconnect(3, token));
     net.run(ms(100));
+    assert!(net.denials(at(9, 3)).is_empty());
     assert_eq!(
         (net.denials(at(9, 4)), net.holder(3)),
-        (vec!["Reconnect denied"], Some(at(9, 3)))
+        (vec!["Reconnect token is already used"], Some(at(9, 3)))
     );
 }
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lanternfish_core::neon::wire::{Body, Packet};
-use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST};
+use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST, Transmit};
 use lanternfish_core::{
     Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, Upgrade,
 };
@@ -159,4 +159,37 @@ fn the_denial_of_a_doubled_request_waits_for_the_accept_that_it_overtook() {
         server.handle_datagram(Time::ZERO, host, &packet.to_vec(), &mut |_| ());
     }
     assert_eq!(server.session(1).unwrap().seats.len(), 2);
+}
+
+#[test]
+fn a_straggler_from_the_old_path_does_not_spend_the_token_of_a_lost_accept() {
+    let (mut sim, host, [ada]) = session(["Ada"]);
+    let (token, now) = (sim[ada].credentials().unwrap().token, sim.now());
+    let (session, client) = (1, 2);
+    let request = Body::ReconnectRequest {
+        token,
+        session,
+        client,
+    };
+    let mut is_accepted_after = |body| {
+        for body in [body, request] {
+            sim[host].handle_packet(now, &Packet::new(client, HOST, body).to_vec());
+        }
+        let mut accepted = false;
+        while let Some(Transmit::Packet(bytes)) = sim[host].poll_transmit() {
+            accepted |= matches!(
+                Packet::parse(bytes).unwrap().body,
+                Body::ConnectAccept { .. }
+            );
+        }
+        accepted
+    };
+    let (earlier, later) = (now.as_nanos() - 1, now.as_nanos() + 1);
+    let heard = [
+        Body::Ping(1),
+        Body::Ping(2),
+        Body::Pong(earlier),
+        Body::Pong(later),
+    ];
+    assert_eq!(heard.map(&mut is_accepted_after), [true, true, true, false]);
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use subtle::ConstantTimeEq;
 
 use crate::Time;
-use crate::neon::wire::CLIENT_IDS;
+use crate::neon::wire::{Body, CLIENT_IDS};
 
 pub(super) struct Guest {
     pub name: String,
     pub token: u64,
-    /// What the last accept answered, until the client is heard from: the accept may be lost.
+    /// What the last accept answered, until the client shows that it arrived.
     pub unconfirmed: Option<Unconfirmed>,
     pub heard_at: Time,
     pub left_at: Option<Time>,
@@ -24,7 +24,7 @@ pub(super) struct Guest {
 #[derive(Clone, Copy)]
 pub(super) enum Unconfirmed {
     Join { tag: Option<NonZeroU16> },
-    Reconnect { previous_token: u64 },
+    Reconnect { previous_token: u64, at: Time },
 }
 
 impl Guest {
@@ -33,12 +33,23 @@ impl Guest {
             .filter(|_| self.left_at.is_none() && self.welcomes_left > 0)
     }
 
+    pub fn hear(&mut self, now: Time, body: Body<'_>) {
+        self.heard_at = now;
+        self.unconfirmed.take_if(|unconfirmed| match *unconfirmed {
+            Unconfirmed::Join { .. } => true,
+            // Anything but the answer to a later ping may be a straggler from the old path.
+            Unconfirmed::Reconnect { at, .. } => {
+                matches!(body, Body::Pong(sent) if sent >= at.as_nanos())
+            }
+        });
+    }
+
     pub fn has_token(&self, token: u64) -> bool {
         self.token.ct_eq(&token).into()
     }
 
     pub fn had_token(&self, token: u64) -> bool {
-        matches!(self.unconfirmed, Some(Unconfirmed::Reconnect { previous_token }) if previous_token.ct_eq(&token).into())
+        matches!(self.unconfirmed, Some(Unconfirmed::Reconnect { previous_token, .. }) if previous_token.ct_eq(&token).into())
     }
 }
 

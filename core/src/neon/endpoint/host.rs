@@ -172,6 +172,7 @@ impl Host {
         if guest.has_token(token) {
             guest.unconfirmed = Some(Unconfirmed::Reconnect {
                 previous_token: token,
+                at: now,
             });
             guest.token = self.random.u64();
         }
@@ -321,7 +322,7 @@ impl Host {
                 let Some(guest) = guest.filter(|guest| guest.left_at.is_none()) else {
                     return;
                 };
-                (guest.heard_at, guest.unconfirmed) = (now, None);
+                guest.hear(now, body);
                 if let Body::Ack(sequences) = body {
                     guest
                         .welcome

@@ -100,7 +100,7 @@ impl Relay {
             session
                 .grant_mut(at.id)
                 .into_iter()
-                .for_each(|grant| grant.forget_previous());
+                .for_each(|grant| grant.confirm());
         }
         if at.id == HOST {
             for (_, pongs_left) in session

@@ -60,6 +60,8 @@ labels! {
         EncryptionRequired = "encryption_required",
         /// The token is not that of a seat in a room's session.
         BadTicket = "bad_ticket",
+        /// A reconnect has replaced the token.
+        SpentToken = "spent_token",
         /// The host said no.
         ByHost = "by_host",
         /// The node cannot reach the rest of its cluster.
@@ -83,6 +85,7 @@ impl Refusal {
             Self::Draining => "Relay is shutting down",
             Self::EncryptionRequired => "Encryption is required: use DTLS",
             Self::BadTicket => "Ticket is not valid",
+            Self::SpentToken => "Reconnect token is already used",
             Self::ByHost => "Refused by the host",
             Self::Unavailable => "Cluster is unavailable: try again",
         }

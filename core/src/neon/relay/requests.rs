@@ -154,6 +154,12 @@ impl Relay {
         len: usize,
     ) -> Result<(), Refusal> {
         let session = self.sessions.get_mut(key).ok_or(Refusal::NoSession)?;
+        // The host cannot tell a client's new path from its old one, so it learns of this later.
+        if let Request::Reconnect { client, token, .. } = request
+            && session.grant(client).is_some_and(|it| it.is_spent(token))
+        {
+            return Err(Refusal::SpentToken);
+        }
         let joins = matches!(request, Request::Join { .. });
         let former_self = session
             .seats()

@@ -28,9 +28,9 @@ pub(super) struct Session {
 pub(super) struct Grant {
     pub id: u8,
     pub token: u64,
-    /// The token that this one replaced, while the client may have missed the new one.
-    previous: u64,
-    has_previous: bool,
+    /// The token that this one replaced, which works until the client is known to have the new one.
+    previous: Option<u64>,
+    is_confirmed: bool,
     /// Whether its last holder was encrypted.
     pub encrypted: bool,
 }
@@ -55,8 +55,8 @@ impl Grant {
         Self {
             id,
             token,
-            previous: previous.unwrap_or(0),
-            has_previous: previous.is_some(),
+            previous,
+            is_confirmed: false,
             encrypted: false,
         }
     }
@@ -66,15 +66,23 @@ impl Grant {
     }
 
     pub fn is_previous(&self, token: u64) -> bool {
-        self.has_previous && self.previous.ct_eq(&token).into()
+        !self.is_confirmed && self.replaced(token)
+    }
+
+    pub fn is_spent(&self, token: u64) -> bool {
+        self.replaced(token) && !self.matches(token)
+    }
+
+    fn replaced(&self, token: u64) -> bool {
+        self.previous.is_some_and(|it| it.ct_eq(&token).into())
     }
 
     pub fn matches(&self, token: u64) -> bool {
         self.is_current(token) || self.is_previous(token)
     }
 
-    pub fn forget_previous(&mut self) {
-        self.has_previous = false;
+    pub fn confirm(&mut self) {
+        self.is_confirmed = true;
     }
 }
 
@@ -146,7 +154,7 @@ impl Session {
             && !self.belongs_to_room()
             && let Some(grant) = self.grant_mut(id)
         {
-            grant.forget_previous();
+            grant.confirm();
         }
     }
 
