@@ -10,6 +10,7 @@ mod web;
 
 use std::alloc::System;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -27,15 +28,18 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-/// Tables and buffers keep the capacity of their fullest moment, which varies a little.
-const SLACK: usize = 16 * 1024;
+const WARM_UP_ROUNDS: i32 = 24;
 const LONGEST_SETTLING: Duration = Duration::from_secs(180);
 
 struct Load {
     /// The time from one round to the next. A round goes to one of the two servers.
     pace: Duration,
-    warm_up_rounds: i32,
+    /// Tables and buffers keep the capacity of their fullest moment. So that this comes before the
+    /// first measurement, the warm-up plays this many rounds at once.
+    rush: i32,
     rounds: i32,
+    /// The bytes by which the heap may grow, since a later batch may still be the largest yet.
+    slack: usize,
     /// Whether to wait for what a server takes a minute to forget: addresses, and deserted DTLS peers.
     is_patient: bool,
 }
@@ -44,19 +48,21 @@ struct Load {
 fn a_short_soak_leaks_nothing() {
     soak(&Load {
         pace: Duration::ZERO,
-        warm_up_rounds: 24,
+        rush: 1,
         rounds: 24,
+        slack: 16 * 1024,
         is_patient: false,
     });
 }
 
 #[test]
-#[ignore = "it takes ten minutes, and four more to warm up and settle"]
+#[ignore = "it takes ten minutes, and three more to warm up and settle"]
 fn a_ten_minute_soak_leaks_nothing() {
     soak(&Load {
         pace: Duration::from_secs(2),
-        warm_up_rounds: 50,
+        rush: 6,
         rounds: 300,
+        slack: 4 * 1024,
         is_patient: true,
     });
 }
@@ -64,22 +70,33 @@ fn a_ten_minute_soak_leaks_nothing() {
 fn soak(load: &Load) {
     let _alone = ONE_AT_A_TIME.lock();
     let certificate = Certificate::generate();
-    let servers = [Driver::Mio, Driver::Tokio].map(|driver| start(driver, &certificate));
+    let servers = [Driver::Mio, Driver::Tokio].map(|driver| start(driver, &certificate, load));
     let cold = live_heap();
-    let before = heap_after(&servers, load, 1, load.warm_up_rounds);
-    let after = heap_after(&servers, load, 1 + load.warm_up_rounds, load.rounds);
-    let rounds = load.rounds;
+    thread::scope(|scope| {
+        for first in (1..load.rush).map(|nth| nth * WARM_UP_ROUNDS) {
+            let (servers, numbers) = (&servers, first..first + WARM_UP_ROUNDS);
+            scope.spawn(move || play(servers, load, numbers, Duration::ZERO));
+        }
+        // This thread takes part, since the clients' libraries keep some state for each thread.
+        play(&servers, load, 0..WARM_UP_ROUNDS, Duration::ZERO);
+    });
+    let before = settled_heap(&servers, load);
+    let (first, rounds) = (load.rush * WARM_UP_ROUNDS, load.rounds);
+    play(&servers, load, first..first + rounds, load.pace);
+    let after = settled_heap(&servers, load);
     println!(
         "live heap: {cold} bytes at the start, {before} warmed up, {after} after {rounds} rounds"
     );
-    assert!(after <= before + SLACK);
+    assert!(after <= before + load.slack);
 }
 
-fn start(driver: Driver, certificate: &Certificate) -> TestServer {
+fn start(driver: Driver, certificate: &Certificate, load: &Load) -> TestServer {
     // Short windows, so that the wait for them to pass is short too.
+    // A player who tries DTLS may have to reconnect for a new ticket, on however busy a machine.
+    let reconnection_window = if load.is_patient { 30 } else { 1 };
     let config = json!({
         "neon": {"peer_timeout_secs": 3},
-        "server": {"empty_room_timeout": 1, "reconnection_window": 1},
+        "server": {"empty_room_timeout": 1, "reconnection_window": reconnection_window},
         "rate_limit": {"time_window": 1},
     });
     Setup::new(driver, 2).start_with(|settings| {
@@ -95,13 +112,16 @@ fn live_heap() -> usize {
     stats.bytes_allocated - stats.bytes_deallocated
 }
 
-/// Plays `rounds`, and waits until the servers have forgotten everyone.
-fn heap_after(servers: &[TestServer; 2], load: &Load, first: i32, rounds: i32) -> usize {
-    for (number, server) in (first..first + rounds).zip(servers.iter().cycle()) {
+fn play(servers: &[TestServer; 2], load: &Load, numbers: Range<i32>, pace: Duration) {
+    for (number, server) in numbers.zip(servers.iter().cycle()) {
         let began = Instant::now();
-        round(server, number * 10, load.is_patient);
-        thread::sleep(load.pace.saturating_sub(began.elapsed()));
+        round(server, 1 + number * 10, load.is_patient);
+        thread::sleep(pace.saturating_sub(began.elapsed()));
     }
+}
+
+/// The live heap, once the servers have forgotten everyone.
+fn settled_heap(servers: &[TestServer; 2], load: &Load) -> usize {
     let deadline = Instant::now() + LONGEST_SETTLING;
     while let Some(server) = servers
         .iter()
@@ -165,6 +185,10 @@ fn play_room(game: &str, address: &Address, tries_dtls: bool) {
         config.udp = tries_dtls;
         Player::connect(address, config).unwrap()
     };
+    let poll = |player: &mut Player| match player.poll().unwrap() {
+        Some(Event::Closed(reason)) => panic!("{reason:?}"),
+        event => event,
+    };
     let mut host = connect(ClientConfig::create(game, "Ann"));
     while !matches!(host.recv().unwrap(), Event::Joined { .. }) {}
     host.request(|host| host.save_checkpoint("[1, 2, 3]"))
@@ -172,10 +196,10 @@ fn play_room(game: &str, address: &Address, tries_dtls: bool) {
     let config = ClientConfig::join(game, &host.room().unwrap().code, "Bo");
     let mut guest = connect(config);
     wait_until("the host hears its guest", || {
-        if let Some(Event::PeerJoined(_)) = guest.poll().unwrap() {
+        if let Some(Event::PeerJoined(_)) = poll(&mut guest) {
             guest.send_reliable(To::Everyone, b"hello").unwrap();
         }
-        matches!(host.poll().unwrap(), Some(Event::Message { .. }))
+        matches!(poll(&mut host), Some(Event::Message { .. }))
     });
 }
 
