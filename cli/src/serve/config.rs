@@ -110,9 +110,30 @@ impl Configuration {
             let keys = self.keys_without_effect.join(", ");
             tracing::warn!(keys, "these settings are misspelt or have no effect here");
         }
+        for variable in self.variables_short_of_underscores() {
+            tracing::warn!(
+                variable,
+                "ignored: variables are named {PREFIX}SECTION__KEY"
+            );
+        }
         if self.core.turn.enabled && !self.core.requires_authentication() {
             tracing::warn!("anyone can get TURN credentials: no apps or connect tokens are set");
         }
+    }
+
+    /// Only those that name a section: Kubernetes sets others, such as `LANTERNFISH_PORT`.
+    fn variables_short_of_underscores(&self) -> Vec<String> {
+        let settings = serde_json::to_value(self).unwrap_or_default();
+        let names_section = |rest: &str| {
+            let mut ends = rest.match_indices('_');
+            ends.any(|(end, _)| settings[&rest[..end]].is_object())
+        };
+        let variables = Env::prefixed("LANTERNFISH_");
+        let rests = variables.iter().map(|(rest, _)| rest.to_string());
+        let rests = rests.filter(|rest| names_section(rest));
+        rests
+            .map(|rest| format!("LANTERNFISH_{}", rest.to_uppercase()))
+            .collect()
     }
 }
 

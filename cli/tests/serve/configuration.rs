@@ -180,6 +180,21 @@ fn a_bad_flag_or_variable_is_named() {
 }
 
 #[test]
+fn a_variable_with_single_underscores_is_named() {
+    let mut command = lanternfish(&["--print-config"]);
+    let mistaken = "LANTERNFISH_RATE_LIMIT_MAX_SIGNALS";
+    for variable in [
+        mistaken,
+        "LANTERNFISH__SERVER__MAX_ROOMS",
+        "LANTERNFISH_PORT_3536_TCP",
+    ] {
+        command.env(variable, "9");
+    }
+    let (_, log) = printed(&mut command);
+    assert!(log.contains(mistaken) && log.lines().count() == 1, "{log}");
+}
+
+#[test]
 fn validation_finds_what_a_node_of_a_cluster_would_refuse() {
     let check = |settings: &[(&str, &Path)]| {
         let mut command = lanternfish(&["--validate-config", "--nats", "nats://127.0.0.1:9"]);
