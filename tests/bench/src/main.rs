@@ -36,8 +36,8 @@ struct Args {
     /// Runs of each server under each load
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// The length of a run
-    #[arg(long, default_value_t = 1000)]
+    /// The length of a run; one at a set rate is four times as long
+    #[arg(long, default_value_t = 500)]
     millis: u64,
     /// Only the columns whose titles contain one of these; the results are not kept
     #[arg(long, value_delimiter = ',')]
@@ -123,12 +123,14 @@ fn main() -> Result<()> {
 fn compare(args: &Args, table: &Table, row: &Row, fixtures: &mut Fixtures) -> Result<Samples> {
     let is_wanted =
         |title: &str| args.only.is_empty() || args.only.iter().any(|it| title.contains(it));
+    // In a short run, one pause of the machine's own is the 99th percentile.
+    let length = Duration::from_millis(args.millis) * if row.is_saturated() { 1 } else { 4 };
     let mut samples = Samples::new();
     for _ in 0..args.runs {
         for &(title, contender) in &table.columns {
             if is_wanted(title) && contender.can_serve(row) {
                 let sample = contender
-                    .measure(row, Duration::from_millis(args.millis), fixtures)
+                    .measure(row, length, fixtures)
                     .with_context(|| format!("{}, {title}", table.path(row)))?;
                 if args.verbose {
                     eprintln!("{title}: {sample:.2?}");
