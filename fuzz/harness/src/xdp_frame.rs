@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use etherparse::checksum::Sum16BitWords;
 use etherparse::{NetSlice, PacketBuilder, SlicedPacket, TransportSlice};
 use lanternfish_runtime::xdp::frame::{End, Headers};
 
@@ -47,12 +48,10 @@ fn read(frame: &[u8]) -> Option<(Headers, &[u8], bool)> {
     let (header, payload) = (udp.to_header(), udp.payload());
     let (from, to, sum): (IpAddr, IpAddr, _) = match packet.net? {
         NetSlice::Ipv4(ip) => {
+            // From the bytes, since the parsed header leaves out the reserved flag.
+            let words = Sum16BitWords::new().add_slice(ip.header().slice());
+            assert_eq!(words.ones_complement(), 0);
             let ip = ip.header().to_header();
-            // One's complement has two zeros.
-            assert_eq!(
-                ip.header_checksum % 0xffff,
-                ip.calc_header_checksum() % 0xffff
-            );
             let sum = header.calc_checksum_ipv4(&ip, payload);
             (ip.source.into(), ip.destination.into(), sum)
         }
