@@ -170,13 +170,8 @@ impl Member {
     fn handle_message(&mut self, message: ServerMessage) {
         use ServerMessage::*;
         match message {
-            RoomJoined(snapshot) => {
-                _ = self
-                    .life
-                    .post()
-                    .rooms
-                    .insert(self.life.group, snapshot.room_id)
-            }
+            RoomJoined(snapshot) => self.note_room(snapshot.room_id),
+            SpectatorJoined(snapshot) => self.note_room(snapshot.room_id),
             PlayerLeft { player_id, .. } => _ = self.latest.remove(&player_id),
             RoomJoinFailed {
                 error_code: ErrorCode::RoomSessionIncompatible,
@@ -190,6 +185,10 @@ impl Member {
             }
             _ => {}
         }
+    }
+
+    fn note_room(&self, room: Uuid) {
+        self.life.post().rooms.insert(self.life.group, room);
     }
 
     /// While both stay connected, no reliable letter is skipped.

@@ -6,9 +6,9 @@ use super::member::{is_astray, join_request, pick_moderation, pick_player};
 use super::post::{self, Address, Medium};
 use super::{Act, GAME, Life, Program};
 use crate::Time;
-use crate::crossplay::{ClientConfig, Event, Path, To};
+use crate::crossplay::{ClientConfig, CloseReason, Event, Path, To};
 use crate::rooms::ClientError;
-use crate::rooms::wire::{Delivery, Uuid};
+use crate::rooms::wire::{Delivery, ErrorCode, Uuid};
 use crate::sim::check::{Verdict, broken, ensure};
 use crate::sim::dice::Dice;
 use crate::sim::node::{Input, Io, Node, Player};
@@ -141,6 +141,10 @@ impl Holder {
                     self.life.name()
                 ));
             }
+            Event::Closed(CloseReason::NoSeat {
+                code: ErrorCode::RoomSessionIncompatible,
+                ..
+            }) => _ = post.barred.insert(self.life.actor),
             Event::Room(_) => {}
             event => io.note(|| format!("{event:?}")),
         }

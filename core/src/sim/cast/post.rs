@@ -43,6 +43,8 @@ pub(in crate::sim) struct Post {
     pub(super) holders: BTreeMap<Uuid, LifeId>,
     /// The room that each group's code last led to.
     pub(super) rooms: BTreeMap<usize, Uuid>,
+    /// Cross-play clients that were refused by a game that others had started without them.
+    pub barred: BTreeSet<usize>,
     /// The first letter of this roll call, and who has since heard whom.
     roll_call: usize,
     heard: BTreeSet<(usize, usize, Medium)>,

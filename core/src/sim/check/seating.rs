@@ -138,7 +138,9 @@ impl NeonWatch {
             );
             match self.hosts.get_mut(&session).filter(|_| !is_late) {
                 Some(host) if is_seated && !host.is_sure => host.token = token,
-                Some(host) if host.token != token => return self.check_challenge(now, to, session),
+                Some(host) if host.token != token || !is_seated && !host.is_sure => {
+                    return self.check_challenge(now, to, session);
+                }
                 _ => {}
             }
         } else {

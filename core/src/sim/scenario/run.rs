@@ -179,18 +179,21 @@ impl<'a> Run<'a> {
             latency,
             ..Conditions::default()
         });
-        for (_, rogue) in self
-            .cast
-            .extract_if(.., |(part, _)| part.role == Role::Rogue)
-        {
-            self.sim[rogue].orders.push(Act::Retire);
-        }
         let deadline = self.sim.now() + RECOVERY;
         loop {
+            self.retire_those_not_owed_a_seat();
             let outcome = self.call_roll()?;
             if outcome.is_ok() || self.sim.now() >= deadline {
                 return outcome;
             }
+        }
+    }
+
+    fn retire_those_not_owed_a_seat(&mut self) {
+        let barred = &self.post.borrow().barred;
+        let is_out = |part: &Part| part.role == Role::Rogue || barred.contains(&part.actor);
+        for (_, actor) in self.cast.extract_if(.., |(part, _)| is_out(part)) {
+            self.sim[actor].orders.push(Act::Retire);
         }
     }
 
