@@ -193,3 +193,30 @@ fn a_straggler_from_the_old_path_does_not_spend_the_token_of_a_lost_accept() {
     ];
     assert_eq!(heard.map(&mut is_accepted_after), [true, true, true, false]);
 }
+
+#[test]
+fn a_client_that_missed_several_accepts_returns_with_its_first_token() {
+    let (mut sim, host, [ada]) = session(["Ada"]);
+    let (first, now) = (sim[ada].credentials().unwrap().token, sim.now());
+    let mut accepted = |token| {
+        let (session, client) = (1, 2);
+        let request = Body::ReconnectRequest {
+            token,
+            session,
+            client,
+        };
+        sim[host].handle_packet(now, &Packet::new(client, HOST, request).to_vec());
+        let mut granted = None;
+        while let Some(Transmit::Packet(bytes)) = sim[host].poll_transmit() {
+            if let Body::ConnectAccept { token, .. } = Packet::parse(bytes).unwrap().body {
+                granted = Some(token);
+            }
+        }
+        granted
+    };
+    // The relay shows the host each newest token in the client's place, and then forgets them all.
+    let newest = accepted(first)
+        .and_then(&mut accepted)
+        .and_then(&mut accepted);
+    assert_eq!(accepted(first), Some(newest.unwrap()));
+}

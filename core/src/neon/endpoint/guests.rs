@@ -9,9 +9,14 @@ use subtle::ConstantTimeEq;
 use crate::Time;
 use crate::neon::wire::{Body, CLIENT_IDS};
 
+/// More accepts than a client can miss before it gives up.
+const MAX_FORMER_TOKENS: usize = 64;
+
 pub(super) struct Guest {
     pub name: String,
     pub token: u64,
+    /// What the unconfirmed accepts replaced. The client may have missed any number of them.
+    pub former_tokens: Vec<u64>,
     /// What the last accept answered, until the client shows that it arrived.
     pub unconfirmed: Option<Unconfirmed>,
     pub heard_at: Time,
@@ -24,7 +29,7 @@ pub(super) struct Guest {
 #[derive(Clone, Copy)]
 pub(super) enum Unconfirmed {
     Join { tag: Option<NonZeroU16> },
-    Reconnect { previous_token: u64, at: Time },
+    Reconnect { at: Time },
 }
 
 impl Guest {
@@ -35,13 +40,24 @@ impl Guest {
 
     pub fn hear(&mut self, now: Time, body: Body<'_>) {
         self.heard_at = now;
-        self.unconfirmed.take_if(|unconfirmed| match *unconfirmed {
-            Unconfirmed::Join { .. } => true,
+        let is_proof = match self.unconfirmed {
             // Anything but the answer to a later ping may be a straggler from the old path.
-            Unconfirmed::Reconnect { at, .. } => {
+            Some(Unconfirmed::Reconnect { at }) => {
                 matches!(body, Body::Pong(sent) if sent >= at.as_nanos())
             }
-        });
+            _ => true,
+        };
+        if is_proof {
+            (self.unconfirmed, self.former_tokens) = (None, Vec::new());
+        }
+    }
+
+    pub fn replace_token(&mut self, now: Time, token: u64) {
+        if self.former_tokens.len() == MAX_FORMER_TOKENS {
+            self.former_tokens.remove(0);
+        }
+        (self.former_tokens).push(std::mem::replace(&mut self.token, token));
+        self.unconfirmed = Some(Unconfirmed::Reconnect { at: now });
     }
 
     pub fn has_token(&self, token: u64) -> bool {
@@ -49,7 +65,7 @@ impl Guest {
     }
 
     pub fn had_token(&self, token: u64) -> bool {
-        matches!(self.unconfirmed, Some(Unconfirmed::Reconnect { previous_token, .. }) if previous_token.ct_eq(&token).into())
+        (self.former_tokens.iter()).any(|former| former.ct_eq(&token).into())
     }
 }
 

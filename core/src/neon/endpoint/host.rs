@@ -150,6 +150,7 @@ impl Host {
         let guest = Guest {
             name: applicant.name.into(),
             token: self.random.u64(),
+            former_tokens: Vec::new(),
             unconfirmed: Some(Unconfirmed::Join { tag }),
             heard_at: now,
             left_at: None,
@@ -170,11 +171,7 @@ impl Host {
             .filter(|g| g.has_token(token) || g.had_token(token))
             .ok_or("Reconnect denied")?;
         if guest.has_token(token) {
-            guest.unconfirmed = Some(Unconfirmed::Reconnect {
-                previous_token: token,
-                at: now,
-            });
-            guest.token = self.random.u64();
+            guest.replace_token(now, self.random.u64());
         }
         (guest.heard_at, guest.welcomes_left) = (now, WELCOMES);
         if guest.left_at.take().is_some() {
