@@ -86,6 +86,20 @@ fn n1_a_restarted_host_takes_over_once_proved_on_a_new_port_or_the_old() {
 }
 
 #[test]
+fn n1_a_host_that_restarts_on_its_port_and_misses_pings_does_not_inherit_the_clients() {
+    let (mut net, port) = (hosted_with_client(), at(1, 1));
+    net.nodes[0].frozen = true;
+    net.send(port, register(SESSION, 1234));
+    for _ in 0..14 {
+        net.run(secs(1));
+        net.send(port, game(1, 0, b"from the new host"));
+    }
+    net.run(secs(1));
+    net.prove(port, 1);
+    assert_eq!((net.holder(1), net.holder(2)), (Some(port), None));
+}
+
+#[test]
 fn n1_a_client_that_asks_during_the_restart_joins_the_new_host() {
     let mut net = hosted_with_client();
     net.nodes[0].frozen = true;

@@ -111,9 +111,13 @@ impl Relay {
         if challenge_deadline(session).is_none_or(|at| at > io.now) {
             return;
         }
+        let shared_seat = session
+            .seat_shared_with_challenger()
+            .map(|host| host.proved);
         let Some(challenger) = &mut session.challenger else {
             return;
         };
+        challenger.seat.proved |= shared_seat == Some(true);
         if io.now < challenger.since + CHALLENGE {
             if let Some(host) = session.seat_mut(HOST) {
                 self.out.ping(io, host);
@@ -129,7 +133,8 @@ impl Relay {
                 session.id,
                 challenger.token,
             );
-        } else if io.now < challenger.seat.seated_at + PROOF_TIMEOUT {
+        } else if shared_seat.is_some() || io.now < challenger.seat.seated_at + PROOF_TIMEOUT {
+            // On the old port it must not be given up, or it would pass for the old host.
             self.out.ping(io, &mut challenger.seat);
         } else {
             self.take_challenger(key);

@@ -48,10 +48,7 @@ impl Relay {
             return false;
         };
         // A host that restarts on its old port would answer requests that are then asked again.
-        let host = session.seat(HOST).map(|seat| seat.peer);
-        if (session.challenger.as_ref())
-            .is_some_and(|challenger| Some(challenger.seat.peer) == host)
-        {
+        if session.seat_shared_with_challenger().is_some() {
             return false;
         }
         let free_seats =

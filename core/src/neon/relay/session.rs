@@ -158,6 +158,12 @@ impl Session {
         }
     }
 
+    /// The host's seat, if the host has restarted on that very port.
+    pub fn seat_shared_with_challenger(&self) -> Option<&Seat> {
+        let challenger = self.challenger.as_ref()?;
+        (self.seat(HOST)).filter(|host| host.peer == challenger.seat.peer)
+    }
+
     pub fn add_seat(&mut self, seat: Seat) {
         self.ids.push(seat.id);
         push_tightly(&mut self.seats, seat);
