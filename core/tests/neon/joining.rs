@@ -102,6 +102,26 @@ fn n3_a_denial_goes_to_its_applicant_alone_and_clears_the_request() {
 }
 
 #[test]
+fn n3_the_denial_of_a_doubled_request_is_not_taken_for_the_next_while_the_host_is_silent() {
+    let (mut net, mut requests) = (untagged_host(), 0);
+    net.weather(move |hop| {
+        let to_host = !hop.inbound && hop.peer == at(1, 1);
+        let is_request = to_host && matches!(hop.body(), Some(Body::ConnectRequest { .. }));
+        requests += usize::from(is_request);
+        match () {
+            () if is_request && requests == 1 => vec![ms(1), ms(2)],
+            // From the second request on, the host takes a second to see anything.
+            () if to_host && requests > 1 => vec![secs(1)],
+            () => vec![ms(1)],
+        }
+    });
+    let names = names(3);
+    ask(&mut net, &names);
+    net.run(secs(4));
+    assert_eq!(rightly_seated(&net, &names), 3);
+}
+
+#[test]
 fn n3_32_clients_get_in_at_a_200_ms_round_trip_though_one_request_is_lost() {
     let mut net = untagged_host();
     let mut requests = 0;

@@ -67,6 +67,7 @@ pub(super) struct Admission {
     pub fenced_at: Time,
     /// The sequence of the last answer used, and when. Requests sent since have later answers.
     pub last_settled: Option<(u16, Time)>,
+    pub host_answers_pings: bool,
     next_tag: u16,
     budgets: Vec<(Network, Bucket)>,
     budget_rate: Rate,
@@ -149,6 +150,7 @@ impl Admission {
             forwarded: 0,
             fenced_at: Time::ZERO,
             last_settled: None,
+            host_answers_pings: false,
             next_tag: first_tag,
             budgets: Vec::new(),
             budget_rate: Rate::new(joins_per_minute, Duration::from_secs(60)),

@@ -19,7 +19,7 @@ pub(super) const SPACING: Duration = Duration::from_millis(100);
 const SURELY_APART: Duration = Duration::from_millis(99);
 /// How long an answer waits for the pongs that would place it.
 const ANSWER_LIFE: Duration = Duration::from_millis(600);
-/// How long a doubtful denial waits when no pong comes.
+/// How long a doubtful denial waits if the host answers no pings.
 const DENIAL_WAIT: Duration = Duration::from_millis(400);
 
 /// A request that has gone to the host and has no answer.
@@ -61,7 +61,7 @@ impl Flight {
 
     /// A request that the network doubled is denied the second time. So every denial waits for an
     /// accept that it may have overtaken, and longer unless it is all that came between the escorts.
-    fn trusts_denial(&self, now: Time, answer: &Answer) -> bool {
+    fn trusts_denial(&self, now: Time, answer: &Answer, pongs_will_come: bool) -> bool {
         match self.escorts {
             _ if now < answer.at + SPACING => false,
             [Some(first), Some(_)] if precedes(answer.sequence, first) => false,
@@ -70,7 +70,10 @@ impl Flight {
             {
                 true
             }
-            _ => self.lost_at().unwrap_or(answer.at + DENIAL_WAIT) <= now,
+            _ => match self.lost_at() {
+                Some(passed_at) => passed_at <= now,
+                None => !pongs_will_come && answer.at + DENIAL_WAIT <= now,
+            },
         }
     }
 
@@ -141,6 +144,7 @@ impl Admission {
     }
 
     pub fn note_pong(&mut self, now: Time, pinged_at: Time, sequence: u16) {
+        self.host_answers_pings = true;
         for flight in self
             .applicants
             .iter_mut()
@@ -219,7 +223,7 @@ impl Admission {
             applicant
                 .flight
                 .as_ref()
-                .is_some_and(|flight| flight.trusts_denial(now, answer))
+                .is_some_and(|flight| flight.trusts_denial(now, answer, self.host_answers_pings))
         };
         (accepted.is_some() || trusted() && !self.answers.iter().any(contested)).then_some(index)
     }
