@@ -10,6 +10,9 @@ use crate::process::Process;
 use crate::tables::Row;
 use crate::veth::Witness;
 
+/// The rest after a run is a second for each so many bytes that the server held.
+const BYTES_A_SECOND: f64 = 200e6;
+
 /// A figure of a run. Less is better in each.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Metric {
@@ -101,6 +104,8 @@ pub fn measure<P: Player>(
     }
     // Ended first, the server spends no time on goodbyes.
     drop(process);
+    // After much memory is freed the machine pauses for a while, which would fall on the next server.
+    std::thread::sleep(Duration::from_secs_f64(total_bytes / BYTES_A_SECOND));
     Ok(Sample {
         cpu_us: cpu / outcome.delivered as f64,
         busy: cpu / took.as_micros() as f64,
