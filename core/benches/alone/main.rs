@@ -24,7 +24,7 @@ type Figures = Vec<(&'static str, f64)>;
 fn main() {
     let mut sizes: Vec<usize> = std::env::args().filter_map(|it| it.parse().ok()).collect();
     if sizes.is_empty() {
-        sizes = vec![10_000, 100_000, 1_000_000];
+        sizes = vec![10_000, 100_000];
     }
     let titles: String = sizes.iter().map(|it| format!(" {it} peers |")).collect();
     println!("| Figure |{titles}\n|---|{}", "---:|".repeat(sizes.len()));
