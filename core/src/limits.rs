@@ -42,6 +42,21 @@ impl Rate {
     }
 }
 
+/// What one source has used of its packets and its bytes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    packets: Bucket,
+    bytes: Bucket,
+}
+
+impl Traffic {
+    /// Charges for one packet, and returns whether it is within both rates.
+    #[inline]
+    pub fn charge(&mut self, now: Time, [packets, bytes]: [Rate; 2], len: usize) -> bool {
+        self.packets.take(now, packets, 1) && self.bytes.take(now, bytes, len as u64)
+    }
+}
+
 /// A token bucket, kept as the time at which it is full again.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Bucket {

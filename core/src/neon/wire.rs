@@ -258,6 +258,17 @@ impl<'a> Packet<'a> {
 }
 
 impl Body<'_> {
+    /// The session in which this asks for a seat, if it is one of the three requests.
+    #[inline]
+    pub(crate) fn requested_session(&self) -> Option<i32> {
+        match *self {
+            Self::HostRegister { session, .. }
+            | Self::ConnectRequest { session, .. }
+            | Self::ReconnectRequest { session, .. } => Some(session),
+            _ => None,
+        }
+    }
+
     /// The header's type byte.
     pub fn packet_type(&self) -> u8 {
         match *self {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::action::Io;
 use crate::cluster::{DropReason, Header, NodeId, Postbox, Stranger};
 use crate::collections::{Key, Slab, Table, Timers};
-use crate::limits::{Bucket, Network, Rate};
+use crate::limits::{Bucket, Network, Rate, Traffic};
 use crate::neon::wire::{Body, CLIENT_IDS, EVERYONE, HOST, Packet};
 use crate::neon::{Relay, RelayConfig};
 use crate::random::Random;
@@ -27,7 +27,7 @@ struct Route {
     owner: NodeId,
     seat: Option<Seat>,
     used_at: Time,
-    buckets: [Bucket; 2],
+    traffic: Traffic,
     timer: Option<Time>,
 }
 
@@ -115,11 +115,8 @@ impl Routes {
         let route = self.routes.get_mut(key)?;
         let (seat, packet) = (route.seat.as_ref()?, Packet::parse(bytes).ok()?);
         // The owner has the exact limit. This one keeps a flood off the broker.
-        let [packets, size] = self.allowances[usize::from(seat.id == HOST || seat.in_room)];
-        let [packet_bucket, size_bucket] = &mut route.buckets;
-        if !(packet_bucket.take(io.now, packets, 1)
-            && size_bucket.take(io.now, size, bytes.len() as u64))
-        {
+        let allowance = self.allowances[usize::from(seat.id == HOST || seat.in_room)];
+        if !route.traffic.charge(io.now, allowance, bytes.len()) {
             self.drops.add(DropReason::RateLimited, 1);
             return Some(false);
         }
@@ -271,7 +268,7 @@ impl Routes {
             owner,
             seat: None,
             used_at: now,
-            buckets: Default::default(),
+            traffic: Traffic::default(),
             timer: None,
         });
         self.keys.insert((peer, owner), key);

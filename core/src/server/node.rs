@@ -290,12 +290,7 @@ impl Server {
 #[inline]
 fn request(bytes: &[u8]) -> Option<(Body<'_>, i32, Name)> {
     let body = Packet::parse(bytes).ok()?.body;
-    let (Body::HostRegister { session, .. }
-    | Body::ConnectRequest { session, .. }
-    | Body::ReconnectRequest { session, .. }) = body
-    else {
-        return None;
-    };
+    let session = body.requested_session()?;
     let name = match session {
         ..0 => Name::Tickets(Relay::range_of(session)),
         _ => Name::Session(session),

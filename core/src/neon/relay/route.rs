@@ -60,12 +60,11 @@ impl Relay {
         packet: Packet<'_>,
         len: usize,
     ) -> Result<bool, DropReason> {
-        let session = match packet.body {
-            Body::HostRegister { session, .. }
-            | Body::ConnectRequest { session, .. }
-            | Body::ReconnectRequest { session, .. } => session,
-            Body::Pong(timestamp) => return Ok(self.prove_challenger(io, &from, timestamp)),
-            _ => return Ok(false),
+        if let Body::Pong(timestamp) = packet.body {
+            return Ok(self.prove_challenger(io, &from, timestamp));
+        }
+        let Some(session) = packet.body.requested_session() else {
+            return Ok(false);
         };
         // Nothing else needs this check: without a request, plaintext never gets a seat.
         if self.forbids_plaintext(&from) {
@@ -192,7 +191,7 @@ impl Relay {
         };
         let id = session.id;
         let seat = session.seat_mut(at.id).ok_or(DropReason::NotSeated)?;
-        if !seat.charge(io.now, self.allowances[served], len) {
+        if !seat.traffic.charge(io.now, self.allowances[served], len) {
             return Err(DropReason::RateLimited);
         }
         inspect(&mut self.filter, &seat.peer, Some(id), packet)?;

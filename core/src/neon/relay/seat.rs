@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use crate::limits::{Bucket, Rate};
+use crate::limits::Traffic;
 use crate::{Peer, Time, Transport};
 
 /// The relay may send an unproved address this many times the bytes that came from it.
@@ -65,7 +65,7 @@ pub(super) struct Seat {
     pub credit: Credit,
     pub peer: Peer,
     pub last_seen: Time,
-    buckets: [Bucket; 2],
+    pub traffic: Traffic,
     pub seated_at: Time,
     pub pinged_at: Time,
     secret: u64,
@@ -87,7 +87,7 @@ impl Seat {
             answered: false,
             credit,
             last_seen: now,
-            buckets: Default::default(),
+            traffic: Traffic::default(),
             seated_at: now,
             pinged_at: now,
             secret: random & !CLOCK_MASK,
@@ -100,20 +100,14 @@ impl Seat {
 
     /// Carries over what belongs to the path, when the same peer is seated again.
     pub fn inherit(&mut self, old: &Self) {
-        (self.proved, self.secret, self.buckets) = (old.proved, old.secret, old.buckets);
+        (self.proved, self.secret, self.traffic) = (old.proved, old.secret, old.traffic);
         (self.drawn, self.drops) = (old.drawn, old.drops);
-    }
-
-    /// Charges the source for one packet, and returns whether it is within its rates.
-    #[inline]
-    pub fn charge(&mut self, now: Time, [packets, bytes]: [Rate; 2], len: usize) -> bool {
-        self.buckets[0].take(now, packets, 1) && self.buckets[1].take(now, bytes, len as u64)
     }
 
     /// Reads both ends of what forwarding does.
     #[inline]
     pub fn prefetch(&self) {
-        black_box((self.id, self.buckets[1]));
+        black_box((self.id, self.traffic));
     }
 
     pub fn note_drop(&mut self) {
