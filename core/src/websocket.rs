@@ -61,4 +61,21 @@ pub enum Closure {
     Clean,
     /// Without one: the player may be back, so its seat is held.
     Lost,
+    /// With the code 1001, which a browser sends for a page that is reloaded or closed.
+    GoingAway,
+}
+
+impl Closure {
+    /// The close code of a client that gives a socket up in order to dial another. A browser cannot
+    /// do that without a close frame.
+    pub const REDIALLING: u16 = 4100;
+
+    /// What a client's close frame with this code means.
+    pub fn from_code(code: Option<u16>) -> Self {
+        match code {
+            Some(1001) => Self::GoingAway,
+            Some(Self::REDIALLING) => Self::Lost,
+            _ => Self::Clean,
+        }
+    }
 }

@@ -84,11 +84,10 @@ fn only_holders_get_tickets_and_rosters() {
         second,
         with(ticket, with(expected, json!({"token": second["token"]})))
     );
-    let peers =
-        json!([{"player_id": a.id(), "client_id": 2}, {"player_id": d.id(), "client_id": 3}]);
+    let peers = json!([{"player_id": a.id(), "client_id": 2, "epoch": 1}, {"player_id": d.id(), "client_id": 3, "epoch": 1}]);
     assert_eq!(
         world.latest(a.conn, "RelayRoster"),
-        json!({"host": 2, "peers": peers})
+        json!({"host": 2, "room_code": "ROOM01", "peers": peers})
     );
     assert_eq!(
         world.kinds(plain.conn),

@@ -64,7 +64,12 @@ fn lowest_dialect(message: &ServerMessage) -> Dialect {
         | AuthorityTransferred { .. }
         | RoomCodeRegenerated { .. }
         | RoomAccessUpdated { .. } => Dialect::V3,
-        RelayTicket(_) | RelayRoster(_) | RoomState { .. } => Dialect::Crossplay,
+        RelayTicket(_)
+        | RelayRoster(_)
+        | RoomState { .. }
+        | HeartbeatRequest
+        | HeartbeatAck { .. }
+        | Response { .. } => Dialect::Crossplay,
     }
 }
 

@@ -247,5 +247,9 @@ fn protocol_info(
         max_outbound_message_size: Some(security.max_outbound_message_size),
         implementation_version: Some(env!("CARGO_PKG_VERSION").into()),
         game_data_limits: formats(config).iter().filter_map(limit).collect(),
+        member_limits: profile.has_crossplay().then_some(wire::MemberLimits {
+            max_message_bytes: security.max_message_size,
+            max_checkpoint_bytes: security.max_message_size,
+        }),
     }
 }

@@ -183,7 +183,7 @@ impl Connections {
 
     pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, id: ConnId, closure: Closure) {
         let reason = match closure {
-            Closure::Clean => ServerCloseReason::ByClient,
+            Closure::Clean | Closure::GoingAway => ServerCloseReason::ByClient,
             Closure::Lost => ServerCloseReason::Lost,
         };
         if let Some(&link) = self.by_id.get(&id) {

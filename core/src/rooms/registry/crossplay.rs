@@ -112,9 +112,12 @@ impl Room {
         let peers = self.holders().map(|(member, client_id)| RelayPeer {
             player_id: member.person.id,
             client_id,
+            epoch: 1,
+            away: false,
         });
         let roster = ServerMessage::RelayRoster(RelayRoster {
             host,
+            room_code: self.code.clone(),
             peers: peers.collect(),
         });
         env.multicast(

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::types::*;
-use super::{DirectEndpoint, ServerMessage};
+use super::{DirectEndpoint, MemberLimits, ServerMessage};
 
 /// What was negotiated.
 #[serde_with::skip_serializing_none]
@@ -35,6 +35,8 @@ pub struct ProtocolInfo {
     /// v3: one for each encoding that has a limit of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub game_data_limits: Vec<GameDataLimit>,
+    /// With `crossplay`: the largest requests that the server takes.
+    pub member_limits: Option<MemberLimits>,
 }
 
 /// A room as a player finds it. `missed_events`, `replay` and `sender_watermarks` come only with
@@ -144,13 +146,4 @@ pub struct RelayTicket {
     pub dtls: bool,
     /// In hex, to pin.
     pub certificate_sha256: Option<String>,
-}
-
-/// Who is in the room's Neon session.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct RelayRoster {
-    /// The client id that receives what is addressed to the host.
-    pub host: u8,
-    /// The seated players who have `crossplay`, in the order of joining.
-    pub peers: Vec<RelayPeer>,
 }

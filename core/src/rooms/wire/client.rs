@@ -4,7 +4,10 @@ use serde::de::{DeserializeOwned, Error, IntoDeserializer, value};
 use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
-use super::{Class, ConnectionInfo, Encoding, Json, RelayProtocol, Topology, Transport};
+use super::{
+    Activity, Class, ConnectionInfo, Encoding, JoinOptions, Json, RelayProtocol, Request, Topology,
+    Transport,
+};
 
 /// A client's text message. Read one with [`str::parse`], which takes any key order, and write it
 /// with `to_text`.
@@ -81,6 +84,23 @@ pub enum ClientMessage {
         /// Any JSON. Only the latest is kept.
         state: Json,
     },
+    /// With `crossplay`: takes a seat back for the process that had it. Nobody else notices.
+    Resume(Reconnect),
+    /// With `crossplay`: says how the game is doing, and asks for a `HeartbeatAck`.
+    Heartbeat {
+        /// The sender's choice, which the answer repeats.
+        id: u32,
+        /// It holds until the next heartbeat.
+        #[serde(default)]
+        activity: Activity,
+    },
+    /// With `crossplay`: asks for a `Response`. Sent again, it takes effect only once.
+    Request {
+        /// Counts from 1 after `RoomJoined` or a `Reconnect`, and goes on through a `Resume`.
+        id: u32,
+        /// What is asked.
+        request: Request,
+    },
 }
 
 /// The handshake.
@@ -107,6 +127,8 @@ pub struct Authenticate {
     pub supported_topologies: Option<Vec<Topology>>,
     /// v3: such as [`CROSSPLAY`](super::CROSSPLAY). `ProtocolInfo` lists those granted.
     pub requested_capabilities: Option<Vec<String>>,
+    /// With `crossplay`: the format of the packets between members. Absent means 1.
+    pub packet_format: Option<u16>,
 }
 
 /// A request for a seat.
@@ -117,7 +139,7 @@ pub struct JoinRoom {
     pub game_name: String,
     /// The room to enter. Without it, a new room gets a random code.
     pub room_code: Option<String>,
-    /// Unique in the room.
+    /// Unique in the room, unless the player has `crossplay`.
     pub player_name: String,
     /// The seats of a new room. Absent means `server.default_max_players`.
     pub max_players: Option<u8>,
@@ -129,6 +151,8 @@ pub struct JoinRoom {
     pub password: Option<String>,
     /// Whether an unknown code is an error, rather than the code of a new room.
     pub join_only: Option<bool>,
+    /// With `crossplay`: what only members can ask for.
+    pub member_options: Option<Box<JoinOptions>>,
 }
 
 impl JoinRoom {

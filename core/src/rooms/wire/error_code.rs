@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use crate::tally::labels;
 
 labels! {
-    /// Why something was refused. Existing clients can decode no other code.
+    /// Why something was refused. Existing clients can decode no code that is
+    /// marked for members.
     #[derive(Deserialize, Serialize)]
     #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
     pub enum ErrorCode {
@@ -29,6 +30,8 @@ labels! {
         AuthorityNotSupported = "authority_not_supported",
         /// The room's authority has banned this player id.
         Banned = "banned",
+        /// Members only: the room's members use another packet format, so one side must update.
+        ClientIncompatible = "client_incompatible",
         /// Nothing arrived for `websocket.idle_timeout_secs`. Close 4004 follows.
         ConnectionIdleTimeout = "connection_idle_timeout",
         /// The connect token is malformed, forged, expired, used or another app's.
@@ -101,6 +104,8 @@ labels! {
         SdkVersionUnsupported = "sdk_version_unsupported",
         /// The server is about to stop, so try another.
         ServerDraining = "server_draining",
+        /// Members only: the server has restarted, and did not keep the game.
+        ServerRestarted = "server_restarted",
         /// In a cluster, the broker or the room's node cannot be reached. Try again.
         ServiceUnavailable = "service_unavailable",
         /// The budget for signals, or for refused ones, is spent.

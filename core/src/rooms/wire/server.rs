@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::bodies::*;
 use super::types::*;
-use super::{Class, ErrorCode, Json};
+use super::{Class, ErrorCode, Json, RelayRoster};
 
 /// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
 /// with `to_text`.
@@ -271,6 +271,24 @@ pub enum ServerMessage {
         /// The JSON of the latest `SetRoomState`.
         state: Json,
     },
+    /// With `crossplay`: the member has been silent for a second, and should send a `Heartbeat`.
+    HeartbeatRequest,
+    /// With `crossplay`: answers a `Heartbeat`, after all news that the room had by then.
+    HeartbeatAck {
+        /// The heartbeat's.
+        id: u32,
+        /// The room's clock, in microseconds since 1970.
+        time_us: u64,
+    },
+    /// With `crossplay`: answers a `Request`, after the news that it caused.
+    Response {
+        /// The request's.
+        id: u32,
+        /// If it was refused, the cause, for people.
+        reason: Option<String>,
+        /// If it was refused, the cause, for programs.
+        error_code: Option<ErrorCode>,
+    },
 }
 
 impl ServerMessage {
@@ -283,7 +301,9 @@ impl ServerMessage {
             | Self::SpectatorJoinFailed { error_code, .. }
             | Self::OperationFailed { error_code, .. }
             | Self::Error { error_code, .. } => Some(*error_code),
-            Self::AuthorityResponse { error_code, .. } => *error_code,
+            Self::AuthorityResponse { error_code, .. } | Self::Response { error_code, .. } => {
+                *error_code
+            }
             Self::RoomOperationResult { result, .. } => result.error_code(),
             _ => None,
         }

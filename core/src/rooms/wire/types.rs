@@ -152,15 +152,6 @@ pub struct PlanPeer {
     pub initiate: bool,
 }
 
-/// A player's id in the room's Neon session.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct RelayPeer {
-    /// Its id in the room.
-    pub player_id: Uuid,
-    /// Its id in Neon packets, from 2 to 254.
-    pub client_id: u8,
-}
-
 /// A STUN or TURN server.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
