@@ -41,6 +41,17 @@ pub enum Action<'a> {
         /// The reason text.
         reason: &'static str,
     },
+    /// Stop reading this WebSocket: it has caused more work than it may for now. The server holds
+    /// what was read already, and closes the connection if much more follows.
+    PauseReading {
+        /// The WebSocket.
+        conn: ConnId,
+    },
+    /// Read this WebSocket again.
+    ResumeReading {
+        /// The WebSocket.
+        conn: ConnId,
+    },
     /// In a cluster: send a message to another node, through the broker.
     Publish {
         /// The recipient.

@@ -58,31 +58,38 @@ impl Driver {
                 })
             }
             ToServer::Segment(conn, Segment::Open) => self.open(net, conn),
-            ToServer::Segment(conn, _) | ToServer::Flow(conn)
-                if !net.socket(conn).open_at_server =>
-            {
-                Ok(())
-            }
-            ToServer::Segment(conn, Segment::End(closure)) => {
-                net.socket(conn).open_at_server = false;
-                note_in(net, conn, || format!("closes: {closure:?}"));
-                self.checks.closed(conn);
-                self.call(net, |server, now, out| {
-                    server.handle_close(now, conn, closure, out)
-                })
-            }
             ToServer::Segment(conn, segment) => {
-                let Some(frame) = segment.frame() else {
-                    return Ok(());
-                };
+                net.socket(conn).unread.push_back(segment);
+                self.read(net, conn)
+            }
+            ToServer::Read(conn) => self.read(net, conn),
+            ToServer::Flow(conn) if net.socket(conn).open_at_server => self.update_flow(net, conn),
+            ToServer::Flow(_) => Ok(()),
+        }
+    }
+
+    fn read(&mut self, net: &mut Network, conn: ConnId) -> Result<(), Violation> {
+        while let socket = net.socket(conn)
+            && socket.open_at_server
+            && !socket.paused
+            && let Some(segment) = socket.unread.pop_front()
+        {
+            if let Some(frame) = segment.frame() {
                 note_in(net, conn, || describe_frame(frame));
                 self.checks.frame_in(net.now, conn, frame);
                 self.call(net, |server, now, out| {
                     server.handle_frame(now, conn, frame, out)
-                })
+                })?;
+            } else if let Segment::End(closure) = segment {
+                socket.open_at_server = false;
+                note_in(net, conn, || format!("closes: {closure:?}"));
+                self.checks.closed(conn);
+                self.call(net, |server, now, out| {
+                    server.handle_close(now, conn, closure, out)
+                })?;
             }
-            ToServer::Flow(conn) => self.update_flow(net, conn),
         }
+        Ok(())
     }
 
     fn open(&mut self, net: &mut Network, conn: ConnId) -> Result<(), Violation> {
@@ -172,6 +179,15 @@ fn carry_out<'a>(net: &mut Network, action: &Action<'a>) -> Option<(usize, &'a [
             note_out(net, conn, || format!("closes: {reason}"));
             net.socket(conn).open_at_server = false;
             net.segment_down(conn, Segment::End(Closure::Clean));
+        }
+        Action::PauseReading { conn } => {
+            note_out(net, conn, || "is not read for now".into());
+            net.socket(conn).paused = true;
+        }
+        Action::ResumeReading { conn } => {
+            note_out(net, conn, || "is read again".into());
+            net.socket(conn).paused = false;
+            net.schedule(net.now, Arrival::Server(ToServer::Read(conn)));
         }
         Action::Event(Event::Neon(ref event)) => {
             net.trace.note(net.now, || format!("server: {event}"))

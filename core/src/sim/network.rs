@@ -1,6 +1,6 @@
 //! The virtual clock, and all that lies between the server and each machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::time::Duration;
@@ -96,6 +96,8 @@ pub(super) enum ToServer {
     Segment(ConnId, Segment),
     /// The socket's reader may have stopped or started.
     Flow(ConnId),
+    /// The server reads the socket again.
+    Read(ConnId),
 }
 
 pub(super) enum ToMachine {
@@ -134,6 +136,10 @@ pub(super) struct Socket {
     pub open_at_server: bool,
     pub open_at_machine: bool,
     pub blocked: bool,
+    /// Whether the server has asked for it not to be read.
+    pub paused: bool,
+    /// What has reached the server's end and has not been read.
+    pub unread: VecDeque<Segment>,
     /// Nothing more gets through.
     severed: bool,
     /// When the latest segment in each direction arrives, so that none overtakes it.
@@ -264,6 +270,8 @@ impl Network {
             open_at_server: false,
             open_at_machine: false,
             blocked: false,
+            paused: false,
+            unread: VecDeque::new(),
             severed: false,
             last_up: self.now,
             last_down: self.now,

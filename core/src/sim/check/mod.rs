@@ -176,7 +176,7 @@ impl Checks {
             Action::Event(Event::Neon(ref claim)) => {
                 self.neon.judge(now, claim, &self.rooms.tickets)
             }
-            Action::Event(_) | Action::Publish { .. } | Action::Ask(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
