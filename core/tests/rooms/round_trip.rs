@@ -77,7 +77,7 @@ fn v3_messages() -> [Vec<Value>; 2] {
         message("RoomState", json!({"state": 0})),
         message(
             "RelayRoster",
-            json!({"host": 2, "peers": [{"player_id": id, "client_id": 2}]}),
+            json!({"host": 2, "room_code": "ABC234", "peers": [{"player_id": id, "client_id": 2, "epoch": 1}]}),
         ),
         message(
             "RelayTicket",
