@@ -69,7 +69,13 @@ fn lowest_dialect(message: &ServerMessage) -> Dialect {
         | RoomState { .. }
         | HeartbeatRequest
         | HeartbeatAck { .. }
-        | Response { .. } => Dialect::Crossplay,
+        | Response { .. }
+        | Lobby(_)
+        | MemberInfo(_)
+        | RoomInfo(_)
+        | PropertiesChanged { .. }
+        | RoomList { .. }
+        | RoomListFailed { .. } => Dialect::Crossplay,
     }
 }
 

@@ -97,10 +97,12 @@ impl Connections {
                 Err(refusal) => Err(refusal),
             },
             M::Authenticate(_) => return None,
-            M::Resume(_) | M::Heartbeat { .. } | M::Request { .. } => Err(Refusal::new(
-                ErrorCode::InvalidInput,
-                "this server does not take that message",
-            )),
+            M::Resume(_) | M::Heartbeat { .. } | M::Request { .. } | M::ListRooms(_) => {
+                Err(Refusal::new(
+                    ErrorCode::InvalidInput,
+                    "this server does not take that message",
+                ))
+            }
             M::Ping => {
                 self.reply(cx, link, None, ServerMessage::Pong);
                 Ok(self.open.get(link.0)?.alive()?)

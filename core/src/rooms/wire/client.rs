@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Activity, Class, ConnectionInfo, Encoding, JoinOptions, Json, RelayProtocol, Request, Topology,
-    Transport,
+    Activity, Class, ConnectionInfo, Encoding, JoinOptions, Json, ListRooms, RelayProtocol,
+    Request, Topology, Transport,
 };
 
 /// A client's text message. Read one with [`str::parse`], which takes any key order, and write it
@@ -101,6 +101,8 @@ pub enum ClientMessage {
         /// What is asked.
         request: Request,
     },
+    /// With `crossplay`: asks for a `RoomList`. It needs no seat.
+    ListRooms(Box<ListRooms>),
 }
 
 /// The handshake.

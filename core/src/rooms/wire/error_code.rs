@@ -28,7 +28,7 @@ labels! {
         AuthorityDenied = "authority_denied",
         /// The room was created without an authority.
         AuthorityNotSupported = "authority_not_supported",
-        /// The room's authority has banned this player id.
+        /// The room's authority has banned this player, its user or its address.
         Banned = "banned",
         /// Members only: the room's members use another packet format, so one side must update.
         ClientIncompatible = "client_incompatible",
@@ -50,6 +50,8 @@ labels! {
         InvalidAppId = "invalid_app_id",
         /// Game data has a class or a key under v2, or the two do not go together.
         InvalidDeliveryClass = "invalid_delivery_class",
+        /// Members only: a `match` is malformed or too large. The text names the key or the limit.
+        InvalidFilter = "invalid_filter",
         /// The game's name is blank, too long, or has a character that is not allowed.
         InvalidGameName = "invalid_game_name",
         /// The message cannot be read, or has no place here. The text says which.
@@ -58,6 +60,8 @@ labels! {
         InvalidMaxPlayers = "invalid_max_players",
         /// The name breaks the [`PlayerNameRules`](super::PlayerNameRules).
         InvalidPlayerName = "invalid_player_name",
+        /// Members only: properties are over a limit, which the text names.
+        InvalidProperties = "invalid_properties",
         /// The code is not `protocol.room_code_length` ASCII letters and digits.
         InvalidRoomCode = "invalid_room_code",
         /// The request belongs to the lobby, and the game has started.
@@ -84,6 +88,8 @@ labels! {
         PasswordRequired = "password_required",
         /// Never sent by this server, where a valid token replaces the old socket.
         PlayerAlreadyConnected = "player_already_connected",
+        /// Members only: a property does not have the value that a write expected.
+        PropertyConflict = "property_conflict",
         /// A budget is spent. It refills, so try again shortly.
         RateLimitExceeded = "rate_limit_exceeded",
         /// The player was away for longer than `server.reconnection_window`.
@@ -92,10 +98,14 @@ labels! {
         ReconnectionFailed = "reconnection_failed",
         /// The token is wrong or spent, or the room id is wrong.
         ReconnectionTokenInvalid = "reconnection_token_invalid",
+        /// Members only: the game's backend or the operator closed the room.
+        RoomClosed = "room_closed",
         /// Despite its name, mostly that another player in the room has the joiner's name.
         RoomCreationFailed = "room_creation_failed",
         /// Every seat is taken, or held for an absent player.
         RoomFull = "room_full",
+        /// Members only: the room takes no newcomers. Others are told that it is full.
+        RoomLocked = "room_locked",
         /// The app has no such room, or the room has just expired.
         RoomNotFound = "room_not_found",
         /// The running game uses a topology or transport that the joiner lacks.
@@ -136,5 +146,7 @@ labels! {
         UnsupportedProtocolVersion = "unsupported_protocol_version",
         /// A signal's sender did not negotiate `webrtc`.
         UnsupportedTransport = "unsupported_transport",
+        /// Members only: the room runs another version of the game. The text names both.
+        VersionMismatch = "version_mismatch",
     }
 }

@@ -10,7 +10,7 @@ use serde::ser::Error;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::DecodeError;
+use super::{DecodeError, Properties};
 
 /// The nesting that existing clients can read.
 pub(super) const MAX_DEPTH: u8 = 127;
@@ -26,6 +26,11 @@ impl Json {
     /// The text.
     pub fn as_str(&self) -> &str {
         self.0.get()
+    }
+
+    /// The keys and values of an object. Any other value has none.
+    pub fn to_properties(&self) -> Properties {
+        serde_json::from_str(self.as_str()).unwrap_or_default()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Json;
+use super::{Filter, Json, Party, Properties, PropertyWrite, RoomOptions};
 
 /// How long after a member sent something that the server heard, it is certainly still the host.
 pub const HOST_LEASE: Duration = Duration::from_millis(2400);
@@ -26,6 +26,27 @@ pub struct JoinOptions {
     pub key: Option<Uuid>,
     /// For a new room: how long a host whose game is blocked keeps the role. Absent means 30 s.
     pub host_timeout_ms: Option<u32>,
+    /// A secret that the client keeps, in up to 256 bytes. Without a token's `sub`, it gives the user.
+    pub identity: Option<String>,
+    /// The game's version, in up to 64 bytes. Only equal versions meet. Absent is the same as empty.
+    pub version: Option<String>,
+    /// The member's own properties, which the others have when they see it join.
+    #[serde(skip_serializing_if = "Properties::is_empty")]
+    pub player_properties: Properties,
+    /// Asks for the fullest public room that fits this filter, or else a new one. It takes no code.
+    #[serde(rename = "match")]
+    pub quick_match: Option<Filter>,
+    /// Those who take their seats with this member.
+    pub party: Option<Party>,
+    /// For a new room: whether it is listed and matched.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public: bool,
+    /// For a new room: whether it is still matched after the start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub late_joins: bool,
+    /// For a new room: its properties, all of which are listed.
+    #[serde(skip_serializing_if = "Properties::is_empty")]
+    pub properties: Properties,
 }
 
 /// The sizes that a member checks before it sends.
@@ -51,7 +72,7 @@ pub enum Activity {
     Frozen,
 }
 
-/// What a member asks of its room. All but the first two are for the host.
+/// What a member asks of its room. All but the first three are for the host.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -60,6 +81,14 @@ pub enum Request {
     SetReady(bool),
     /// Claims the room's vacant authority, or releases it. The host stays the host.
     SetAuthority(bool),
+    /// Writes the sender's own properties.
+    SetPlayerProperties(PropertyWrite),
+    /// Writes the room's properties.
+    SetProperties(PropertyWrite),
+    /// Changes who finds the room and who may enter it.
+    SetOptions(RoomOptions),
+    /// Ends the match, and returns everyone to the lobby.
+    End,
     /// Starts the game.
     Start {
         /// Whether to start although some are not ready.

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::bodies::*;
 use super::types::*;
-use super::{Class, ErrorCode, Json, RelayRoster};
+use super::{Class, ErrorCode, Json, ListedRoom, LobbySnapshot, MemberInfo, RelayRoster, RoomInfo};
 
 /// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
 /// with `to_text`.
@@ -289,6 +289,37 @@ pub enum ServerMessage {
         /// If it was refused, the cause, for programs.
         error_code: Option<ErrorCode>,
     },
+    /// With `crossplay`: the lobby as it is, after each snapshot and before the roster.
+    Lobby(Box<LobbySnapshot>),
+    /// With `crossplay`: who a newcomer is, before the roster that lists it.
+    MemberInfo(MemberInfo),
+    /// With `crossplay`: the room's options have changed, or a match has started or ended.
+    RoomInfo(RoomInfo),
+    /// With `crossplay`: properties were written. The writer is told too.
+    PropertiesChanged {
+        /// Whose they are. Absent means the room's.
+        player_id: Option<Uuid>,
+        /// An object with the keys that were written, and `null` for those removed.
+        changes: Json,
+    },
+    /// With `crossplay`: answers `ListRooms`.
+    RoomList {
+        /// The request's.
+        id: u32,
+        /// One page.
+        rooms: Vec<ListedRoom>,
+        /// The cursor of the next page, if there is one.
+        next: Option<String>,
+    },
+    /// With `crossplay`: refuses `ListRooms`.
+    RoomListFailed {
+        /// The request's.
+        id: u32,
+        /// The cause, for people.
+        reason: String,
+        /// The cause, for programs.
+        error_code: ErrorCode,
+    },
 }
 
 impl ServerMessage {
@@ -299,6 +330,7 @@ impl ServerMessage {
             | Self::RoomJoinFailed { error_code, .. }
             | Self::ReconnectionFailed { error_code, .. }
             | Self::SpectatorJoinFailed { error_code, .. }
+            | Self::RoomListFailed { error_code, .. }
             | Self::OperationFailed { error_code, .. }
             | Self::Error { error_code, .. } => Some(*error_code),
             Self::AuthorityResponse { error_code, .. } | Self::Response { error_code, .. } => {
