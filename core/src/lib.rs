@@ -26,5 +26,5 @@ pub use random::Seed;
 pub use room_sessions::UdpEndpoint;
 pub use server::{Counters, Server};
 pub use tally::{Label, Tally};
-pub use time::Time;
+pub use time::{Clock, Time};
 pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

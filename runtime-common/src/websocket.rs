@@ -127,8 +127,9 @@ fn apply_mask(payload: &mut [u8], mask: [u8; 4]) {
 pub struct Decoder {
     role: Role,
     limit: usize,
-    /// The start of a frame whose end has not arrived.
+    /// Input that is not yet decoded: as a rule, the start of a frame whose end has not arrived.
     partial: Vec<u8>,
+    has_more: bool,
     /// The opcode and payload so far of a fragmented message.
     fragments: Option<(u8, Vec<u8>)>,
 }
@@ -148,6 +149,7 @@ impl Decoder {
             role,
             limit,
             partial: Vec::new(),
+            has_more: false,
             fragments: None,
         }
     }
@@ -157,15 +159,25 @@ impl Decoder {
     pub fn decode(
         &mut self,
         input: &mut [u8],
+        deliver: impl FnMut(Message<'_>),
+    ) -> Result<(), Violation> {
+        self.decode_at_most(usize::MAX, input, deliver)
+    }
+
+    /// As [`Decoder::decode`], but keeps whatever follows the first `frames` frames.
+    pub fn decode_at_most(
+        &mut self,
+        frames: usize,
+        input: &mut [u8],
         mut deliver: impl FnMut(Message<'_>),
     ) -> Result<(), Violation> {
         if self.partial.is_empty() {
-            let used = self.decode_frames(input, &mut deliver)?;
+            let used = self.decode_frames(frames, input, &mut deliver)?;
             self.partial.extend_from_slice(&input[used..]);
         } else {
             let mut joined = std::mem::take(&mut self.partial);
             joined.extend_from_slice(input);
-            self.partial = match self.decode_frames(&mut joined, &mut deliver)? {
+            self.partial = match self.decode_frames(frames, &mut joined, &mut deliver)? {
                 0 => joined,
                 used => joined[used..].to_vec(),
             };
@@ -173,14 +185,32 @@ impl Decoder {
         Ok(())
     }
 
+    /// Whether decoding stopped at its limit, and may go on with no further input.
+    pub fn has_more(&self) -> bool {
+        self.has_more
+    }
+
+    /// The memory that it holds.
+    pub fn buffered_bytes(&self) -> usize {
+        let fragments = self.fragments.as_ref();
+        self.partial.capacity() + fragments.map_or(0, |(_, so_far)| so_far.capacity())
+    }
+
     /// Returns how many bytes were used.
     fn decode_frames(
         &mut self,
+        mut frames: usize,
         input: &mut [u8],
         deliver: &mut impl FnMut(Message<'_>),
     ) -> Result<usize, Violation> {
         let mut used = 0;
+        self.has_more = false;
         while let Some(header) = self.header(&input[used..])? {
+            if frames == 0 {
+                self.has_more = true;
+                break;
+            }
+            frames -= 1;
             let Some(payload) = input[used + header.len..].get_mut(..header.payload_len) else {
                 break;
             };

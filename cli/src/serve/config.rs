@@ -45,6 +45,7 @@ pub struct Listen {
     pub runtime: Runtime,
     workers: Option<usize>,
     allow_plaintext: bool,
+    proxy_protocol: bool,
     public_udp_host: Option<String>,
     public_udp_port: Option<u16>,
     xdp: Option<String>,
@@ -97,6 +98,7 @@ impl Configuration {
         settings.workers = listen.workers.unwrap_or(settings.workers);
         settings.cluster = self.own.cluster.is_on();
         settings.allow_plaintext = listen.allow_plaintext;
+        settings.proxy_protocol = listen.proxy_protocol;
         settings.public_udp_host = listen.public_udp_host.clone();
         settings.public_udp_port = listen.public_udp_port;
         settings.xdp = listen.xdp.clone();

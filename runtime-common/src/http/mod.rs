@@ -3,13 +3,15 @@
 
 mod client;
 mod origin;
+mod proxy;
 mod routes;
 
 #[doc(no_inline)]
 pub use ::http::{HeaderValue, StatusCode, header};
 pub use client::Client;
 pub(crate) use origin::Origins;
-pub(crate) use routes::{Opening, Outcome, Site};
+pub(crate) use proxy::{ProxyHeader, ProxyReader};
+pub(crate) use routes::{Opening, Outcome, Sender, Site, refuse_missing_proxy_header};
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -60,12 +62,22 @@ pub enum BadRequest {
     /// The head is too long, or has too many headers.
     #[error("the request has over {MOST_HEADERS} headers or {LONGEST_HEAD} bytes")]
     TooLarge,
+    /// They start with a PROXY protocol header, which was not expected.
+    #[error(
+        "to take the PROXY protocol, set listen.proxy_protocol, and put the balancer in \
+         security.trusted_proxies"
+    )]
+    ProxyHeader,
 }
 
 impl BadRequest {
     pub(crate) fn response(self) -> Response {
         let status = match self {
             Self::Malformed => StatusCode::BAD_REQUEST,
+            Self::ProxyHeader => {
+                tracing::warn!("refused a connection: {self}");
+                StatusCode::BAD_REQUEST
+            }
             Self::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
         };
         text(status, self.to_string())
@@ -93,6 +105,10 @@ impl RequestReader {
         }
     }
 
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.head.capacity()
+    }
+
     /// Whether a line of text is followed by an empty line that ends after `from`.
     fn has_blank_line(&self, from: usize) -> bool {
         (from + 1..=self.head.len()).any(|end| {
@@ -113,6 +129,7 @@ fn parse(head: &[u8]) -> Result<Option<(Request, usize)>, BadRequest> {
         Ok(httparse::Status::Complete(len)) => len,
         Ok(httparse::Status::Partial) => return Ok(None),
         Err(httparse::Error::TooManyHeaders) => return Err(BadRequest::TooLarge),
+        Err(_) if proxy::is_proxy_header(head) => return Err(BadRequest::ProxyHeader),
         Err(_) => return Err(BadRequest::Malformed),
     };
     let mut request = ::http::Request::builder()

@@ -5,10 +5,10 @@ use ::http::{Uri, header};
 
 use super::Request;
 
-/// The meaning of `security.cors_origins`.
+/// The meaning of `security.cors_origins`. The server's own origin is always allowed.
 #[derive(Debug)]
 pub(crate) enum Origins {
-    /// The server's own pages, and those of a developer's machine.
+    /// The pages of a developer's machine.
     Local,
     Any,
     Listed(Vec<String>),
@@ -47,8 +47,10 @@ impl Origins {
         let origin = origin.to_str().ok().filter(|_| origins.next().is_none());
         match self {
             Self::Any => true,
+            // Native WebSocket libraries send this one, and the server's pages do.
+            _ if origin.is_some_and(|origin| is_own(origin, dialled)) => true,
             Self::Listed(listed) => origin.is_some_and(|it| listed.contains(&normalize(it))),
-            Self::Local => origin.is_some_and(|origin| is_local(origin, dialled)),
+            Self::Local => origin.is_some_and(is_local),
         }
     }
 }
@@ -64,18 +66,18 @@ fn normalize(origin: &str) -> String {
     origin.trim_end_matches(default_port).to_owned()
 }
 
-fn is_local(origin: &str, dialled: Option<&Authority>) -> bool {
-    let Ok(origin) = origin.parse::<Uri>() else {
+fn is_own(origin: &str, dialled: Option<&Authority>) -> bool {
+    let (Ok(origin), Some(dialled)) = (origin.parse::<Uri>(), dialled) else {
         return false;
     };
-    let (Some(scheme), Some(host)) = (origin.scheme_str(), origin.host()) else {
-        return false;
-    };
-    let port = origin.port_u16();
-    let port = port.unwrap_or(if scheme == "https" { 443 } else { 80 });
+    let is_secure = matches!(origin.scheme_str(), Some("https" | "wss"));
+    let port = (origin.port_u16()).unwrap_or(if is_secure { 443 } else { 80 });
     // Proxies often forward the host without its port.
-    let is_own = dialled.is_some_and(|dialled| {
-        dialled.host().eq_ignore_ascii_case(host) && dialled.port_u16().is_none_or(|it| it == port)
-    });
-    is_own || matches!(host, "localhost" | "127.0.0.1" | "[::1]")
+    dialled.port_u16().is_none_or(|it| it == port)
+        && (origin.host()).is_some_and(|host| dialled.host().eq_ignore_ascii_case(host))
+}
+
+fn is_local(origin: &str) -> bool {
+    let origin = origin.parse::<Uri>().unwrap_or_default();
+    matches!(origin.host(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }

@@ -10,7 +10,7 @@ use lanternfish_core::{Config, Route, Upgrade};
 
 use super::client::is_trusted;
 use super::origin::Origins;
-use super::{Client, Request, Response, items, response, text};
+use super::{Client, ProxyHeader, Request, Response, items, response, text};
 use crate::websocket::accept_key;
 
 const METHODS: &str = "GET, HEAD, OPTIONS";
@@ -23,6 +23,15 @@ pub(crate) struct Site {
     has_certificate: bool,
     allow_plaintext: bool,
     max_outbound_message_size: usize,
+}
+
+/// What a connection shows of who sent a request.
+#[derive(Clone, Copy)]
+pub(crate) struct Sender {
+    /// The other end, or the client that its PROXY header names.
+    pub peer: IpAddr,
+    pub is_tls: bool,
+    pub proxy_header: Option<ProxyHeader>,
 }
 
 pub(crate) enum Outcome {
@@ -66,36 +75,54 @@ impl Site {
         is_trusted(&self.proxies, peer)
     }
 
-    fn takes_plaintext_from(&self, peer: IpAddr) -> bool {
-        self.allow_plaintext || self.trusts(peer) || (peer.is_loopback() && !self.has_certificate)
+    /// Who sent a request, and whether its connection is secure enough to be served.
+    fn identify(&self, request: &Request, sender: Sender) -> (Client, bool) {
+        let Sender { peer, is_tls, .. } = sender;
+        let Some(header) = sender.proxy_header else {
+            let is_local = peer.is_loopback() && !self.has_certificate;
+            let is_served = is_tls || self.allow_plaintext || self.trusts(peer) || is_local;
+            return (Client::of(request, peer, is_tls, &self.proxies), is_served);
+        };
+        // Many balancers that end TLS do not say so. With no certificate here and no consent to
+        // plaintext, nothing else can be meant.
+        let is_tls = is_tls || header.is_tls || !(self.has_certificate || self.allow_plaintext);
+        // A TCP balancer passes on whatever headers the client wrote, so none is believed.
+        let client = Client::of(request, peer, is_tls, &[]);
+        (client, is_tls || self.allow_plaintext)
     }
 
-    /// Decides a request from `peer`. `fallback` is asked about paths that are not ours.
+    /// Decides a request. `fallback` is asked about paths that are not ours.
     pub fn route(
         &self,
         request: &mut Request,
-        (peer, is_tls): (IpAddr, bool),
+        sender: Sender,
         (is_ready, is_draining): (bool, bool),
         fallback: impl FnOnce(&Request) -> Option<Response>,
     ) -> Outcome {
-        let client = Client::of(request, peer, is_tls, &self.proxies);
+        let (client, is_served) = self.identify(request, sender);
         request.extensions_mut().insert(client.clone());
         let origin_allowed = self.origins.allow(request, client.dialled.as_ref());
         let path = request.uri().path();
+        let is_health = matches!(path, "/health" | "/v2/health");
+        let is_readiness = matches!(path, "/readyz" | "/v2/readyz");
         let mut response = match (request.method(), path) {
+            // HAProxy's health check is an OPTIONS request too.
+            (&Method::OPTIONS, _) if is_readiness && !is_ready && !is_preflight(request) => {
+                not_ready(is_draining)
+            }
             (&Method::OPTIONS, _) => preflight(),
             (method, _) if method != Method::GET && method != Method::HEAD => {
                 let refusal = text(StatusCode::METHOD_NOT_ALLOWED, "use GET");
                 with_header(refusal, header::ALLOW, METHODS)
             }
-            (_, "/health" | "/v2/health") => text(StatusCode::OK, "OK"),
-            (_, "/readyz" | "/v2/readyz") if !is_ready => text(StatusCode::SERVICE_UNAVAILABLE, ""),
-            (_, "/readyz" | "/v2/readyz") => text(StatusCode::OK, ""),
-            _ if !is_tls && !self.takes_plaintext_from(peer) => self.refuse_plaintext(peer),
+            _ if is_health => text(StatusCode::OK, "OK"),
+            _ if is_readiness && !is_ready => not_ready(is_draining),
+            _ if is_readiness => text(StatusCode::OK, ""),
+            _ if !is_served => self.refuse_plaintext(sender.peer),
             (_, "/v2/client-config" | "/v3/client-config") => self.client_config(),
             _ => match route(path) {
                 Some(_) if !origin_allowed => refuse_origin(request, &client),
-                Some(_) if is_draining => {
+                Some(route) if is_draining && !may_be_resuming(request, route) => {
                     text(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")
                 }
                 Some(route) => match upgrade(request, route, client) {
@@ -107,7 +134,11 @@ impl Site {
         };
         let headers = response.headers_mut();
         headers.append(header::VARY, HeaderValue::from_static("origin"));
-        if let Some(origin) = request.headers().get(header::ORIGIN)
+        if is_health || is_readiness {
+            // A page that is refused its WebSocket can then tell that from a server that is down.
+            let any = HeaderValue::from_static("*");
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, any);
+        } else if let Some(origin) = request.headers().get(header::ORIGIN)
             && origin_allowed
         {
             headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
@@ -144,6 +175,24 @@ fn route(path: &str) -> Option<Route> {
     }
 }
 
+/// Our own clients get past a drain, so that the core can let them resume or tell them why not.
+fn may_be_resuming(request: &Request, route: Route) -> bool {
+    let mut parameters = request.uri().query().unwrap_or_default().split('&');
+    let is_member = parameters.any(|it| it.split('=').next() == Some("crossplay"));
+    route == Route::Neon || (route == Route::RoomsV3 && is_member)
+}
+
+/// The header line that selects a subprotocol. `/neon` is the same under any name, and a browser
+/// fails a handshake in which it offered one and none was selected. Emscripten offers `binary`.
+fn subprotocol_line(request: &Request, route: Route) -> String {
+    let is_token = |name: &&str| HeaderName::from_bytes(name.as_bytes()).is_ok();
+    let offered = items(request, header::SEC_WEBSOCKET_PROTOCOL).filter(is_token);
+    match offered.min_by_key(|&name| name != "binary") {
+        Some(name) if route == Route::Neon => format!("Sec-WebSocket-Protocol: {name}\r\n"),
+        _ => String::new(),
+    }
+}
+
 fn upgrade(request: &Request, route: Route, client: Client) -> Outcome {
     let lists = |name, item| items(request, name).any(|it: &str| it.eq_ignore_ascii_case(item));
     let key = items(request, header::SEC_WEBSOCKET_KEY).next();
@@ -170,8 +219,9 @@ fn upgrade(request: &Request, route: Route, client: Client) -> Outcome {
     }
     let response = format!(
         "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
-         Sec-WebSocket-Accept: {}\r\n\r\n",
-        accept_key(key.as_bytes())
+         Sec-WebSocket-Accept: {}\r\n{}\r\n",
+        accept_key(key.as_bytes()),
+        subprotocol_line(request, route)
     );
     Outcome::Upgrade(Opening {
         route,
@@ -189,6 +239,22 @@ fn refuse_origin(request: &Request, client: &Client) -> Response {
     );
     let advice = "this page's origin is not in the server's security.cors_origins";
     text(StatusCode::FORBIDDEN, advice)
+}
+
+pub(crate) fn refuse_missing_proxy_header(peer: IpAddr) -> Response {
+    let advice = "with listen.proxy_protocol, a trusted proxy must send a PROXY header first";
+    tracing::warn!(%peer, "refused a connection: {advice}");
+    text(StatusCode::BAD_REQUEST, advice)
+}
+
+/// The body tells a client that this is the server's own answer, and not a load balancer's.
+fn not_ready(is_draining: bool) -> Response {
+    let cause = if is_draining { "draining" } else { "no lease" };
+    text(StatusCode::SERVICE_UNAVAILABLE, cause)
+}
+
+fn is_preflight(request: &Request) -> bool {
+    (request.headers()).contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
 }
 
 fn preflight() -> Response {

@@ -1,4 +1,5 @@
-//! One TCP connection: TLS if it starts so, an HTTP request, then perhaps a WebSocket.
+//! One TCP connection: a PROXY header if it is a balancer's, TLS if it starts so, an HTTP request,
+//! then perhaps a WebSocket.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, Shutdown};
@@ -10,7 +11,9 @@ use socket2::SockRef;
 use super::Count;
 use super::inbox::Input;
 use super::worker::Turn;
-use crate::http::{self, Outcome, Request, RequestReader, Response};
+use crate::http::{
+    self, Outcome, ProxyHeader, ProxyReader, Request, RequestReader, Response, Sender,
+};
 use crate::reactor::Reactor;
 use crate::secure::Tls;
 use crate::websocket::{Decoder, Message, Role};
@@ -21,6 +24,8 @@ pub(super) const LINGER: Duration = Duration::from_secs(1);
 const TLS_HANDSHAKE: u8 = 0x16;
 /// Pings go unanswered past this backlog, or a client that never reads could grow it for ever.
 const BACKLOG_WITH_PONGS: usize = 64 * 1024;
+/// One read can bring 10,000 frames. The rest wait for later turns, and the socket with them.
+const FRAMES_IN_A_TURN: usize = 256;
 
 /// One worker's buffers, which its connections use in turn.
 pub(super) struct Buffers {
@@ -43,21 +48,28 @@ impl Default for Buffers {
 pub(super) struct Connection<R: Reactor> {
     socket: R::Socket,
     pub id: ConnId,
+    /// The other end, or the client that its PROXY header names.
     pub peer: IpAddr,
+    proxy_header: Option<ProxyHeader>,
     tls: Option<Box<Tls>>,
     phase: Phase,
     /// What the socket has not yet taken.
     unsent: VecDeque<u8>,
     /// When the connection is dropped. An open WebSocket's timeouts are the core's instead.
     pub deadline: Option<Time>,
+    /// Whether a report from the reactor was put off. It may have been of the stream's end, and is
+    /// not repeated, so the socket is read until it would block.
+    pub has_unread: bool,
 }
 
 enum Phase {
+    ProxyHeader(ProxyReader),
     Silent,
     Request(RequestReader),
     Open {
         decoder: Decoder,
         blocked: bool,
+        paused: bool,
     },
     /// The client's side is over, and our close frame is in the mailbox.
     Ending,
@@ -69,15 +81,21 @@ enum Phase {
 }
 
 impl<R: Reactor> Connection<R> {
-    pub fn new(socket: R::Socket, id: ConnId, peer: IpAddr, deadline: Time) -> Self {
+    pub fn new(socket: R::Socket, id: ConnId, peer: IpAddr, turn: &Turn<'_>) -> Self {
+        let shared = turn.shared();
         Self {
             socket,
             id,
             peer,
+            proxy_header: None,
             tls: None,
-            phase: Phase::Silent,
+            phase: match shared.proxy_protocol && shared.site.trusts(peer) {
+                true => Phase::ProxyHeader(ProxyReader::default()),
+                false => Phase::Silent,
+            },
             unsent: VecDeque::new(),
-            deadline: Some(deadline),
+            deadline: Some(turn.now + shared.request_timeout),
+            has_unread: false,
         }
     }
 
@@ -89,19 +107,80 @@ impl<R: Reactor> Connection<R> {
         matches!(self.phase, Phase::Closing { .. })
     }
 
-    /// Reads once. Returns false if the connection is over.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.phase, Phase::Open { paused: true, .. })
+    }
+
+    pub fn set_paused(&mut self, is_paused: bool) {
+        if let Phase::Open { paused, .. } = &mut self.phase {
+            *paused = is_paused;
+        }
+    }
+
+    /// Whether the socket has failed, for one that is not being read.
+    pub fn is_reset(&self) -> bool {
+        let socket = R::socket(&self.socket);
+        // A write may have taken the error already.
+        !matches!(socket.take_error(), Ok(None)) || socket.peer_addr().is_err()
+    }
+
+    /// Whether it should be read without a report from the reactor.
+    pub fn wants_read(&self) -> bool {
+        (self.has_unread || self.has_undecoded()) && !self.is_paused()
+    }
+
+    fn has_undecoded(&self) -> bool {
+        matches!(&self.phase, Phase::Open { decoder, .. } if decoder.has_more())
+    }
+
+    /// The memory that input and output take.
+    pub fn buffered_bytes(&self) -> [usize; 2] {
+        let input = match &self.phase {
+            Phase::Request(reader) => reader.buffered_bytes(),
+            Phase::Open { decoder, .. } => decoder.buffered_bytes(),
+            _ => 0,
+        };
+        [input, self.unsent.len()]
+    }
+
+    /// Takes one turn's share of input. Returns false if the connection is over.
     pub fn read(&mut self, reactor: &mut R, buffers: &mut Buffers, turn: &mut Turn<'_>) -> bool {
+        if self.has_undecoded() {
+            self.take_frames(&mut [], turn);
+            return !self.has_ended_tls();
+        }
         let Buffers {
             received,
             decrypted,
             wire,
         } = buffers;
-        let input = match reactor.read(&mut self.socket, received) {
+        let mut input = match reactor.read(&mut self.socket, received) {
             Ok(0) => return false,
             Ok(_) if self.is_closing() => return true,
             Ok(len) => &mut received[..len],
-            Err(error) => return error.kind() == std::io::ErrorKind::WouldBlock,
+            Err(error) => {
+                self.has_unread = false;
+                return error.kind() == std::io::ErrorKind::WouldBlock;
+            }
         };
+        if let Phase::ProxyHeader(reader) = &mut self.phase {
+            match reader.read(input) {
+                Ok(None) => return true,
+                Ok(Some((header, used))) => {
+                    self.peer = header.source.unwrap_or(self.peer);
+                    (self.proxy_header, self.phase) = (Some(header), Phase::Silent);
+                    input = &mut input[used..];
+                }
+                Err(_) => {
+                    let refusal = http::refuse_missing_proxy_header(self.peer);
+                    self.respond(&refusal, true, reactor, wire, turn);
+                    return true;
+                }
+            }
+        }
+        if input.is_empty() {
+            return true;
+        }
         if let Phase::Silent = self.phase {
             self.phase = Phase::Request(RequestReader::default());
             let dtls = turn.shared().dtls.as_ref();
@@ -114,7 +193,7 @@ impl<R: Reactor> Connection<R> {
         };
         decrypted.clear();
         wire.clear();
-        let (outcome, peer_closed) = (tls.receive(input, decrypted, wire), tls.peer_closed());
+        let outcome = tls.receive(input, decrypted, wire);
         self.transmit(reactor, wire);
         if let Err(error) = outcome {
             tracing::debug!(peer = %self.peer, %error, "TLS failed");
@@ -122,7 +201,13 @@ impl<R: Reactor> Connection<R> {
             return false;
         }
         self.take(decrypted, reactor, wire, turn);
-        !(peer_closed && self.is_open())
+        !self.has_ended_tls()
+    }
+
+    /// Whether a WebSocket's client has closed TLS, and all that came before is decoded.
+    fn has_ended_tls(&self) -> bool {
+        let is_closed = self.tls.as_ref().is_some_and(|tls| tls.peer_closed());
+        is_closed && self.is_open() && !self.has_undecoded()
     }
 
     fn take(&mut self, input: &mut [u8], reactor: &mut R, wire: &mut Vec<u8>, turn: &mut Turn<'_>) {
@@ -137,13 +222,24 @@ impl<R: Reactor> Connection<R> {
             },
             Err(bad) => (bad.response(), true),
         };
+        self.respond(&response, with_body, reactor, wire, turn);
+    }
+
+    fn respond(
+        &mut self,
+        response: &Response,
+        with_body: bool,
+        reactor: &mut R,
+        wire: &mut Vec<u8>,
+        turn: &Turn<'_>,
+    ) {
         let count = match response.status().as_u16() {
             ..400 => Count::RequestsServed,
             _ => Count::RequestsRefused,
         };
         turn.count(count, 1);
         let deadline = turn.now + turn.shared().request_timeout;
-        let response = http::serialize(&response, with_body);
+        let response = http::serialize(response, with_body);
         let sealed = self.seal(&response, true, wire);
         self.write(reactor, sealed.unwrap_or(&response), Some(deadline));
     }
@@ -153,7 +249,11 @@ impl<R: Reactor> Connection<R> {
         let (handle, shared) = (turn.handle, turn.shared());
         let state = handle.inspect(|server| (server.is_ready(), server.is_draining()));
         let fallback = |request: &Request| shared.routes.as_ref()?(request, handle);
-        let from = (self.peer, self.tls.is_some());
+        let from = Sender {
+            peer: self.peer,
+            is_tls: self.tls.is_some(),
+            proxy_header: self.proxy_header,
+        };
         let opening = match shared.site.route(request, from, state, fallback) {
             Outcome::Respond(response) => return Some(response),
             Outcome::Upgrade(opening) => opening,
@@ -162,6 +262,7 @@ impl<R: Reactor> Connection<R> {
         self.phase = Phase::Open {
             decoder: Decoder::new(Role::Server, limit),
             blocked: false,
+            paused: false,
         };
         self.deadline = None;
         turn.count(Count::Upgrades, 1);
@@ -175,7 +276,7 @@ impl<R: Reactor> Connection<R> {
         };
         let answer_pings = self.unsent.len() < BACKLOG_WITH_PONGS;
         let mut end = None;
-        let decoded = decoder.decode(input, |message| match message {
+        let decoded = decoder.decode_at_most(FRAMES_IN_A_TURN, input, |message| match message {
             Message::Frame(frame) => turn.inbox.push_frame(self.id, frame, answer_pings),
             Message::Close { code, .. } => end = Some(Input::Closed(code, "")),
         });
@@ -244,7 +345,10 @@ impl<R: Reactor> Connection<R> {
             };
             self.unsent.drain(..written);
             if written < offered {
-                return;
+                // The budget counts its length, so it must not keep much more.
+                return self
+                    .unsent
+                    .shrink_to(self.unsent.len().next_power_of_two() * 2);
             }
         }
         self.unsent = VecDeque::new();

@@ -1,16 +1,19 @@
 //! One worker's TCP connections: their number, their deadlines, and one write for each in a turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::ops::Range;
+use std::time::Duration;
 
-use lanternfish_core::{ConnId, Peer, Time};
+use lanternfish_core::{Config, ConnId, Peer, Time};
 use slab::Slab;
 
 use super::Count;
 use super::connection::{Buffers, Connection, LINGER};
 use super::inbox::Input;
 use super::mailbox::Writes;
+use super::memory::{MemoryBudget, Usage};
 use super::ring::{self, Offer, RING_SIZE};
 use super::worker::Turn;
 use crate::reactor::{Reactor, Ready, Source, Token};
@@ -23,6 +26,8 @@ const MOST_WAITING: usize = 4096;
 /// open to load a page.
 const WAITING_PER_ADDRESS: usize = 64;
 const EXPIRIES_IN_A_TURN: usize = 256;
+/// How often a paused socket is checked for a reset, which only reading would show.
+const RESET_CHECK: Duration = Duration::from_millis(250);
 /// Gathered and encrypted bytes are written once there are this many, while they are in the cache.
 const MOST_STAGED: usize = 128 << 10;
 const SLOT_BITS: u32 = 24;
@@ -48,7 +53,11 @@ impl Address {
 
 struct Slot<R: Reactor> {
     connection: Connection<R>,
-    is_waiting: bool,
+    /// Until it is a WebSocket, the address whose quota it is in.
+    waiting_as: Option<IpAddr>,
+    is_in_read_queue: bool,
+    is_in_reset_checks: bool,
+    memory: [Usage; 2],
     /// While mail is being linked, the index of the connection's last entry.
     last_write: Option<u32>,
 }
@@ -58,6 +67,12 @@ pub(super) struct Connections<R: Reactor> {
     serial: u32,
     deadlines: BTreeSet<(Time, usize)>,
     waiting: Quota,
+    /// Connections to read once the games have had their turn: those that are not WebSockets yet,
+    /// and those that had more than their share.
+    read_queue: VecDeque<ConnId>,
+    reset_checks: VecDeque<(Time, ConnId)>,
+    /// For input and for output.
+    memory: [MemoryBudget; 2],
     buffers: Buffers,
     /// The slots that have mail, each with the index of its first entry.
     addressed: Vec<(usize, usize)>,
@@ -65,12 +80,21 @@ pub(super) struct Connections<R: Reactor> {
 }
 
 impl<R: Reactor> Connections<R> {
-    pub fn new() -> Self {
+    pub fn new(config: &Config, workers: usize) -> Self {
+        let (total, security) = (
+            config.websocket.max_total_queue_bytes / workers,
+            &config.security,
+        );
+        let input = (total / 16).max(security.max_message_size.saturating_mul(32));
+        let output = (total / 4).max(security.max_outbound_message_size.saturating_mul(2));
         Self {
             slots: Slab::new(),
             serial: 0,
             deadlines: BTreeSet::new(),
             waiting: Quota::default(),
+            read_queue: VecDeque::new(),
+            reset_checks: VecDeque::new(),
+            memory: [input, output].map(MemoryBudget::new),
             buffers: Buffers::default(),
             addressed: Vec::new(),
             offers: Vec::new(),
@@ -82,13 +106,31 @@ impl<R: Reactor> Connections<R> {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.deadlines.first().map(|&(deadline, _)| deadline)
+        Time::earliest([
+            self.deadlines.first().map(|&(deadline, _)| deadline),
+            self.reset_checks.front().map(|&(deadline, _)| deadline),
+            self.read_queue.front().map(|_| Time::ZERO),
+        ])
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.memory.iter().map(MemoryBudget::total).sum()
+    }
+
+    pub fn queued_reads(&self) -> usize {
+        self.read_queue.len()
+    }
+
+    /// The slot of a connection that has not ended.
+    fn find(&mut self, conn: ConnId) -> Option<(usize, &mut Slot<R>)> {
+        let key = Address::of(conn).slot;
+        let slot = self.slots.get_mut(key)?;
+        (slot.connection.id == conn).then_some((key, slot))
     }
 
     pub fn adopt(&mut self, reactor: &mut R, turn: &mut Turn<'_>, new: (TcpStream, SocketAddr)) {
-        let (stream, peer, shared) = (new.0, new.1.ip().to_canonical(), turn.shared());
-        let allowance = shared.max_connections_per_ip.max(WAITING_PER_ADDRESS);
-        let has_room = self.waiting.held_by(holder(peer)) < allowance || shared.site.trusts(peer);
+        let (stream, peer) = (new.0, new.1.ip().to_canonical());
+        let has_room = may_wait(&self.waiting, peer, turn);
         if has_room && self.waiting.total() >= MOST_WAITING {
             self.shed_oldest(turn);
         }
@@ -101,12 +143,15 @@ impl<R: Reactor> Connections<R> {
         };
         self.serial = self.serial.wrapping_add(1);
         let id = Address { worker, slot }.id(self.serial);
-        let deadline = turn.now + shared.request_timeout;
-        self.deadlines.insert((deadline, slot));
-        self.waiting.take(holder(peer));
+        let connection = Connection::new(socket, id, peer, turn);
+        (self.deadlines).extend(connection.deadline.map(|deadline| (deadline, slot)));
+        self.waiting.take(quota_key(peer));
         self.slots.insert(Slot {
-            connection: Connection::new(socket, id, peer, deadline),
-            is_waiting: true,
+            connection,
+            waiting_as: Some(peer),
+            is_in_read_queue: false,
+            is_in_reset_checks: false,
+            memory: Default::default(),
             last_write: None,
         });
     }
@@ -123,8 +168,31 @@ impl<R: Reactor> Connections<R> {
             if ready.writable && connection.has_unsent() {
                 connection.resume(reactor);
             }
-            !ready.readable || connection.read(reactor, buffers, turn)
+            let may_read = connection.is_open() && !connection.is_paused();
+            let reads_now = ready.readable && may_read && !connection.wants_read();
+            connection.has_unread |= ready.readable && !reads_now;
+            !reads_now || connection.read(reactor, buffers, turn)
         });
+    }
+
+    /// Reads the connection that has waited longest for that.
+    pub fn read_queued(&mut self, reactor: &mut R, turn: &mut Turn<'_>) {
+        if let Some((key, slot)) = self.read_queue.pop_front().and_then(|it| self.find(it)) {
+            slot.is_in_read_queue = false;
+            self.update(key, turn, |connection, buffers, turn| {
+                !connection.wants_read() || connection.read(reactor, buffers, turn)
+            });
+        }
+    }
+
+    pub fn set_paused(&mut self, turn: &mut Turn<'_>, conn: ConnId, is_paused: bool) {
+        turn.count(Count::Paused, is_paused.into());
+        if let Some((key, _)) = self.find(conn) {
+            self.update(key, turn, |connection, _, _| {
+                connection.set_paused(is_paused);
+                true
+            });
+        }
     }
 
     /// Writes each connection's share of `writes` at once, and clears them.
@@ -188,14 +256,10 @@ impl<R: Reactor> Connections<R> {
     /// Chains each live connection's entries together.
     fn link(&mut self, writes: &mut Writes) {
         for index in 0..writes.entries.len() {
-            let conn = writes.entries[index].conn;
-            let key = Address::of(conn).slot;
-            let Some(slot) = self.slots.get_mut(key) else {
+            let found = self.find(writes.entries[index].conn);
+            let Some((key, slot)) = found.filter(|(_, slot)| !slot.connection.is_closing()) else {
                 continue;
             };
-            if slot.connection.id != conn || slot.connection.is_closing() {
-                continue;
-            }
             match slot.last_write.replace(index as u32) {
                 Some(last) => writes.entries[last as usize].next = index as u32,
                 None => self.addressed.push((key, index)),
@@ -204,6 +268,7 @@ impl<R: Reactor> Connections<R> {
     }
 
     pub fn expire(&mut self, turn: &mut Turn<'_>) {
+        self.check_for_resets(turn);
         for _ in 0..EXPIRIES_IN_A_TURN {
             let Some(&(_, slot)) = self.deadlines.first().filter(|&&(at, _)| at <= turn.now) else {
                 return;
@@ -211,6 +276,18 @@ impl<R: Reactor> Connections<R> {
             let was_closing = self.slots[slot].connection.is_closing();
             turn.count(Count::RequestTimeouts, (!was_closing).into());
             self.remove(slot, turn);
+        }
+    }
+
+    fn check_for_resets(&mut self, turn: &mut Turn<'_>) {
+        for _ in 0..EXPIRIES_IN_A_TURN {
+            let Some((_, conn)) = self.reset_checks.pop_front_if(|it| it.0 <= turn.now) else {
+                return;
+            };
+            if let Some((key, slot)) = self.find(conn) {
+                slot.is_in_reset_checks = false;
+                self.update(key, turn, |it, _, _| !(it.is_paused() && it.is_reset()));
+            }
         }
     }
 
@@ -234,30 +311,61 @@ impl<R: Reactor> Connections<R> {
             return;
         };
         let before = slot.connection.deadline;
-        let lives = step(&mut slot.connection, &mut self.buffers, turn);
+        let mut lives = step(&mut slot.connection, &mut self.buffers, turn);
         let after = slot.connection.deadline;
         if after != before {
             before.map(|deadline| self.deadlines.remove(&(deadline, key)));
             self.deadlines.extend(after.map(|deadline| (deadline, key)));
         }
-        if slot.is_waiting && after.is_none() {
-            slot.is_waiting = false;
-            self.waiting.give_back(holder(slot.connection.peer));
+        let connection = &mut slot.connection;
+        let peer = connection.peer;
+        if let Some(old) = slot
+            .waiting_as
+            .take_if(|old| after.is_none() || *old != peer)
+        {
+            self.waiting.give_back(quota_key(old));
+            // A PROXY header has named the client, whose own quota now applies.
+            if after.is_some() {
+                let has_room = may_wait(&self.waiting, peer, turn);
+                turn.count(Count::Shed, (!has_room).into());
+                lives &= has_room;
+                self.waiting.take(quota_key(peer));
+                slot.waiting_as = Some(peer);
+            }
         }
-        if lives {
-            slot.connection.settle(turn);
-        } else {
-            self.remove(key, turn);
+        if !lives {
+            return self.remove(key, turn);
+        }
+        connection.settle(turn);
+        if connection.wants_read() && !mem::replace(&mut slot.is_in_read_queue, true) {
+            self.read_queue.push_back(connection.id);
+        }
+        if connection.is_paused() && !mem::replace(&mut slot.is_in_reset_checks, true) {
+            (self.reset_checks).push_back((turn.now + RESET_CHECK, connection.id));
+        }
+        for (index, bytes) in connection.buffered_bytes().into_iter().enumerate() {
+            self.memory[index].record(turn.now, key, &mut slot.memory[index], bytes);
+        }
+    }
+
+    /// Closes connections until the memory that the rest take is within its limits.
+    pub fn enforce_memory_limits(&mut self, turn: &mut Turn<'_>) {
+        while let Some(slot) = self.memory.iter().find_map(MemoryBudget::excess) {
+            turn.count(Count::OverMemory, 1);
+            self.remove(slot, turn);
         }
     }
 
     fn remove(&mut self, key: usize, turn: &mut Turn<'_>) {
-        let slot = self.slots.remove(key);
+        let mut slot = self.slots.remove(key);
+        for (budget, usage) in self.memory.iter_mut().zip(&mut slot.memory) {
+            budget.record(turn.now, key, usage, 0);
+        }
         if let Some(deadline) = slot.connection.deadline {
             self.deadlines.remove(&(deadline, key));
         }
-        if slot.is_waiting {
-            self.waiting.give_back(holder(slot.connection.peer));
+        if let Some(peer) = slot.waiting_as {
+            self.waiting.give_back(quota_key(peer));
         }
         if slot.connection.is_open() {
             turn.inbox.push(slot.connection.id, Input::Lost);
@@ -266,7 +374,14 @@ impl<R: Reactor> Connections<R> {
     }
 }
 
-fn holder(ip: IpAddr) -> Peer {
+/// Whether `peer` may have another connection that is not yet a WebSocket.
+fn may_wait(waiting: &Quota, peer: IpAddr, turn: &Turn<'_>) -> bool {
+    let shared = turn.shared();
+    let allowance = shared.max_connections_per_ip.max(WAITING_PER_ADDRESS);
+    waiting.held_by(quota_key(peer)) < allowance || shared.site.trusts(peer)
+}
+
+fn quota_key(ip: IpAddr) -> Peer {
     Peer::udp((ip, 0).into())
 }
 

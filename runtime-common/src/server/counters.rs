@@ -53,6 +53,12 @@ lanternfish_core::__labels! {
         BadFrames = "bad_frames",
         /// Times that a WebSocket fell behind.
         Blocked = "blocked",
+        /// Times that the core paused reading a WebSocket, which was over its allowance.
+        Paused = "paused",
+        /// Connections closed because half-received or unsent messages took too much memory.
+        OverMemory = "over_memory",
+        /// Messages for other nodes that were dropped, because the broker was away or behind.
+        BrokerDropped = "broker_dropped",
         /// Events lost because a subscriber had not taken earlier ones.
         EventsMissed = "events_missed",
     }
@@ -66,6 +72,8 @@ pub struct Counters {
     pub core: lanternfish_core::Counters,
     /// The driver's, over all workers.
     pub driver: Tally<Count>,
+    /// Bytes of half-received and unsent messages that the workers hold now.
+    pub buffered_bytes: u64,
     /// DTLS's, if the server has a certificate.
     pub dtls: Option<DtlsCounters>,
 }
@@ -73,16 +81,22 @@ pub struct Counters {
 /// One worker's counts, on cache lines of their own.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Counts([AtomicU64; Count::ALL.len()]);
+pub(super) struct Counts {
+    totals: [AtomicU64; Count::ALL.len()],
+    pub buffered_bytes: AtomicU64,
+}
 
 impl Counts {
     pub fn add(&self, count: Count, amount: usize) {
-        self.0[count.index()].fetch_add(amount as u64, Relaxed);
+        self.totals[count.index()].fetch_add(amount as u64, Relaxed);
     }
 
     pub fn sum(workers: &[Self]) -> Tally<Count> {
         let mut tally = Tally::default();
-        for (&count, value) in workers.iter().flat_map(|it| Count::ALL.iter().zip(&it.0)) {
+        for (&count, value) in workers
+            .iter()
+            .flat_map(|it| Count::ALL.iter().zip(&it.totals))
+        {
             tally.add(count, value.load(Relaxed));
         }
         tally

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lanternfish_core::neon::Inspected;
@@ -48,9 +49,11 @@ impl Handle {
     pub fn counters(&self) -> Counters {
         let mut driver = Counts::sum(&self.shared.counts);
         driver.add(Count::EventsMissed, self.shared.hub.events_missed());
+        let workers = self.shared.counts.iter();
         Counters {
             core: self.inspect(Server::counters),
             driver,
+            buffered_bytes: workers.map(|it| it.buffered_bytes.load(Relaxed)).sum(),
             dtls: self.shared.dtls.as_ref().map(|dtls| dtls.counters()),
         }
     }

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
-use lanternfish_core::{Actions, Config, Event, Seed, Server, Time};
+use lanternfish_core::{Actions, Clock, Config, Event, Seed, Server, Time};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Error;
@@ -14,12 +14,13 @@ use super::inbox::Inbox;
 use super::mailbox::{Mailbox, Post};
 
 const EVENT_BACKLOG: usize = 16_384;
-/// How often the core's wall clock is corrected.
-const WALL_CLOCK_INTERVAL: Duration = Duration::from_secs(1);
+/// The core's wall clock is corrected once it has moved this far, which an absence always moves it.
+const WALL_CLOCK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Hub {
     state: Mutex<State>,
     started: Instant,
+    clock: Mutex<Clock>,
     wakers: Vec<Waker>,
     pub broker: Option<Queues>,
 }
@@ -27,7 +28,7 @@ pub(super) struct Hub {
 struct State {
     server: Server,
     post: Post,
-    wall_clock_set: Time,
+    wall_clock_set: Duration,
     /// One bit for each worker that has been woken and has not yet collected its mail.
     woken: u64,
     end: Option<End>,
@@ -59,24 +60,25 @@ impl Hub {
         let state = State {
             server,
             post,
-            wall_clock_set: Time::ZERO,
+            wall_clock_set: Duration::ZERO,
             woken: 0,
             end: None,
         };
         Ok(Self {
             state: Mutex::new(state),
             started: Instant::now(),
+            clock: Mutex::default(),
             wakers,
             broker,
         })
     }
 
     pub fn now(&self) -> Time {
-        self.started.elapsed().into()
+        self.clock.lock().read(self.started.elapsed())
     }
 
     pub fn instant(&self, time: Time) -> Option<Instant> {
-        self.started.checked_add(time.since(Time::ZERO))
+        self.started.checked_add(self.clock.lock().elapsed_at(time))
     }
 
     /// For calls that yield no action.
@@ -89,10 +91,7 @@ impl Hub {
         let mut state = self.state.lock();
         // Read under the lock, the time never runs backwards from one worker's batch to another's.
         let now = self.now();
-        if now.since(state.wall_clock_set) > WALL_CLOCK_INTERVAL {
-            state.server.set_wall_clock(now, unix_time());
-            state.wall_clock_set = now;
-        }
+        state.correct_wall_clock(now);
         let State { server, post, .. } = &mut *state;
         inbox.feed(now, server, post, worker);
         let mut deadline = server.poll_timeout();
@@ -100,6 +99,7 @@ impl Hub {
             server.handle_timeout(now, &mut |action| post.take(worker, action));
             deadline = server.poll_timeout();
         }
+        let deadline = self.clock.lock().plan_wake_up(deadline);
         if server.is_finished() {
             state.end(End::Finished);
         }
@@ -117,8 +117,10 @@ impl Hub {
     /// Calls the core from outside the workers. The first of them carries on from there.
     pub fn command(&self, call: impl FnOnce(&mut Server, Time, &mut Actions<'_>)) {
         let mut state = self.state.lock();
+        let now = self.now();
+        state.correct_wall_clock(now);
         let State { server, post, .. } = &mut *state;
-        call(server, self.now(), &mut |action| post.take(0, action));
+        call(server, now, &mut |action| post.take(0, action));
         post.mailbox(0);
         self.unlock(state);
     }
@@ -171,6 +173,15 @@ impl Hub {
 }
 
 impl State {
+    /// This is also how a node of a cluster learns that its lease ran on while it was absent.
+    fn correct_wall_clock(&mut self, now: Time) {
+        let unix_time = unix_time();
+        if unix_time.abs_diff(self.wall_clock_set) > WALL_CLOCK_INTERVAL {
+            self.server.set_wall_clock(now, unix_time);
+            self.wall_clock_set = unix_time;
+        }
+    }
+
     fn end(&mut self, end: End) {
         if self.end.is_none() {
             self.end = Some(end);

@@ -106,7 +106,9 @@ impl Inbox {
                 Input::Ping { payload, .. } => frame(Frame::Ping(bytes(payload))),
                 Input::Pong(range) => frame(Frame::Pong(bytes(range))),
                 Input::Opened(opening) => server.handle_open(now, conn, opening.upgrade(), actions),
-                Input::Closed(..) => server.handle_close(now, conn, Closure::Clean, actions),
+                Input::Closed(code, _) => {
+                    server.handle_close(now, conn, Closure::from_code(*code), actions);
+                }
                 Input::Lost => server.handle_close(now, conn, Closure::Lost, actions),
                 Input::Blocked => server.handle_blocked(now, conn, actions),
                 Input::Writable => server.handle_writable(now, conn, actions),

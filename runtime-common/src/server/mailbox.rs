@@ -20,12 +20,15 @@ pub(super) struct Mailbox {
     pub for_dtls: Datagrams,
     pub writes: Writes,
     pub accepted: Vec<(TcpStream, SocketAddr)>,
+    /// Connections whose reading is to pause, or to resume, in order.
+    pub pauses: Vec<(ConnId, bool)>,
 }
 
 impl Mailbox {
     fn is_empty(&self) -> bool {
         let has_datagrams = !self.plain.is_empty() || !self.for_dtls.is_empty();
-        !has_datagrams && self.writes.entries.is_empty() && self.accepted.is_empty()
+        let has_changes = !self.accepted.is_empty() || !self.pauses.is_empty();
+        !has_datagrams && self.writes.entries.is_empty() && !has_changes
     }
 }
 
@@ -123,6 +126,8 @@ impl Post {
             Action::Close { conn, code, reason } => {
                 self.send(&[conn], Message::Close { code, reason });
             }
+            Action::PauseReading { conn } => self.set_paused(conn, true),
+            Action::ResumeReading { conn } => self.set_paused(conn, false),
             Action::Publish { to, message } => {
                 self.broker.iter().for_each(|it| it.publish(to, message));
             }
@@ -152,6 +157,11 @@ impl Post {
         let writes = &mut self.mailbox(Address::of(conn).worker).writes;
         writes.append(|bytes| bytes.extend_from_slice(raw));
         writes.address_latest(conn, false);
+    }
+
+    fn set_paused(&mut self, conn: ConnId, is_paused: bool) {
+        let mailbox = self.mailbox(Address::of(conn).worker);
+        mailbox.pauses.push((conn, is_paused));
     }
 
     fn publish(&mut self, event: &Event) {

@@ -15,6 +15,7 @@ mod hub;
 mod inbox;
 mod listener;
 mod mailbox;
+mod memory;
 mod ring;
 mod settings;
 mod worker;
@@ -54,6 +55,7 @@ struct Shared {
     udp_endpoint: UdpEndpoint,
     request_timeout: Duration,
     max_connections_per_ip: usize,
+    proxy_protocol: bool,
 }
 
 impl Shared {
@@ -125,6 +127,7 @@ pub fn start<R: Reactor>(
         },
         request_timeout: Duration::from_secs(config.websocket.http_header_read_timeout_secs),
         max_connections_per_ip: config.security.max_connections_per_ip,
+        proxy_protocol: settings.proxy_protocol,
         hub: Hub::new(
             settings.config,
             settings.cluster,

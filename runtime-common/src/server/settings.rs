@@ -36,6 +36,9 @@ pub struct Settings {
     pub identity: Option<Identity>,
     /// Serves unencrypted players off loopback, and beside encrypted ones.
     pub allow_plaintext: bool,
+    /// Requires a PROXY protocol header from `config.security.trusted_proxies`, and believes that
+    /// in place of any `X-Forwarded-` header. It is for a TCP load balancer.
+    pub proxy_protocol: bool,
     /// Where players reach the UDP port, if not at the host that they dial for WebSockets.
     pub public_udp_host: Option<String>,
     /// The UDP port as players see it, if a NAT or a container maps it.
@@ -65,6 +68,7 @@ impl Default for Settings {
             workers: (processors / 2).clamp(1, 8),
             identity: None,
             allow_plaintext: false,
+            proxy_protocol: false,
             public_udp_host: None,
             public_udp_port: None,
             cluster: false,
@@ -97,6 +101,10 @@ impl Settings {
         }
         self.check_public_names()?;
         let has_proxy = !self.config.security.trusted_proxies.is_empty();
+        if self.proxy_protocol && !has_proxy {
+            let problem = "needs the balancer's address in security.trusted_proxies";
+            return Err(Error::setting("proxy_protocol", problem));
+        }
         let is_covered = self.identity.is_some() || has_proxy || self.allow_plaintext;
         if !is_covered && !self.http.ip().to_canonical().is_loopback() {
             return Err(Error::Plaintext(self.http));

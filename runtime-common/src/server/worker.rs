@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::TcpListener;
 use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lanternfish_core::Time;
@@ -28,6 +29,8 @@ const QUEUES: usize = usize::MAX / 2;
 const XDP_RETRY: Duration = Duration::from_millis(1);
 /// From this many datagrams, [`Reactor::send_burst`] saves more than it costs.
 const BURST: usize = 16;
+/// However many requests and floods are waiting, a turn serves this many and goes back to the games.
+const QUEUED_READS_IN_A_TURN: usize = 128;
 
 /// One of a server's event loops. A driver alternates [`Worker::turn`] with a wait on
 /// [`Worker::reactor`]. Dropping a worker before its last turn stops the whole server.
@@ -89,6 +92,8 @@ impl<R: Reactor> Worker<R> {
         let watched_queues = queues.into_iter().zip(QUEUES..).map(watch);
         let watched_queues = watched_queues.collect::<io::Result<_>>()?;
         let listener = listener.map(|it| reactor.register(Source::Listener(it), LISTENER));
+        let workers = handle.shared.counts.len();
+        let connections = handle.inspect(|server| Connections::new(server.config(), workers));
         Ok(Self {
             index,
             handle,
@@ -99,7 +104,7 @@ impl<R: Reactor> Worker<R> {
                 watched_port: watched_port.transpose()?,
                 watched_queues,
                 listener: listener.transpose()?.map(Listener::new),
-                connections: Connections::new(),
+                connections,
                 mailbox: Mailbox::default(),
                 replies: Datagrams::default(),
             },
@@ -137,6 +142,8 @@ impl<R: Reactor> Worker<R> {
         }
         let has_unsent = sockets.port.xdp.as_mut().is_some_and(|lane| !lane.flush());
         let ended = shared.hub.now();
+        let buffered_bytes = &shared.counts[self.index].buffered_bytes;
+        buffered_bytes.store(sockets.connections.buffered_bytes() as u64, Relaxed);
         turn.count(Count::Turns, 1);
         turn.count(Count::BusyNanoseconds, ended.since(started).as_nanos() as _);
         if (self.stop_at).is_some_and(|at| at <= ended || sockets.connections.is_empty()) {
@@ -166,10 +173,7 @@ impl<R: Reactor> Sockets<R> {
     fn read(&mut self, turn: &mut Turn<'_>, ready: &[Ready]) {
         let mut has_backlog = false;
         for &ready in ready {
-            if turn.inbox.is_full() {
-                self.exchange(turn);
-                turn.now = turn.shared().hub.now();
-            }
+            self.make_room(turn);
             match ready.token {
                 UDP => {
                     // Queues first, so that a large datagram does not overtake earlier small ones.
@@ -181,10 +185,24 @@ impl<R: Reactor> Sockets<R> {
                 _ => (self.connections).handle_ready(&mut self.reactor, turn, ready),
             }
         }
+        for _ in 0..self.connections.queued_reads().min(QUEUED_READS_IN_A_TURN) {
+            self.make_room(turn);
+            self.connections.read_queued(&mut self.reactor, turn);
+        }
         if let Some(listener) = &mut self.listener {
             listener.accept(&mut self.reactor, turn, has_backlog);
         }
         self.connections.expire(turn);
+    }
+
+    /// Keeps what one turn holds bounded, however many sockets it reads.
+    #[inline]
+    fn make_room(&mut self, turn: &mut Turn<'_>) {
+        if turn.inbox.is_full() {
+            self.exchange(turn);
+            turn.now = turn.shared().hub.now();
+        }
+        self.connections.enforce_memory_limits(turn);
     }
 
     /// Reads an AF_XDP queue, or else the socket.
@@ -217,6 +235,10 @@ impl<R: Reactor> Sockets<R> {
             None => send(),
         }
         (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
+        for (conn, is_paused) in self.mailbox.pauses.drain(..) {
+            self.connections.set_paused(turn, conn, is_paused);
+        }
+        self.connections.enforce_memory_limits(turn);
         for accepted in self.mailbox.accepted.drain(..) {
             self.connections.adopt(&mut self.reactor, turn, accepted);
         }

@@ -77,6 +77,22 @@ fn upgrades_work_as_browsers_and_proxies_send_them() {
 }
 
 #[test]
+fn neon_selects_a_subprotocol_that_is_offered() {
+    let server = Setup::new(Driver::Mio, 1).start();
+    for (path, offered, selected) in [
+        ("/neon", "base64, binary", Some("binary")),
+        ("/neon", "My.Game, other", Some("My.Game")),
+        ("/neon", "no token", None),
+        ("/v3/ws", "signalfish.tokenbinding.v2", None),
+    ] {
+        let header = format!("Sec-WebSocket-Protocol: {offered}\r\n");
+        let reply = server.request(&upgrade(path, &header));
+        let answer = (reply.status, reply.header("sec-websocket-protocol"));
+        assert_eq!(answer, (101, selected));
+    }
+}
+
+#[test]
 fn each_bad_request_is_refused_with_its_cause() {
     let plain = upgrade("/v3/ws", "");
     let cases = [
@@ -92,6 +108,7 @@ fn each_bad_request_is_refused_with_its_cause() {
         (plain.replace("game.example", "a b\""), 400, "Host"),
         (plain.replace("GET", "POST"), 405, "GET"),
         ("\x16\x03\x01 a TLS hello".into(), 400, "not an HTTP"),
+        (format!("PROXY UNKNOWN\r\n{plain}"), 400, "proxy_protocol"),
         (upgrade("/v3/ws", &"A: b\r\n".repeat(200)), 431, "headers"),
         (format!("GET /{}", "a".repeat(100_000)), 431, "bytes"),
     ];
@@ -120,6 +137,9 @@ fn origins_decide_upgrades_and_cors() {
         (None, "http://localhost\r\nOrigin: http://localhost", false),
         (listed, "https://play.example", true),
         (listed, "http://b.example:8080", true),
+        (listed, "https://game.example", true),
+        (listed, "ws://game.example:80", true),
+        (listed, "https://game.example.evil.example", false),
         (listed, "http://play.example", false),
         (listed, "http://localhost:5173", false),
         (Some("*"), "null", true),
@@ -132,6 +152,10 @@ fn origins_decide_upgrades_and_cors() {
             let status = server.request(&upgrade("/v3/ws", &header)).status;
             assert_eq!(status, if allowed { 101 } else { 403 }, "{origin}");
             let request = upgrade("/v3/client-config", &header);
+            for path in ["/health", "/readyz"] {
+                let probe = server.request(&upgrade(path, &header));
+                assert_eq!(probe.header("access-control-allow-origin"), Some("*"));
+            }
             for request in [request.replace("GET", "OPTIONS"), request] {
                 let reply = server.request(&request);
                 let granted = reply.header("access-control-allow-origin");

@@ -86,15 +86,31 @@ fn a_reload_changes_everything_or_nothing_and_drops_nobody() {
 }
 
 #[test]
-fn a_drain_lets_games_finish_and_admits_nobody() {
+fn a_drain_lets_games_finish_and_admits_only_those_who_may_be_resuming() {
     on_every_driver(|setup| {
         let server = setup.start_with(|settings| settings.config.server.drain_grace_secs = 3600);
         let [mut a, mut b] = ["a", "b"].map(|name| Player::join(&server, name));
         let mut host = Neon::host(server.udp_addr());
         server.drain();
-        assert_eq!(server.get("/readyz").status, 503);
+        assert_eq!(server.get("/readyz").body, "draining");
         assert_eq!(server.get("/health").status, 200);
-        assert_eq!(server.request(&upgrade("/v3/ws", "")).status, 503);
+        for (path, status) in [
+            ("/v3/ws", 503),
+            ("/v3/ws?not=crossplay", 503),
+            ("/v2/ws?crossplay", 503),
+            ("/v3/ws?a=b&crossplay=1", 101),
+            ("/neon", 101),
+        ] {
+            assert_eq!(server.request(&upgrade(path, "")).status, status, "{path}");
+        }
+        assert_eq!(
+            server.request("OPTIONS /readyz HTTP/1.0\r\n\r\n").status,
+            503
+        );
+        let origin = "http://localhost:5173";
+        let probe = server.request(&upgrade("/readyz", &format!("Origin: {origin}\r\n")));
+        let granted = probe.header("access-control-allow-origin");
+        assert_eq!((probe.status, granted), (503, Some("*")));
         b.expect("GoingAway");
         a.play(json!("on"));
         assert_eq!(b.expect("GameData")["data"], "on");
