@@ -24,18 +24,18 @@
 //!
 //! A [`Scenario`] is a whole run made up from a seed, with its own peers and faults.
 
-mod cast;
+mod actors;
 mod check;
-mod dice;
 mod driver;
 mod network;
-mod node;
+mod program;
+mod random;
 mod scenario;
 mod simulation;
 mod trace;
 
 pub use check::{Rule, Violation};
 pub use network::{Conditions, Fault};
-pub use node::{Player, RoomsPeer};
+pub use program::{Player, RoomsPeer};
 pub use scenario::{Report, Scenario};
 pub use simulation::{Handle, Simulation};

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::dice::Dice;
+use super::random::Rng;
 use super::trace::{Trace, describe_packet};
 use crate::{Closure, ConnId, Frame, Peer, Route, Time};
 
@@ -37,7 +37,7 @@ impl Default for Conditions {
     }
 }
 
-/// Something that befalls one peer.
+/// Something that happens to one peer.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Fault {
@@ -115,7 +115,7 @@ pub(super) enum Arrival {
 
 pub(super) struct Machine {
     pub name: String,
-    pub dice: Dice,
+    pub rng: Rng,
     pub ip: IpAddr,
     port: u16,
     association: u64,
@@ -194,11 +194,11 @@ impl Network {
         }
     }
 
-    pub fn add_machine(&mut self, name: String, dice: Dice) -> usize {
+    pub fn add_machine(&mut self, name: String, rng: Rng) -> usize {
         let ip = self.new_ip();
         self.machines.push(Machine {
             name,
-            dice,
+            rng,
             ip,
             port: 0,
             association: 0,
@@ -236,11 +236,11 @@ impl Network {
 
     pub fn new_udp_socket(&mut self, machine: usize) {
         self.new_port(machine);
-        self.shake_hands(machine);
+        self.start_dtls(machine);
     }
 
     /// Starts a DTLS association. The handshake is the drivers' business, and takes no time here.
-    pub fn shake_hands(&mut self, machine: usize) {
+    pub fn start_dtls(&mut self, machine: usize) {
         let machine = &mut self.machines[machine];
         machine.association += 1;
         machine.association_works = true;
@@ -371,11 +371,11 @@ impl Network {
         arrival: impl Fn(Rc<[u8]>) -> Arrival,
     ) {
         let machine = &mut self.machines[index];
-        if machine.dice.happens(self.conditions.loss) {
+        if machine.rng.happens(self.conditions.loss) {
             let line = || format!("lost {way} {}: {}", machine.name, describe_packet(bytes));
             return self.trace.note(self.now, line);
         }
-        for _ in 0..=u8::from(machine.dice.happens(self.conditions.duplication)) {
+        for _ in 0..=u8::from(machine.rng.happens(self.conditions.duplication)) {
             let at = self.now + self.delay(index);
             self.schedule(at, arrival(Rc::clone(bytes)));
         }
@@ -385,7 +385,7 @@ impl Network {
         let socket = self.socket(conn);
         let index = Some(socket.machine).filter(|_| !socket.severed)?;
         let machine = &mut self.machines[index];
-        let repeats = u32::from(machine.dice.happens(self.conditions.loss));
+        let repeats = u32::from(machine.rng.happens(self.conditions.loss));
         Some(self.now.max(machine.offline_until) + RETRANSMISSION * repeats + self.delay(index))
     }
 
@@ -393,7 +393,7 @@ impl Network {
         let Conditions {
             latency, jitter, ..
         } = self.conditions;
-        let extra = jitter.as_nanos() as f64 * self.machines[index].dice.fraction();
+        let extra = jitter.as_nanos() as f64 * self.machines[index].rng.fraction();
         latency + Duration::from_nanos(extra as u64)
     }
 }

@@ -4,10 +4,10 @@ use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
 use super::check::{Violation, ensure};
-use super::dice::Dice;
 use super::driver::Driver;
 use super::network::{Arrival, Conditions, Fault, Network, Segment, ToMachine};
-use super::node::{Input, Io, Node, Player, RoomsPeer};
+use super::program::{Context, Input, Player, Program, RoomsPeer};
+use super::random::Rng;
 use crate::{Closure, Config, ConfigError, Frame, Server, Time, crossplay, neon, rooms};
 
 /// So many steps with the clock standing still are a loop.
@@ -32,14 +32,14 @@ pub struct Simulation {
     pub(super) net: Network,
     pub(super) driver: Driver,
     seed: u64,
-    dice: Dice,
+    rng: Rng,
     dtls: bool,
-    programs: Vec<Program>,
+    programs: Vec<Installed>,
     steps_at_once: u32,
 }
 
-struct Program {
-    node: Box<dyn Node>,
+struct Installed {
+    program: Box<dyn Program>,
     /// The earliest wake-up that is scheduled.
     alarm: Option<Time>,
     /// Whether the game has had hold of it since it last ran.
@@ -60,12 +60,12 @@ impl Simulation {
     }
 
     pub(super) fn start(seed: u64, config: Config, dtls: bool) -> Result<Self, ConfigError> {
-        let mut dice = Dice::new(seed, 1);
+        let mut rng = Rng::new(seed, 1);
         Ok(Self {
             net: Network::new(),
-            driver: Driver::new(config, dtls, dice.seed(), Time::ZERO)?,
+            driver: Driver::new(config, dtls, rng.seed(), Time::ZERO)?,
             seed,
-            dice,
+            rng,
             dtls,
             programs: Vec::new(),
             steps_at_once: 0,
@@ -78,7 +78,7 @@ impl Simulation {
         config: neon::HostConfig,
     ) -> Result<Handle<neon::Host>, ConfigError> {
         let name = format!("host of {}", config.session);
-        let host = neon::Host::new(config, self.dice.seed(), self.now())?;
+        let host = neon::Host::new(config, self.rng.seed(), self.now())?;
         Ok(self.add(name, self.programs.len(), host))
     }
 
@@ -88,13 +88,13 @@ impl Simulation {
         config: neon::ClientConfig,
     ) -> Result<Handle<neon::Client>, ConfigError> {
         let name = config.name.clone();
-        let client = neon::Client::new(config, self.dice.seed(), self.now())?;
+        let client = neon::Client::new(config, self.rng.seed(), self.now())?;
         Ok(self.add(name, self.programs.len(), client))
     }
 
     /// Adds a rooms client, which dials the server.
     pub fn add_rooms_client(&mut self, config: rooms::ClientConfig) -> Handle<RoomsPeer> {
-        let (peer, number) = (RoomsPeer::new(config, &mut self.dice), self.programs.len());
+        let (peer, number) = (RoomsPeer::new(config, &mut self.rng), self.programs.len());
         self.add(format!("peer {number}"), number, peer)
     }
 
@@ -104,7 +104,7 @@ impl Simulation {
         config: crossplay::ClientConfig,
     ) -> Result<Handle<Player>, rooms::ClientError> {
         let name = config.join.player_name.clone();
-        let player = Player::new(config, &mut self.dice, self.net.now)?;
+        let player = Player::new(config, &mut self.rng, self.net.now)?;
         Ok(self.add(name, self.programs.len(), player))
     }
 
@@ -135,7 +135,7 @@ impl Simulation {
             }
         }
         let config = self.server().config().clone();
-        let new = Driver::new(config, self.dtls, self.dice.seed(), self.now());
+        let new = Driver::new(config, self.dtls, self.rng.seed(), self.now());
         let old = std::mem::replace(
             &mut self.driver,
             new.expect("the settings were valid before"),
@@ -174,16 +174,16 @@ impl Simulation {
         self.net.trace.0.as_deref().unwrap_or_default()
     }
 
-    /// A peer's luck on the network depends on the seed and its `number` alone.
-    pub(super) fn add<T: Node>(&mut self, name: String, number: usize, node: T) -> Handle<T> {
-        self.programs.push(Program {
-            node: Box::new(node),
+    /// What the network does to a peer depends on the seed and its `number` alone.
+    pub(super) fn add<T: Program>(&mut self, name: String, number: usize, program: T) -> Handle<T> {
+        self.programs.push(Installed {
+            program: Box::new(program),
             alarm: None,
             touched: true,
             waiting: Vec::new(),
         });
-        let dice = Dice::new(self.seed, number as u64 + 2);
-        Handle(self.net.add_machine(name, dice), PhantomData)
+        let rng = Rng::new(self.seed, number as u64 + 2);
+        Handle(self.net.add_machine(name, rng), PhantomData)
     }
 
     fn run_until(&mut self, end: Time) -> Result<(), Violation> {
@@ -242,18 +242,18 @@ impl Simulation {
                 {
                     self.run(machine, &arrival)?;
                 }
-                self.set_alarm(machine, self.programs[machine].node.poll_timeout());
+                self.set_alarm(machine, self.programs[machine].program.poll_timeout());
             }
         }
         Ok(())
     }
 
     fn run(&mut self, machine: usize, arrival: &ToMachine) -> Result<(), Violation> {
-        let (net, node) = (&mut self.net, &mut self.programs[machine].node);
+        let (net, program) = (&mut self.net, &mut self.programs[machine].program);
         let input = match *arrival {
             ToMachine::Datagram(_, ref bytes) => Input::Datagram(bytes),
             ToMachine::Poke => Input::Poke,
-            ToMachine::Wake if node.poll_timeout().is_some_and(|at| at <= net.now) => {
+            ToMachine::Wake if program.poll_timeout().is_some_and(|at| at <= net.now) => {
                 Input::Timeout
             }
             ToMachine::Wake => return Ok(()),
@@ -279,8 +279,8 @@ impl Simulation {
             }
             _ => {}
         }
-        node.handle(
-            &mut Io {
+        program.handle(
+            &mut Context {
                 now: net.now,
                 machine,
                 net,
@@ -314,8 +314,8 @@ impl<T: Any> Index<Handle<T>> for Simulation {
     type Output = T;
 
     fn index(&self, peer: Handle<T>) -> &T {
-        let node: &dyn Any = &*self.programs[peer.0].node;
-        node.downcast_ref().expect(FOREIGN_HANDLE)
+        let program: &dyn Any = &*self.programs[peer.0].program;
+        program.downcast_ref().expect(FOREIGN_HANDLE)
     }
 }
 
@@ -324,7 +324,7 @@ impl<T: Any> IndexMut<Handle<T>> for Simulation {
     fn index_mut(&mut self, peer: Handle<T>) -> &mut T {
         let program = &mut self.programs[peer.0];
         program.touched = true;
-        let node: &mut dyn Any = &mut *program.node;
-        node.downcast_mut().expect(FOREIGN_HANDLE)
+        let program: &mut dyn Any = &mut *program.program;
+        program.downcast_mut().expect(FOREIGN_HANDLE)
     }
 }

@@ -2,23 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rooms::Link;
+use super::rooms::Connection;
 use super::{Verdict, ensure};
 use crate::rooms::wire::Uuid;
 use crate::{ConnId, Server};
 
-/// Who is in a room follows from each connection's own snapshot and farewell. The events that the
+/// Who is in a room follows from each connection's own snapshot and `RoomLeft`. The events that the
 /// others were sent must add up to the same.
-pub(super) fn room(room: Uuid, links: &BTreeMap<ConnId, Link>) -> Verdict {
-    let members = links
+pub(super) fn room(room: Uuid, connections: &BTreeMap<ConnId, Connection>) -> Verdict {
+    let members = connections
         .values()
-        .filter_map(|link| Some((link.terms, link.visit.as_ref()?)));
-    let members: Vec<_> = members.filter(|(_, visit)| visit.room == room).collect();
+        .filter_map(|connection| Some((connection.negotiated, connection.membership.as_ref()?)));
+    let members: Vec<_> = members
+        .filter(|(_, membership)| membership.room == room)
+        .collect();
     let ids = |spectating: bool| -> BTreeSet<Uuid> {
-        let visits = members
+        let memberships = members
             .iter()
-            .filter(|(_, visit)| visit.spectating == spectating);
-        visits.map(|(_, visit)| visit.me).collect()
+            .filter(|(_, membership)| membership.spectating == spectating);
+        memberships.map(|(_, membership)| membership.me).collect()
     };
     let (players, spectators) = (ids(false), ids(true));
     ensure!(
@@ -26,65 +28,65 @@ pub(super) fn room(room: Uuid, links: &BTreeMap<ConnId, Link>) -> Verdict {
         Seating,
         "two sockets have one id in {room}"
     );
-    let holders = members
+    let ticketed = members
         .iter()
-        .filter_map(|(_, visit)| Some((visit.me, visit.ticket?.1)));
-    let holders: BTreeMap<Uuid, u8> = holders.collect();
+        .filter_map(|(_, membership)| Some((membership.me, membership.ticket?.1)));
+    let ticketed: BTreeMap<Uuid, u8> = ticketed.collect();
     let generation = members
         .iter()
-        .find_map(|(_, visit)| Some(visit.plan.as_ref()?.generation));
+        .find_map(|(_, membership)| Some(membership.plan.as_ref()?.generation));
 
-    for &(terms, visit) in &members {
-        let (me, first) = (visit.me, members[0].1);
-        let seen = visit.players.keys();
+    for &(negotiated, membership) in &members {
+        let (me, first) = (membership.me, members[0].1);
+        let seen = membership.players.keys();
         ensure!(
             seen.clone().eq(&players),
             Roster,
             "{me} has {seen:?} where the players are {players:?}"
         );
         ensure!(
-            visit.spectators == spectators,
+            membership.spectators == spectators,
             Roster,
             "{me} has the wrong spectators"
         );
-        let agrees = (visit.authority, visit.started) == (first.authority, first.started);
+        let agrees = (membership.authority, membership.started) == (first.authority, first.started);
         ensure!(
             agrees,
             Roster,
             "{me} and {} differ on the authority or the start",
             first.me
         );
-        if visit.spectating {
+        if membership.spectating {
             continue;
         }
-        let plan = visit.plan.as_ref();
+        let plan = membership.plan.as_ref();
         let is_current = plan.is_some_and(|plan| {
             Some(plan.generation) == generation
                 && plan.host.is_none_or(|host| players.contains(&host))
         });
         ensure!(
-            is_current == (terms.v3 && visit.started),
+            is_current == (negotiated.v3 && membership.started),
             Roster,
             "{me} is left with {plan:?}"
         );
-        let roster = visit.relay_roster.as_ref();
+        let roster = membership.relay_roster.as_ref();
         let is_true = roster.is_some_and(|roster| {
             let listed: BTreeMap<Uuid, u8> = roster
                 .peers
                 .iter()
                 .map(|it| (it.player_id, it.client_id))
                 .collect();
-            let authority = visit
+            let authority = membership
                 .authority
-                .and_then(|authority| holders.get(&authority));
-            listed == holders
-                && holders.values().any(|&id| id == roster.host)
+                .and_then(|authority| ticketed.get(&authority));
+            listed == ticketed
+                && ticketed.values().any(|&id| id == roster.host)
                 && authority.is_none_or(|&id| id == roster.host)
         });
         ensure!(
-            is_true == terms.crossplay,
+            is_true == negotiated.crossplay,
             Roster,
-            "{me} has {roster:?} where the holders are {holders:?}"
+            "{me} has {roster:?} where the ticketed are {ticketed:?}"
         );
     }
     Ok(())
@@ -92,7 +94,7 @@ pub(super) fn room(room: Uuid, links: &BTreeMap<ConnId, Link>) -> Verdict {
 
 pub(super) fn bounds(server: &Server) -> Verdict {
     let (config, counters) = (server.config(), server.counters());
-    let (neon, connections) = (&config.neon, config.security.max_connections);
+    let (neon, max_connections) = (&config.neon, config.security.max_connections);
     let hosted: Vec<_> = server.sessions().filter(|session| session.id > 0).collect();
     let seats = || hosted.iter().map(|session| session.seats.len());
     let tables = [
@@ -103,8 +105,8 @@ pub(super) fn bounds(server: &Server) -> Verdict {
             seats().max().unwrap_or(0),
             usize::from(neon.max_clients_per_session) + 1,
         ),
-        ("Neon sockets", counters.neon_sockets, connections),
-        ("connections", counters.rooms.connections, connections),
+        ("Neon sockets", counters.neon_sockets, max_connections),
+        ("connections", counters.rooms.connections, max_connections),
         ("rooms", counters.rooms.rooms, config.server.max_rooms),
         (
             "queued bytes",

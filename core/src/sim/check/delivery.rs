@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::visit::Visit;
+use super::membership::Membership;
 use super::{Verdict, broken, ensure};
 use crate::rooms::wire::{DeliveryCounts, Gap, GapReason, Player, Stamp};
 
@@ -95,7 +95,7 @@ impl Reports {
         &mut self,
         counts: &DeliveryCounts,
         gaps: &[Gap],
-        visit: Option<&mut Visit>,
+        membership: Option<&mut Membership>,
     ) -> Verdict {
         ensure!(
             gaps.len() <= MOST_GAPS_IN_A_REPORT,
@@ -126,10 +126,15 @@ impl Reports {
         ensure!(none_fell, OfficialClient, "a counter fell in {counts:?}");
         self.counts = *counts;
 
-        let visit = visit.ok_or_else(|| broken!(OfficialClient, "a report outside a room"))?;
+        let membership =
+            membership.ok_or_else(|| broken!(OfficialClient, "a report outside a room"))?;
         gaps.iter()
-            .try_for_each(|gap| visit.stream(gap.from_player)?.report(gap))?;
-        let ahead: usize = visit.players.values().map(|stream| stream.gaps.len()).sum();
+            .try_for_each(|gap| membership.stream(gap.from_player)?.report(gap))?;
+        let ahead: usize = membership
+            .players
+            .values()
+            .map(|stream| stream.gaps.len())
+            .sum();
         ensure!(
             ahead <= MOST_GAPS_AHEAD,
             OfficialClient,
@@ -139,7 +144,7 @@ impl Reports {
     }
 
     /// Each warning of unreadable data must follow a new report of some.
-    pub fn excuse_warning(&mut self) -> Verdict {
+    pub fn check_warning(&mut self) -> Verdict {
         ensure!(
             std::mem::take(&mut self.may_warn),
             OfficialClient,

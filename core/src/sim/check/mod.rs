@@ -5,24 +5,24 @@
 //! |---|---|
 //! | `neon`, `seating`, `tickets` | where each packet goes, and on whose word each id moves |
 //! | `rooms`, `versions` | each connection's handshake and requests, and what its version may see |
-//! | `visit`, `delivery`, `plans` | a member's roster, game data and plans, by the official client's rules |
+//! | `membership`, `delivery`, `plans` | a member's roster, game data and plans, by the official client's rules |
 //! | `audit` | that the members of a room agree, and that tables stay within their bounds |
 
 mod audit;
 mod delivery;
+mod membership;
 mod neon;
 mod plans;
 mod rooms;
 mod seating;
 mod tickets;
 mod versions;
-mod visit;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use neon::NeonWatch;
-use rooms::RoomsWatch;
+use neon::NeonChecks;
+use rooms::RoomsChecks;
 
 use super::trace::Clock;
 use crate::tally::labels;
@@ -39,7 +39,7 @@ labels! {
         Seating = "seating",
         /// Sender ids are true, and only the host speaks for its session.
         TrueSender = "true_sender",
-        /// Data is passed on unchanged, and reliable data arrives once or fails aloud.
+        /// Data is passed on unchanged, and reliable data arrives once or its sender is told.
         Delivery = "delivery",
         /// An unproved address gets at most three times what it sent.
         Reflection = "reflection",
@@ -99,8 +99,8 @@ macro_rules! ensure {
 pub(super) use {broken, ensure};
 
 pub(super) struct Checks {
-    pub neon: NeonWatch,
-    rooms: RoomsWatch,
+    pub neon: NeonChecks,
+    rooms: RoomsChecks,
     /// The WebSockets that carry Neon packets. All others are for rooms.
     neon_sockets: BTreeMap<ConnId, Peer>,
     audit_at: Time,
@@ -109,8 +109,8 @@ pub(super) struct Checks {
 impl Checks {
     pub fn new(config: &Config, dtls: bool) -> Self {
         Self {
-            neon: NeonWatch::new(&config.neon, dtls),
-            rooms: RoomsWatch::new(config),
+            neon: NeonChecks::new(&config.neon, dtls),
+            rooms: RoomsChecks::new(config),
             neon_sockets: BTreeMap::new(),
             audit_at: Time::ZERO,
         }
@@ -174,7 +174,7 @@ impl Checks {
                 Ok(())
             }
             Action::Event(Event::Neon(ref claim)) => {
-                self.neon.judge(now, claim, &self.rooms.tickets)
+                self.neon.check_event(now, claim, &self.rooms.tickets)
             }
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::seating::{Ask, Grant, Registration};
+use super::seating::{Grant, Registration, SeatRequest};
 use super::tickets::Tickets;
 use super::{Verdict, broken, ensure};
 use crate::collections::Table;
@@ -22,7 +22,7 @@ pub(super) type Seat = (i32, u8);
 #[derive(Default)]
 pub(super) struct Path {
     pub seat: Option<Seat>,
-    pub asks: Vec<Ask>,
+    pub requests: Vec<SeatRequest>,
     /// When it last spoke under its own id, and last answered the relay's ping.
     pub heard_at: Time,
     pub answered_at: Option<Time>,
@@ -42,7 +42,7 @@ pub(super) struct Path {
     pub queues: bool,
 }
 
-pub(in crate::sim) struct NeonWatch {
+pub(in crate::sim) struct NeonChecks {
     pub(super) config: RelayConfig,
     pub(super) dtls: bool,
     pub(super) paths: Table<Peer, Path>,
@@ -62,7 +62,7 @@ pub(in crate::sim) struct NeonWatch {
     unblocked: Option<Peer>,
 }
 
-impl NeonWatch {
+impl NeonChecks {
     pub(super) fn new(config: &RelayConfig, dtls: bool) -> Self {
         Self {
             config: config.clone(),
@@ -102,12 +102,12 @@ impl NeonWatch {
         let Ok(packet) = Packet::parse(bytes) else {
             return;
         };
-        if let Some(ask) = Ask::of(packet.body) {
-            if let Ask::Reconnect { seat, token } = ask {
+        if let Some(request) = SeatRequest::of(packet.body) {
+            if let SeatRequest::Reconnect { seat, token } = request {
                 self.reclaims.insert((seat, token));
             }
-            path.asks.retain(|earlier| *earlier != ask);
-            return path.asks.push(ask);
+            path.requests.retain(|earlier| *earlier != request);
+            return path.requests.push(request);
         }
         let seat = path.seat.filter(|&(_, id)| id == packet.sender);
         if let Body::Pong(timestamp) = packet.body {
@@ -270,7 +270,7 @@ impl NeonWatch {
 
     fn check_denial(&mut self, to: Peer) -> Verdict {
         ensure!(
-            !self.path(to).asks.is_empty(),
+            !self.path(to).requests.is_empty(),
             Seating,
             "{to} asked nothing and got a denial"
         );

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::visit::Visit;
+use super::membership::Membership;
 use super::{Verdict, ensure};
 use crate::rooms::wire::{SessionPlan, Topology, Transport, Uuid};
 
@@ -33,7 +33,7 @@ impl Offers {
     }
 }
 
-impl Visit {
+impl Membership {
     pub fn adopt(&mut self, plan: &SessionPlan) -> Verdict {
         ensure!(self.started, OfficialClient, "a plan came before the start");
         let peers: BTreeSet<Uuid> = plan.peers.iter().map(|peer| peer.player_id).collect();
@@ -64,7 +64,7 @@ impl Visit {
         ensure!(
             self.players.contains_key(&from),
             Isolation,
-            "a signal came from {from}, a stranger"
+            "a signal came from {from}, who is not in the room"
         );
         let is_expected = self
             .plan

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::delivery::Reports;
+use super::membership::Membership;
 use super::plans::Offers;
 use super::tickets::Tickets;
-use super::versions::Terms;
-use super::visit::Visit;
+use super::versions::Negotiated;
 use super::{Verdict, audit, broken, ensure};
 use crate::rooms::wire::{
     Authenticate, ClientMessage, Encoding, ErrorCode, GameData, Json, Operation, Payload,
@@ -25,9 +25,9 @@ enum Request {
     Moderate,
 }
 
-pub(super) struct Link {
-    pub terms: Terms,
-    pub visit: Option<Visit>,
+pub(super) struct Connection {
+    pub negotiated: Negotiated,
+    pub membership: Option<Membership>,
     /// The handshake that the connection began with, until it is answered.
     offer: Option<Authenticate>,
     has_spoken: bool,
@@ -36,10 +36,10 @@ pub(super) struct Link {
     reports: Reports,
 }
 
-pub(super) struct RoomsWatch {
+pub(super) struct RoomsChecks {
     pub tickets: Tickets,
     versions: (u16, u16),
-    links: BTreeMap<ConnId, Link>,
+    connections: BTreeMap<ConnId, Connection>,
     offers: Offers,
     tokens: BTreeSet<(Uuid, String)>,
     /// The connections for which frames may be queued, and whether each is still blocked.
@@ -50,7 +50,7 @@ pub(super) struct RoomsWatch {
     data_in: Option<(ConnId, Payload<'static>)>,
 }
 
-impl RoomsWatch {
+impl RoomsChecks {
     pub fn new(config: &Config) -> Self {
         Self {
             tickets: Tickets::default(),
@@ -58,7 +58,7 @@ impl RoomsWatch {
                 config.protocol.min_protocol_version,
                 config.protocol.max_protocol_version,
             ),
-            links: BTreeMap::new(),
+            connections: BTreeMap::new(),
             offers: Offers::default(),
             tokens: BTreeSet::new(),
             behind: BTreeMap::new(),
@@ -69,16 +69,16 @@ impl RoomsWatch {
     }
 
     pub fn opened(&mut self, conn: ConnId, route: Route) {
-        let link = Link {
-            terms: Terms::of_route(route, self.versions),
-            visit: None,
+        let connection = Connection {
+            negotiated: Negotiated::of_route(route, self.versions),
+            membership: None,
             offer: None,
             has_spoken: false,
             authenticated: false,
             unanswered: VecDeque::new(),
             reports: Reports::default(),
         };
-        self.links.insert(conn, link);
+        self.connections.insert(conn, connection);
     }
 
     pub fn set_blocked(&mut self, conn: ConnId, blocked: bool) {
@@ -87,13 +87,13 @@ impl RoomsWatch {
     }
 
     pub fn closed(&mut self, conn: ConnId) {
-        self.end_visit(conn);
-        self.links.remove(&conn);
+        self.end_membership(conn);
+        self.connections.remove(&conn);
         self.behind.remove(&conn);
     }
 
     pub fn frame_in(&mut self, conn: ConnId, frame: Frame<'_>) {
-        let Some(link) = self.links.get_mut(&conn) else {
+        let Some(connection) = self.connections.get_mut(&conn) else {
             return;
         };
         let message = match frame {
@@ -104,9 +104,11 @@ impl RoomsWatch {
             Frame::Ping(_) | Frame::Pong(_) => None,
         };
         let Some(message) = message else { return };
-        let is_first = !std::mem::replace(&mut link.has_spoken, true);
+        let is_first = !std::mem::replace(&mut connection.has_spoken, true);
         let (operation, id) = match message {
-            ClientMessage::Authenticate(offer) if is_first => return link.offer = Some(offer),
+            ClientMessage::Authenticate(offer) if is_first => {
+                return connection.offer = Some(offer);
+            }
             ClientMessage::GameData { data, .. } => {
                 return self.data_in = Some((conn, Payload::Json(data.as_str().to_owned().into())));
             }
@@ -130,18 +132,18 @@ impl RoomsWatch {
             Operation::LeaveSpectator => Request::StopSpectating,
             Operation::Moderation(_) => Request::Moderate,
         };
-        link.unanswered.push_back((request, id));
+        connection.unanswered.push_back((request, id));
     }
 
     fn save(&mut self, conn: ConnId, state: Json) {
-        let visit = self.links[&conn].visit.as_ref();
+        let membership = self.connections[&conn].membership.as_ref();
         if !self.tickets.is_current {
             // Whether it counts depends on news that its sender has not had.
             self.checkpoints.clear();
-        } else if let Some(visit) =
-            visit.filter(|it| it.ticket.is_some() && it.authority == Some(it.me))
+        } else if let Some(membership) =
+            membership.filter(|it| it.ticket.is_some() && it.authority == Some(it.me))
         {
-            self.checkpoints.insert(visit.room, state);
+            self.checkpoints.insert(membership.room, state);
         }
     }
 
@@ -156,7 +158,7 @@ impl RoomsWatch {
             Frame::Ping(_) | Frame::Pong(_) => return Ok(()),
         };
         to.iter().try_for_each(|&conn| {
-            self.link(conn)?.terms.check(&message)?;
+            self.connection(conn)?.negotiated.check(&message)?;
             match message {
                 ServerMessage::GameData {
                     from_player,
@@ -195,48 +197,54 @@ impl RoomsWatch {
         while self.tickets.is_current
             && let Some(room) = self.changed.pop_first()
         {
-            audit::room(room, &self.links)?;
-            let visits = self.links.values().filter_map(|link| link.visit.as_ref());
-            let mut hosts = visits
-                .filter(|visit| visit.room == room)
-                .filter_map(Visit::session_host);
+            audit::room(room, &self.connections)?;
+            let memberships = self
+                .connections
+                .values()
+                .filter_map(|connection| connection.membership.as_ref());
+            let mut hosts = memberships
+                .filter(|membership| membership.room == room)
+                .filter_map(Membership::session_host);
             self.tickets.hosts.extend(hosts.next());
         }
         Ok(())
     }
 
-    fn link(&mut self, conn: ConnId) -> Result<&mut Link, super::Violation> {
-        self.links
+    fn connection(&mut self, conn: ConnId) -> Result<&mut Connection, super::Violation> {
+        self.connections
             .get_mut(&conn)
             .ok_or_else(|| broken!(Isolation, "a frame for {conn:?}, which is closed"))
     }
 
     fn check_data(&mut self, to: ConnId, data: &GameData<'_>) -> Verdict {
-        let link = self.link(to)?;
+        let connection = self.connection(to)?;
         ensure!(
-            data.stamp.is_some() == link.terms.v3,
+            data.stamp.is_some() == connection.negotiated.v3,
             Versions,
             "{to:?} got data stamped {:?}",
             data.stamp
         );
-        let readable = data.payload.encoding() == Encoding::Json || link.terms.binary;
+        let readable = data.payload.encoding() == Encoding::Json || connection.negotiated.binary;
         ensure!(
             readable,
             OfficialClient,
             "{to:?} reads JSON and got a binary frame"
         );
-        let visit = link
-            .visit
+        let membership = connection
+            .membership
             .as_mut()
             .ok_or_else(|| broken!(Isolation, "{to:?} got data outside a room"))?;
-        visit.stream(data.from)?.deliver(data.stamp)?;
+        membership.stream(data.from)?.deliver(data.stamp)?;
 
-        let room = visit.room;
+        let room = membership.room;
         let is_direct = |from| !self.behind.contains_key(from) && !self.behind.contains_key(&to);
         let Some((from, sent)) = self.data_in.as_ref().filter(|(from, _)| is_direct(from)) else {
             return Ok(());
         };
-        let sender = self.links.get(from).and_then(|link| link.visit.as_ref());
+        let sender = self
+            .connections
+            .get(from)
+            .and_then(|connection| connection.membership.as_ref());
         ensure!(
             sender.is_some_and(|it| it.room == room),
             Isolation,
@@ -260,40 +268,42 @@ impl RoomsWatch {
 
     fn check_message(&mut self, conn: ConnId, message: &ServerMessage) -> Verdict {
         use ServerMessage::*;
-        let (versions, link) = (self.versions, self.link(conn)?);
+        let (versions, connection) = (self.versions, self.connection(conn)?);
         match message {
             Error {
                 error_code: ErrorCode::UnsupportedGameDataFormat,
                 ..
-            } if link.terms.v3 && link.offer.is_none() => {
-                return link.reports.excuse_warning();
+            } if connection.negotiated.v3 && connection.offer.is_none() => {
+                return connection.reports.check_warning();
             }
             AuthenticationError { .. } | Error { .. } | Pong => return Ok(()),
             Authenticated { .. } => {
                 ensure!(
-                    !std::mem::replace(&mut link.authenticated, true),
+                    !std::mem::replace(&mut connection.authenticated, true),
                     OfficialClient,
                     "a second Authenticated"
                 );
                 return Ok(());
             }
             ProtocolInfo(info) => {
-                let offer = link.offer.take().filter(|_| link.authenticated);
+                let offer = connection.offer.take().filter(|_| connection.authenticated);
                 let offer =
                     offer.ok_or_else(|| broken!(OfficialClient, "ProtocolInfo out of turn"))?;
-                return link.terms.agree(&offer, info, versions);
+                return connection.negotiated.agree(&offer, info, versions);
             }
             _ => {}
         }
         ensure!(
-            link.offer.is_none(),
+            connection.offer.is_none(),
             OfficialClient,
             "{message:?} came before ProtocolInfo"
         );
         match message {
             AuthorityResponse { .. } | GoingAway { .. } => Ok(()),
             DeliveryReport { per_class, gaps } => {
-                link.reports.check(per_class, gaps, link.visit.as_mut())
+                connection
+                    .reports
+                    .check(per_class, gaps, connection.membership.as_mut())
             }
             RoomJoined(_)
             | RoomJoinFailed { .. }
@@ -309,7 +319,7 @@ impl RoomsWatch {
 
     fn check_answer(&mut self, conn: ConnId, answer: &ServerMessage, id: Option<Uuid>) -> Verdict {
         use ServerMessage::*;
-        let link = self.link(conn)?;
+        let connection = self.connection(conn)?;
         let suits = |request: &Request| match (request, answer) {
             (Request::Join, RoomJoined(_) | RoomJoinFailed { .. })
             | (Request::Leave, RoomLeft)
@@ -319,11 +329,11 @@ impl RoomsWatch {
             | (_, OperationFailed { .. }) => true,
             (request, _) => *request == Request::Moderate,
         };
-        let asked = link
+        let asked = connection
             .unanswered
             .iter()
             .position(|(request, asked)| *asked == id && suits(request));
-        let request = asked.and_then(|index| link.unanswered.drain(..=index).next_back());
+        let request = asked.and_then(|index| connection.unanswered.drain(..=index).next_back());
         let may_be_unasked = matches!(answer, SpectatorLeft { reason, .. } if *reason != SpectatorReason::VoluntaryLeave);
         ensure!(
             request.is_some() || may_be_unasked,
@@ -348,7 +358,7 @@ impl RoomsWatch {
                 back.player_id
             );
         }
-        let visit = match answer {
+        let membership = match answer {
             RoomJoined(snapshot) | Reconnected(snapshot) => {
                 self.tokens.extend(
                     snapshot
@@ -356,20 +366,23 @@ impl RoomsWatch {
                         .clone()
                         .map(|token| (snapshot.player_id, token)),
                 );
-                Visit::playing(snapshot)?
+                Membership::playing(snapshot)?
             }
-            SpectatorJoined(snapshot) => Visit::watching(snapshot)?,
+            SpectatorJoined(snapshot) => Membership::watching(snapshot)?,
             RoomLeft | SpectatorLeft { .. } => {
-                let visit = self.end_visit(conn);
-                return visit
+                let membership = self.end_membership(conn);
+                return membership
                     .ok_or_else(|| broken!(OfficialClient, "{answer:?} outside a room"))?
                     .check_end(answer);
             }
             _ => return Ok(()),
         };
-        self.changed.insert(visit.room);
+        self.changed.insert(membership.room);
         ensure!(
-            self.link(conn)?.visit.replace(visit).is_none(),
+            self.connection(conn)?
+                .membership
+                .replace(membership)
+                .is_none(),
             Isolation,
             "{conn:?} is in two rooms"
         );
@@ -377,30 +390,30 @@ impl RoomsWatch {
     }
 
     fn check_event(&mut self, conn: ConnId, event: &ServerMessage) -> Verdict {
-        let visit = self
-            .links
+        let membership = self
+            .connections
             .get_mut(&conn)
-            .and_then(|link| link.visit.as_mut());
-        let visit =
-            visit.ok_or_else(|| broken!(Isolation, "{conn:?} is in no room and got {event:?}"))?;
-        self.changed.insert(visit.room);
-        visit.apply(event)?;
+            .and_then(|connection| connection.membership.as_mut());
+        let membership = membership
+            .ok_or_else(|| broken!(Isolation, "{conn:?} is in no room and got {event:?}"))?;
+        self.changed.insert(membership.room);
+        membership.apply(event)?;
         match event {
-            ServerMessage::SessionPlan(plan) => self.offers.check(visit.me, plan)?,
+            ServerMessage::SessionPlan(plan) => self.offers.check(membership.me, plan)?,
             ServerMessage::AuthorityChanged {
                 you_are_authority: true,
                 ..
-            } if visit.ticket.is_some() => {
+            } if membership.ticket.is_some() => {
                 let saved = self
                     .checkpoints
-                    .get(&visit.room)
+                    .get(&membership.room)
                     .filter(|_| self.tickets.is_current);
-                let has_it = saved.is_none() || saved == visit.checkpoint.as_ref();
+                let has_it = saved.is_none() || saved == membership.checkpoint.as_ref();
                 ensure!(
                     has_it,
                     Delivery,
                     "{} gained authority without {saved:?}",
-                    visit.me
+                    membership.me
                 );
             }
             ServerMessage::RelayTicket(ticket) => {
@@ -414,10 +427,10 @@ impl RoomsWatch {
         Ok(())
     }
 
-    fn end_visit(&mut self, conn: ConnId) -> Option<Visit> {
-        let visit = self.links.get_mut(&conn)?.visit.take()?;
-        self.changed.insert(visit.room);
+    fn end_membership(&mut self, conn: ConnId) -> Option<Membership> {
+        let membership = self.connections.get_mut(&conn)?.membership.take()?;
+        self.changed.insert(membership.room);
         self.tickets.held.retain(|_, (holder, _)| *holder != conn);
-        Some(visit)
+        Some(membership)
     }
 }

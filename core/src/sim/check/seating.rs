@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::neon::{NeonWatch, Seat};
+use super::neon::{NeonChecks, Seat};
 use super::tickets::Tickets;
 use super::{Verdict, broken, ensure};
 use crate::neon::wire::{Body, HOST, Packet};
@@ -17,7 +17,7 @@ const PROOF: Duration = Duration::from_secs(11);
 
 /// A request for a seat.
 #[derive(PartialEq)]
-pub(super) enum Ask {
+pub(super) enum SeatRequest {
     Register { session: i32, token: u64 },
     Join { session: i32, name: Box<str> },
     Reconnect { seat: Seat, token: u64 },
@@ -27,7 +27,7 @@ pub(super) enum Ask {
 #[derive(Default)]
 pub(in crate::sim) struct Grant {
     /// The requests that the host meant it for. One that breaks the rules may have had none.
-    answers: Vec<Ask>,
+    answers: Vec<SeatRequest>,
     pub(super) reached_relay: bool,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Registration {
     offered_at: Option<Time>,
 }
 
-impl Ask {
+impl SeatRequest {
     pub fn of(body: Body<'_>) -> Option<Self> {
         Some(match body {
             Body::HostRegister { session, token } => Self::Register { session, token },
@@ -67,7 +67,7 @@ impl Ask {
     }
 }
 
-impl NeonWatch {
+impl NeonChecks {
     /// Watches a host's own socket, the one place that shows which request an accept answers.
     pub fn watch_host(&mut self, received: Option<&[u8]>, sent: &[u8]) {
         if let Ok(Packet {
@@ -81,16 +81,22 @@ impl NeonWatch {
             ..
         }) = Packet::parse(sent)
         {
-            let ask = received.and_then(|bytes| Ask::of(Packet::parse(bytes).ok()?.body));
+            let request =
+                received.and_then(|bytes| SeatRequest::of(Packet::parse(bytes).ok()?.body));
             self.grants
                 .entry(((session, client), token))
                 .or_default()
                 .answers
-                .extend(ask);
+                .extend(request);
         }
     }
 
-    pub(super) fn judge(&mut self, now: Time, claim: &RelayEvent, tickets: &Tickets) -> Verdict {
+    pub(super) fn check_event(
+        &mut self,
+        now: Time,
+        claim: &RelayEvent,
+        tickets: &Tickets,
+    ) -> Verdict {
         match *claim {
             RelayEvent::Seated { session, id, peer } => {
                 let may_be_plain = !self.dtls || self.config.allow_plaintext;
@@ -132,7 +138,8 @@ impl NeonWatch {
             tickets.renew(seat, self.shown_ticket(to, seat, tickets), token);
         } else if id == HOST {
             ensure!(
-                path.asks.contains(&Ask::Register { session, token }),
+                path.requests
+                    .contains(&SeatRequest::Register { session, token }),
                 Seating,
                 "{to} got a host's token"
             );
@@ -179,10 +186,13 @@ impl NeonWatch {
 
     /// Returns whether `peer` asked for a session that is free, or showed its token.
     fn register(&mut self, peer: Peer, session: i32) -> bool {
-        let asks = &self.paths.get_or_insert_with(peer, Default::default).asks;
-        let tokens: Vec<u64> = asks
+        let requests = &self
+            .paths
+            .get_or_insert_with(peer, Default::default)
+            .requests;
+        let tokens: Vec<u64> = requests
             .iter()
-            .filter_map(|ask| ask.registers(session))
+            .filter_map(|request| request.registers(session))
             .collect();
         let Some(&token) = tokens.last() else {
             return false;
@@ -212,19 +222,19 @@ impl NeonWatch {
         };
         // A client that missed accepts shows the token before them, and the relay shows the host the newest.
         let replaced = |grant: &&Grant| match grant.answers.first()? {
-            Ask::Reconnect { token, .. } => self.grants.get(&(seat, *token)),
+            SeatRequest::Reconnect { token, .. } => self.grants.get(&(seat, *token)),
             _ => None,
         };
         let mut answered = std::iter::successors(Some(grant), replaced).flat_map(|it| &it.answers);
         grant.reached_relay
-            && (grant.answers.is_empty() || answered.any(|ask| path.asks.contains(ask)))
+            && (grant.answers.is_empty() || answered.any(|request| path.requests.contains(request)))
     }
 
     /// The token with which `peer` is, in this call, redeeming a valid ticket.
     fn shown_ticket(&self, peer: Peer, seat: Seat, tickets: &Tickets) -> Option<u64> {
         self.source.filter(|&(from, _)| from == peer)?;
-        match Ask::of(Packet::parse(&self.input).ok()?.body)? {
-            Ask::Reconnect { seat: asked, token }
+        match SeatRequest::of(Packet::parse(&self.input).ok()?.body)? {
+            SeatRequest::Reconnect { seat: asked, token }
                 if asked == seat && tickets.admits(seat, token) =>
             {
                 Some(token)
@@ -300,7 +310,7 @@ impl NeonWatch {
         Ok(())
     }
 
-    /// No seat outlives its holder's silence, or its ticket.
+    /// No seat outlives its peer's silence, or its ticket.
     pub(super) fn audit(&self, now: Time, tickets: &Tickets) -> Verdict {
         for (&seat @ (session, id), peer) in &self.seats {
             let silence = self.paths.get(peer).map(|path| now.since(path.heard_at));

@@ -7,7 +7,7 @@ use crate::ConnId;
 
 #[derive(Default)]
 pub(super) struct Tickets {
-    /// Each seat's holder, and the tokens that may still work.
+    /// Each seat's connection, and the tokens that may still work.
     pub held: BTreeMap<Seat, (ConnId, Vec<u64>)>,
     pub hosts: BTreeMap<i32, u8>,
     /// False while news of a change may be waiting in a queue.

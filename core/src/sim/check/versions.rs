@@ -8,14 +8,14 @@ use crate::rooms::wire::{
 };
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Terms {
+pub(super) struct Negotiated {
     pub v3: bool,
     pub binary: bool,
     pub crossplay: bool,
     operation_ids: bool,
 }
 
-impl Terms {
+impl Negotiated {
     pub fn of_route(route: Route, (lowest, highest): (u16, u16)) -> Self {
         let version = if route == Route::RoomsV3 {
             highest

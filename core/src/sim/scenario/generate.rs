@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Happening, Part, Scenario, Setup, Step, millis};
+use super::{ActorSpec, Scenario, Setup, Step, StepKind, millis};
 use crate::rooms::wire::{self, Encoding, Topology};
-use crate::sim::cast::{Abilities, Act, Role};
-use crate::sim::dice::Dice;
+use crate::sim::actors::{Abilities, Command, Role};
+use crate::sim::random::Rng;
 use crate::sim::{Conditions, Fault};
 use crate::{Time, Transport};
 
@@ -22,8 +22,8 @@ enum Group {
     Crossplay,
 }
 
-struct Author {
-    dice: Dice,
+struct Generator {
+    rng: Rng,
     scenario: Scenario,
     /// It never changes for a stock host: a sudden drop would reorder packets by as much.
     latency: Duration,
@@ -32,35 +32,35 @@ struct Author {
 impl Scenario {
     /// The scenario that this seed stands for.
     pub fn from_seed(seed: u64) -> Self {
-        Author::new(Dice::new(seed, 0), seed).write(None)
+        Generator::new(Rng::new(seed, 0), seed).write(None)
     }
 
     /// The same, but with one room of this many players, from 2 to 32.
     pub fn with_room_of(seed: u64, players: usize) -> Self {
-        Author::new(Dice::new(seed, 0), seed).write(Some(players.clamp(2, 32)))
+        Generator::new(Rng::new(seed, 0), seed).write(Some(players.clamp(2, 32)))
     }
 
     /// A scenario whose choices are made by these bytes, so that a fuzzer can steer it.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let mut dice = Dice::from_tape(bytes);
-        let seed = dice.below(256) as u64;
-        Author::new(dice, seed).write(None)
+        let mut rng = Rng::from_fuzz_input(bytes);
+        let seed = rng.below(256) as u64;
+        Generator::new(rng, seed).write(None)
     }
 }
 
-impl Author {
-    fn new(mut dice: Dice, seed: u64) -> Self {
+impl Generator {
+    fn new(mut rng: Rng, seed: u64) -> Self {
         let server = Setup {
-            dtls: dice.one_in(4),
-            tight: dice.one_in(3),
+            dtls: rng.one_in(4),
+            tight: rng.one_in(3),
         };
         Self {
-            latency: dice.millis(LATENCY_MS),
-            dice,
+            latency: rng.millis(LATENCY_MS),
+            rng,
             scenario: Scenario {
                 seed,
                 server,
-                cast: Vec::new(),
+                actors: Vec::new(),
                 script: Vec::new(),
             },
         }
@@ -68,45 +68,45 @@ impl Author {
 
     fn write(mut self, room_of: Option<usize>) -> Scenario {
         if let Some(players) = room_of {
-            let kind = self.dice.pick(&[Group::Room, Group::Crossplay]);
-            self.cast_group(0, kind, players);
+            let kind = self.rng.pick(&[Group::Room, Group::Crossplay]);
+            self.add_group(0, kind, players);
         } else {
-            for group in 0..self.dice.pick(&[1, 1, 2]) {
-                let kind = self.dice.pick(&[
+            for group in 0..self.rng.pick(&[1, 1, 2]) {
+                let kind = self.rng.pick(&[
                     Group::Session,
                     Group::Session,
                     Group::Room,
                     Group::Crossplay,
                 ]);
-                let largest = if self.dice.one_in(64) {
-                    self.dice.pick(&[8, 8, 16, 32])
+                let largest = if self.rng.one_in(64) {
+                    self.rng.pick(&[8, 8, 16, 32])
                 } else {
                     4
                 };
-                let size = self.dice.within(2..=largest);
-                self.cast_group(group, kind, size);
+                let size = self.rng.within(2..=largest);
+                self.add_group(group, kind, size);
             }
         }
-        let longest = if self.dice.one_in(8) { 40_000 } else { 8_000 };
-        let length = self.dice.within(1000..=longest);
-        let weather = self.weather();
-        self.add(Time::ZERO, weather);
-        let planned = self.dice.within(2..=20) + self.scenario.cast.len();
+        let longest = if self.rng.one_in(8) { 40_000 } else { 8_000 };
+        let length = self.rng.within(1000..=longest);
+        let conditions = self.conditions();
+        self.add(Time::ZERO, conditions);
+        let planned = self.rng.within(2..=20) + self.scenario.actors.len();
         let mut written = 0;
-        while written < planned || self.dice.has_tape() && written < MOST_STEPS {
+        while written < planned || self.rng.has_fuzz_input() && written < MOST_STEPS {
             written += 1;
-            let at = millis(self.dice.below(length));
+            let at = millis(self.rng.below(length));
             self.add_something(at);
         }
         self.scenario.script.sort_by_key(|step| step.at);
         self.scenario
     }
 
-    fn cast_group(&mut self, group: usize, kind: Group, size: usize) {
+    fn add_group(&mut self, group: usize, kind: Group, size: usize) {
         let shared = self.abilities();
         // Joins that come all at once are the hard ones.
-        let spread = self.dice.pick(&[1, 300, 2000]);
-        for index in 0..size + usize::from(self.dice.one_in(3)) {
+        let spread = self.rng.pick(&[1, 300, 2000]);
+        for index in 0..size + usize::from(self.rng.one_in(3)) {
             let role = if index < size {
                 self.role(kind, index == 0, shared)
             } else {
@@ -115,14 +115,14 @@ impl Author {
             let starts_at = if index == 0 {
                 0
             } else {
-                400 + self.dice.below(spread)
+                400 + self.rng.below(spread)
             };
-            self.scenario.cast.push(Part {
-                actor: self.scenario.cast.len(),
+            self.scenario.actors.push(ActorSpec {
+                actor: self.scenario.actors.len(),
                 group,
                 role,
                 starts_at: millis(starts_at),
-                behind_nat: role != Role::Rogue && self.dice.one_in(3),
+                behind_nat: role != Role::Rogue && self.rng.one_in(3),
             });
         }
     }
@@ -134,22 +134,22 @@ impl Author {
             Transport::Udp
         };
         let transport = self
-            .dice
+            .rng
             .pick(&[Transport::Udp, datagrams, datagrams, Transport::Wss]);
-        let is_odd = self.dice.one_in(3);
+        let is_odd = self.rng.one_in(3);
         match (kind, is_first, is_odd) {
-            (Group::Session, true, _) if self.dice.one_in(2) => Role::StockHost,
+            (Group::Session, true, _) if self.rng.one_in(2) => Role::StockHost,
             (Group::Session, true, _) => Role::Host(transport),
             (Group::Session, false, true) => Role::StockClient,
             (Group::Session, false, false) => Role::Client(transport),
-            (Group::Room, false, true) => Role::Member(self.abilities()),
-            (Group::Room, ..) => Role::Member(Abilities {
+            (Group::Room, false, true) => Role::Rooms(self.abilities()),
+            (Group::Room, ..) => Role::Rooms(Abilities {
                 version: 3,
                 spectator: false,
                 ..shared
             }),
             // A player without WebRTC could never join a running mesh.
-            (Group::Crossplay, false, true) => Role::Member(Abilities {
+            (Group::Crossplay, false, true) => Role::Rooms(Abilities {
                 topology: Topology::Relay,
                 ..self.abilities()
             }),
@@ -162,75 +162,75 @@ impl Author {
     fn abilities(&mut self) -> Abilities {
         let (webrtc, direct) = (wire::Transport::Webrtc, wire::Transport::Direct);
         Abilities {
-            version: self.dice.pick(&[3, 2]),
-            encoding: self.dice.pick(&[Encoding::Json, Encoding::MessagePack]),
-            topology: self.dice.pick(&[Topology::Mesh, Topology::Host]),
-            transport: self.dice.pick(&[webrtc, webrtc, direct]),
-            spectator: self.dice.one_in(4),
+            version: self.rng.pick(&[3, 2]),
+            encoding: self.rng.pick(&[Encoding::Json, Encoding::MessagePack]),
+            topology: self.rng.pick(&[Topology::Mesh, Topology::Host]),
+            transport: self.rng.pick(&[webrtc, webrtc, direct]),
+            spectator: self.rng.one_in(4),
         }
     }
 
-    fn weather(&mut self) -> Happening {
+    fn conditions(&mut self) -> StepKind {
         let has_stock_host = self
             .scenario
-            .cast
+            .actors
             .iter()
-            .any(|part| part.role == Role::StockHost);
-        let most_jitter = self.dice.pick(&[
+            .any(|spec| spec.role == Role::StockHost);
+        let most_jitter = self.rng.pick(&[
             0,
             20,
             STOCK_JITTER_MS,
             if has_stock_host { 50 } else { 400 },
         ]);
-        Happening::Weather(Conditions {
+        StepKind::Network(Conditions {
             latency: if has_stock_host {
                 self.latency
             } else {
-                self.dice.millis(LATENCY_MS)
+                self.rng.millis(LATENCY_MS)
             },
-            jitter: self.dice.millis(0..=most_jitter),
-            loss: self.dice.pick(&[0.0, 0.0, 0.02, 0.1, 0.3]),
-            duplication: self.dice.pick(&[0.0, 0.0, 0.05, 0.3]),
+            jitter: self.rng.millis(0..=most_jitter),
+            loss: self.rng.pick(&[0.0, 0.0, 0.02, 0.1, 0.3]),
+            duplication: self.rng.pick(&[0.0, 0.0, 0.05, 0.3]),
         })
     }
 
     fn add_something(&mut self, at: Time) {
-        let part = self.scenario.cast[self.dice.below(self.scenario.cast.len())];
-        let happening = match self.dice.below(32) {
-            0..10 => Happening::Act(part.actor, self.chat()),
-            10..13 if is_in_room(part) => return self.start_game(at, part.group),
-            13 => return self.overwhelm(at, part),
-            10..20 => Happening::Act(part.actor, self.act(part.role)),
-            20..30 => Happening::Fault(part.actor, self.fault()),
-            30 if self.dice.one_in(4) => Happening::ServerRestart,
-            _ => self.weather(),
+        let spec = self.scenario.actors[self.rng.below(self.scenario.actors.len())];
+        let kind = match self.rng.below(32) {
+            0..10 => StepKind::Command(spec.actor, self.chat()),
+            10..13 if is_in_room(spec) => return self.start_game(at, spec.group),
+            13 => return self.fill_queue(at, spec),
+            10..20 => StepKind::Command(spec.actor, self.command(spec.role)),
+            20..30 => StepKind::Fault(spec.actor, self.fault()),
+            30 if self.rng.one_in(4) => StepKind::ServerRestart,
+            _ => self.conditions(),
         };
-        self.add(at, happening);
+        self.add(at, kind);
     }
 
-    fn chat(&mut self) -> Act {
-        let interval = self.dice.pick(&[0, 16, 100, 400]);
-        Act::Chat(self.dice.within(1..=12), Duration::from_millis(interval))
+    fn chat(&mut self) -> Command {
+        let interval = self.rng.pick(&[0, 16, 100, 400]);
+        Command::Chat(self.rng.within(1..=12), Duration::from_millis(interval))
     }
 
-    fn act(&mut self, role: Role) -> Act {
-        match (self.dice.below(4), role) {
+    fn command(&mut self, role: Role) -> Command {
+        match (self.rng.below(4), role) {
             (_, Role::Rogue) => self.chat(),
-            (0, _) => Act::PowerCut(self.outage()),
-            (1, _) => Act::Quit,
-            (_, Role::Member(_)) => self.dice.pick(&[
-                Act::Signal,
-                Act::Signal,
-                Act::ChangeRoom,
-                Act::ToggleAuthority,
-                Act::Moderate,
-                Act::Ready,
+            (0, _) => Command::PowerCut(self.outage()),
+            (1, _) => Command::Quit,
+            (_, Role::Rooms(_)) => self.rng.pick(&[
+                Command::Signal,
+                Command::Signal,
+                Command::ChangeRoom,
+                Command::ToggleAuthority,
+                Command::Moderate,
+                Command::Ready,
             ]),
-            (_, Role::Player { .. }) => self.dice.pick(&[
-                Act::SaveCheckpoint,
-                Act::SaveCheckpoint,
-                Act::ToggleAuthority,
-                Act::Moderate,
+            (_, Role::Player { .. }) => self.rng.pick(&[
+                Command::SaveCheckpoint,
+                Command::SaveCheckpoint,
+                Command::ToggleAuthority,
+                Command::Moderate,
             ]),
             _ => self.chat(),
         }
@@ -238,7 +238,7 @@ impl Author {
 
     fn fault(&mut self) -> Fault {
         let time = self.outage();
-        self.dice.pick(&[
+        self.rng.pick(&[
             Fault::Partition(time),
             Fault::BlockUdp(time),
             Fault::Rebind,
@@ -250,46 +250,50 @@ impl Author {
         ])
     }
 
-    /// A few outlast the server's patience.
+    /// A few outlast the server's timeouts.
     fn outage(&mut self) -> Duration {
-        let longest = self.dice.pick(&[300, 3000, 3000, 20_000]);
-        self.dice.millis(10..=longest)
+        let longest = self.rng.pick(&[300, 3000, 3000, 20_000]);
+        self.rng.millis(10..=longest)
     }
 
     /// A game starts only if everyone is ready, which chance alone would seldom bring about.
     fn start_game(&mut self, at: Time, group: usize) {
-        let mut members = self.scenario.cast.clone();
-        members.retain(|&part| part.group == group && is_in_room(part));
-        for part in members {
-            for (delay, act) in [(0, Act::Ready), (400, Act::Start), (900, Act::Signal)] {
+        let mut members = self.scenario.actors.clone();
+        members.retain(|&spec| spec.group == group && is_in_room(spec));
+        for spec in members {
+            for (delay, command) in [
+                (0, Command::Ready),
+                (400, Command::Start),
+                (900, Command::Signal),
+            ] {
                 self.add(
                     at + Duration::from_millis(delay),
-                    Happening::Act(part.actor, act),
+                    StepKind::Command(spec.actor, command),
                 );
             }
         }
     }
 
     /// Nor would a queue often fill by chance. It takes a blocked reader while others talk.
-    fn overwhelm(&mut self, at: Time, reader: Part) {
-        let blocked = Fault::BlockSockets(self.dice.millis(300..=2000));
-        self.add(at, Happening::Fault(reader.actor, blocked));
-        let mut talkers = self.scenario.cast.clone();
-        talkers.retain(|part| part.group == reader.group);
-        for part in talkers.into_iter().take(3) {
-            let burst = Act::Chat(self.dice.within(5..=40), Duration::from_millis(16));
-            self.add(at, Happening::Act(part.actor, burst));
+    fn fill_queue(&mut self, at: Time, reader: ActorSpec) {
+        let blocked = Fault::BlockSockets(self.rng.millis(300..=2000));
+        self.add(at, StepKind::Fault(reader.actor, blocked));
+        let mut talkers = self.scenario.actors.clone();
+        talkers.retain(|spec| spec.group == reader.group);
+        for spec in talkers.into_iter().take(3) {
+            let burst = Command::Chat(self.rng.within(5..=40), Duration::from_millis(16));
+            self.add(at, StepKind::Command(spec.actor, burst));
         }
     }
 
-    fn add(&mut self, at: Time, happening: Happening) {
-        self.scenario.script.push(Step { at, happening });
+    fn add(&mut self, at: Time, kind: StepKind) {
+        self.scenario.script.push(Step { at, kind });
     }
 }
 
-fn is_in_room(part: Part) -> bool {
+fn is_in_room(spec: ActorSpec) -> bool {
     matches!(
-        part.role,
-        Role::Member(_) | Role::Player { .. } | Role::Rogue
+        spec.role,
+        Role::Rooms(_) | Role::Player { .. } | Role::Rogue
     )
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use run::Report;
 
-use super::cast::{Act, Role};
+use super::actors::{Command, Role};
 use super::trace::Clock;
 use super::{Conditions, Fault};
 use crate::Time;
@@ -30,10 +30,10 @@ use crate::Time;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
-    /// Decides the server's secrets and each packet's luck.
+    /// Decides the server's secrets and which packets are lost or delayed.
     seed: u64,
     server: Setup,
-    cast: Vec<Part>,
+    actors: Vec<ActorSpec>,
     /// In order of time.
     script: Vec<Step>,
 }
@@ -41,13 +41,13 @@ pub struct Scenario {
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setup {
     dtls: bool,
-    /// Whether the limits leave little more room than the cast needs.
+    /// Whether the limits leave little more room than the actors need.
     tight: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Part {
-    /// Its name, which it keeps when others are removed.
+struct ActorSpec {
+    /// Its number, which it keeps when others are removed.
     actor: usize,
     /// The members of a group play together.
     group: usize,
@@ -60,27 +60,27 @@ struct Part {
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Step {
     at: Time,
-    happening: Happening,
+    kind: StepKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Happening {
-    Weather(Conditions),
+enum StepKind {
+    Network(Conditions),
     ServerRestart,
     Fault(usize, Fault),
-    Act(usize, Act),
+    Command(usize, Command),
 }
 
-impl Happening {
+impl StepKind {
     fn actor(self) -> Option<usize> {
         match self {
-            Self::Fault(actor, _) | Self::Act(actor, _) => Some(actor),
-            Self::Weather(_) | Self::ServerRestart => None,
+            Self::Fault(actor, _) | Self::Command(actor, _) => Some(actor),
+            Self::Network(_) | Self::ServerRestart => None,
         }
     }
 }
 
-impl Part {
+impl ActorSpec {
     fn hosts(&self) -> bool {
         matches!(self.role, Role::Host(_) | Role::StockHost)
     }
@@ -103,13 +103,13 @@ impl fmt::Display for Scenario {
             ""
         };
         writeln!(f, "server: {limits} limits{dtls}")?;
-        for Part {
+        for ActorSpec {
             actor,
             group,
             role,
             starts_at,
             behind_nat,
-        } in &self.cast
+        } in &self.actors
         {
             let nat = if *behind_nat {
                 ", behind the shared NAT"
@@ -122,13 +122,13 @@ impl fmt::Display for Scenario {
                 Clock(*starts_at)
             )?;
         }
-        for Step { at, happening } in &self.script {
+        for Step { at, kind } in &self.script {
             write!(f, "{:>10}  ", Clock(*at).to_string())?;
-            match happening {
-                Happening::Weather(conditions) => writeln!(f, "the network has {conditions:?}"),
-                Happening::ServerRestart => writeln!(f, "the server restarts"),
-                Happening::Fault(actor, fault) => writeln!(f, "p{actor} suffers {fault:?}"),
-                Happening::Act(actor, act) => writeln!(f, "p{actor}: {act:?}"),
+            match kind {
+                StepKind::Network(conditions) => writeln!(f, "the network has {conditions:?}"),
+                StepKind::ServerRestart => writeln!(f, "the server restarts"),
+                StepKind::Fault(actor, fault) => writeln!(f, "p{actor} suffers {fault:?}"),
+                StepKind::Command(actor, command) => writeln!(f, "p{actor}: {command:?}"),
             }?;
         }
         Ok(())

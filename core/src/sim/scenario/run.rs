@@ -6,17 +6,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Happening, Part, Scenario};
-use crate::sim::cast::{Act, Actor, Medium, Post, Role};
+use super::{ActorSpec, Scenario, StepKind};
+use crate::sim::actors::{Actor, Command, MessageLog, Role, Via};
 use crate::sim::check::{Verdict, broken, ensure};
 use crate::sim::{Conditions, Fault, Handle, Simulation, Violation};
 use crate::{Config, Time};
 
 /// Time for the longest outage, then for an abandoned room to expire or a path to be tried again.
 const RECOVERY: Duration = Duration::from_secs(120);
-const ROLL_CALL: Duration = Duration::from_millis(500);
+const PROBE_TIME: Duration = Duration::from_millis(500);
 /// Longer than every window and budget that the server keeps.
-const AFTERMATH: Duration = Duration::from_secs(3600);
+const CLEANUP_TIME: Duration = Duration::from_secs(3600);
 const SHARED_NAT: [u8; 4] = [192, 0, 2, 1];
 
 /// What came of a run.
@@ -38,8 +38,8 @@ pub struct Report {
 struct Run<'a> {
     scenario: &'a Scenario,
     sim: Simulation,
-    cast: Vec<(Part, Handle<Actor>)>,
-    post: Rc<RefCell<Post>>,
+    actors: Vec<(ActorSpec, Handle<Actor>)>,
+    log: Rc<RefCell<MessageLog>>,
     left_at: Option<Time>,
 }
 
@@ -60,11 +60,11 @@ impl Scenario {
         let mut config = Config::default();
         config.neon.allow_plaintext = true;
         if self.server.tight {
-            let groups = self.cast.last().map_or(0, |part| part.group + 1);
-            config.neon.max_clients_per_session = self.cast.len().max(1) as u8;
+            let groups = self.actors.last().map_or(0, |spec| spec.group + 1);
+            config.neon.max_clients_per_session = self.actors.len().max(1) as u8;
             config.neon.max_sessions = groups as u32 + 1;
-            config.neon.max_peers = self.cast.len() as u32 + 3;
-            config.security.max_connections = self.cast.len() + 3;
+            config.neon.max_peers = self.actors.len() as u32 + 3;
+            config.security.max_connections = self.actors.len() + 3;
             config.server.max_rooms = groups + 2;
             (
                 config.server.empty_room_timeout,
@@ -79,52 +79,52 @@ impl Scenario {
 
     /// Our Neon peers must win their seats back, whatever the network does, while their host is the
     /// one that gave them. A stock host can lock a client out if a packet is lost.
-    fn keeps_seat(&self, part: &Part) -> bool {
+    fn keeps_seat(&self, spec: &ActorSpec) -> bool {
         let Some(host) = self
-            .cast
+            .actors
             .iter()
-            .find(|it| it.group == part.group && it.hosts())
+            .find(|it| it.group == spec.group && it.hosts())
         else {
             return false;
         };
         let is_stock = host.role == Role::StockHost;
-        let upsets = |happening| match happening {
-            Happening::Act(actor, Act::Quit | Act::PowerCut(_)) => actor == host.actor,
-            Happening::Act(..) => false,
-            Happening::Fault(actor, _) => is_stock && actor == host.actor,
-            Happening::Weather(conditions) => is_stock && conditions.loss > 0.0,
-            Happening::ServerRestart => is_stock,
+        let upsets = |kind| match kind {
+            StepKind::Command(actor, Command::Quit | Command::PowerCut(_)) => actor == host.actor,
+            StepKind::Command(..) => false,
+            StepKind::Fault(actor, _) => is_stock && actor == host.actor,
+            StepKind::Network(conditions) => is_stock && conditions.loss > 0.0,
+            StepKind::ServerRestart => is_stock,
         };
-        matches!(part.role, Role::Host(_) | Role::Client(_))
-            && !self.script.iter().any(|step| upsets(step.happening))
+        matches!(spec.role, Role::Host(_) | Role::Client(_))
+            && !self.script.iter().any(|step| upsets(step.kind))
     }
 }
 
 impl<'a> Run<'a> {
     fn new(scenario: &'a Scenario) -> Self {
         let sim = Simulation::start(scenario.seed, scenario.config(), scenario.server.dtls);
-        let (mut sim, post) = (sim.expect("valid settings"), Rc::default());
-        let cast = scenario.cast.iter().map(|part| {
-            let keeps_seat = scenario.keeps_seat(part);
+        let (mut sim, log) = (sim.expect("valid settings"), Rc::default());
+        let actors = scenario.actors.iter().map(|spec| {
+            let keeps_seat = scenario.keeps_seat(spec);
             let actor = Actor::new(
-                (part.actor, part.group),
-                part.role,
-                part.starts_at,
+                (spec.actor, spec.group),
+                spec.role,
+                spec.starts_at,
                 keeps_seat,
-                &post,
+                &log,
             );
-            let handle = sim.add(format!("p{}", part.actor), part.actor, actor);
-            if part.behind_nat {
+            let handle = sim.add(format!("p{}", spec.actor), spec.actor, actor);
+            if spec.behind_nat {
                 sim.net.machines[handle.machine()].ip = SHARED_NAT.into();
             }
-            (*part, handle)
+            (*spec, handle)
         });
-        let cast = cast.collect();
+        let actors = actors.collect();
         Self {
             scenario,
             sim,
-            cast,
-            post,
+            actors,
+            log,
             left_at: None,
         }
     }
@@ -159,14 +159,16 @@ impl<'a> Run<'a> {
                 self.sim.run_for(step.at.since(self.sim.now()))?;
             }
             let actor = self
-                .cast
+                .actors
                 .iter()
-                .find(|(part, _)| Some(part.actor) == step.happening.actor());
-            match (step.happening, actor) {
-                (Happening::Weather(conditions), _) => self.sim.set_conditions(conditions),
-                (Happening::ServerRestart, _) => self.sim.restart_server(),
-                (Happening::Fault(_, fault), Some(&(_, handle))) => self.sim.inject(handle, fault),
-                (Happening::Act(_, act), Some(&(_, handle))) => self.sim[handle].orders.push(act),
+                .find(|(spec, _)| Some(spec.actor) == step.kind.actor());
+            match (step.kind, actor) {
+                (StepKind::Network(conditions), _) => self.sim.set_conditions(conditions),
+                (StepKind::ServerRestart, _) => self.sim.restart_server(),
+                (StepKind::Fault(_, fault), Some(&(_, handle))) => self.sim.inject(handle, fault),
+                (StepKind::Command(_, command), Some(&(_, handle))) => {
+                    self.sim[handle].commands.push(command)
+                }
                 (_, None) => {}
             }
         }
@@ -181,78 +183,74 @@ impl<'a> Run<'a> {
         });
         let deadline = self.sim.now() + RECOVERY;
         loop {
-            self.retire_those_not_owed_a_seat();
-            let outcome = self.call_roll()?;
+            self.retire_rogues_and_refused();
+            let outcome = self.probe()?;
             if outcome.is_ok() || self.sim.now() >= deadline {
                 return outcome;
             }
         }
     }
 
-    fn retire_those_not_owed_a_seat(&mut self) {
-        let barred = &self.post.borrow().barred;
-        let is_out = |part: &Part| part.role == Role::Rogue || barred.contains(&part.actor);
-        for (_, actor) in self.cast.extract_if(.., |(part, _)| is_out(part)) {
-            self.sim[actor].orders.push(Act::Retire);
+    fn retire_rogues_and_refused(&mut self) {
+        let refused = &self.log.borrow().refused;
+        let is_out = |spec: &ActorSpec| spec.role == Role::Rogue || refused.contains(&spec.actor);
+        for (_, actor) in self.actors.extract_if(.., |(spec, _)| is_out(spec)) {
+            self.sim[actor].commands.push(Command::Retire);
         }
     }
 
     /// Fails if a rule is broken meanwhile. Otherwise it says whether everyone is playing.
-    fn call_roll(&mut self) -> Result<Verdict, Violation> {
+    fn probe(&mut self) -> Result<Verdict, Violation> {
         let ready = self
             .check_seats()
-            .and_then(|()| self.post.borrow().check_nothing_is_owed());
+            .and_then(|()| self.log.borrow().check_nothing_is_owed());
         if ready.is_ok() {
-            self.post.borrow_mut().start_roll_call();
-            self.order_all(Act::CallRoll);
+            self.log.borrow_mut().start_probe();
+            self.command_all(Command::Probe);
         }
-        self.sim.run_for(ROLL_CALL)?;
+        self.sim.run_for(PROBE_TIME)?;
         let heard = ready
             .and_then(|()| self.check_seats())
             .and_then(|()| self.check_heard());
         if heard.is_err() {
-            self.sim.run_for(ROLL_CALL)?;
+            self.sim.run_for(PROBE_TIME)?;
         }
         Ok(heard)
     }
 
     fn check_seats(&self) -> Verdict {
-        for &(part, handle) in &self.cast {
+        for &(spec, handle) in &self.actors {
             ensure!(
                 self.sim[handle].is_playing(),
                 Progress,
                 "p{} is not playing",
-                part.actor
+                spec.actor
             );
         }
         Ok(())
     }
 
     fn check_heard(&self) -> Verdict {
-        let post = self.post.borrow();
-        for (author, _) in self
-            .cast
+        let log = self.log.borrow();
+        for (sender, _) in self
+            .actors
             .iter()
             .filter(|&&(_, handle)| !self.sim[handle].is_silent())
         {
-            for (reader, _) in self
-                .cast
+            for (recipient, _) in self
+                .actors
                 .iter()
-                .filter(|(it, _)| it.group == author.group && it != author)
+                .filter(|(it, _)| it.group == sender.group && it != sender)
             {
-                let by_room = [author, reader]
+                let by_room = [sender, recipient]
                     .iter()
-                    .any(|part| matches!(part.role, Role::Member(_)));
-                let medium = if by_room {
-                    Medium::Room
-                } else {
-                    Medium::Session
-                };
-                let (reader, author) = (reader.actor, author.actor);
+                    .any(|spec| matches!(spec.role, Role::Rooms(_)));
+                let via = if by_room { Via::Room } else { Via::Session };
+                let (recipient, sender) = (recipient.actor, sender.actor);
                 ensure!(
-                    post.has_heard(reader, author, medium),
+                    log.has_heard(recipient, sender, via),
                     Progress,
-                    "p{reader} does not hear p{author}"
+                    "p{recipient} does not hear p{sender}"
                 );
             }
         }
@@ -262,13 +260,13 @@ impl<'a> Run<'a> {
     /// Every other peer says goodbye. The rest just vanish.
     fn leave(&mut self) -> Verdict {
         self.left_at = Some(self.sim.now());
-        self.order_all(Act::Retire);
-        for &(part, handle) in &self.cast {
-            if (part.actor as u64 + self.scenario.seed % 2).is_multiple_of(2) {
+        self.command_all(Command::Retire);
+        for &(spec, handle) in &self.actors {
+            if (spec.actor as u64 + self.scenario.seed % 2).is_multiple_of(2) {
                 self.sim.inject(handle, Fault::Crash);
             }
         }
-        self.sim.run_for(AFTERMATH)?;
+        self.sim.run_for(CLEANUP_TIME)?;
         let (entries, timer) = (
             self.sim.server().entries(),
             self.sim.server().poll_timeout(),
@@ -281,9 +279,9 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn order_all(&mut self, act: Act) {
-        for &(_, handle) in &self.cast {
-            self.sim[handle].orders.push(act);
+    fn command_all(&mut self, command: Command) {
+        for &(_, handle) in &self.actors {
+            self.sim[handle].commands.push(command);
         }
     }
 }

@@ -1,5 +1,5 @@
-use super::{Part, Scenario};
-use crate::sim::cast::Role;
+use super::{ActorSpec, Scenario};
+use crate::sim::actors::Role;
 
 impl Scenario {
     /// The scenario with as many peers and steps removed as can be, while it breaks the same rule.
@@ -22,8 +22,8 @@ impl Scenario {
 
     /// Each way to remove one peer or one stretch of the script, the largest first.
     fn reductions(&self) -> Vec<Self> {
-        let needless = self.cast.iter().filter(|part| !self.is_needed(part));
-        let mut reductions: Vec<Self> = needless.map(|part| self.without(part.actor)).collect();
+        let needless = self.actors.iter().filter(|spec| !self.is_needed(spec));
+        let mut reductions: Vec<Self> = needless.map(|spec| self.without(spec.actor)).collect();
         let steps = self.script.len();
         for len in (0..usize::BITS)
             .map(|halvings| steps >> halvings)
@@ -39,21 +39,21 @@ impl Scenario {
     }
 
     /// Clients with no host would fail for that reason alone.
-    fn is_needed(&self, part: &Part) -> bool {
-        let is_client = |it: &Part| matches!(it.role, Role::Client(_) | Role::StockClient);
-        part.hosts()
+    fn is_needed(&self, spec: &ActorSpec) -> bool {
+        let is_client = |it: &ActorSpec| matches!(it.role, Role::Client(_) | Role::StockClient);
+        spec.hosts()
             && self
-                .cast
+                .actors
                 .iter()
-                .any(|it| it.group == part.group && is_client(it))
+                .any(|it| it.group == spec.group && is_client(it))
     }
 
     fn without(&self, actor: usize) -> Self {
         let mut smaller = self.clone();
-        smaller.cast.retain(|part| part.actor != actor);
+        smaller.actors.retain(|spec| spec.actor != actor);
         smaller
             .script
-            .retain(|step| step.happening.actor() != Some(actor));
+            .retain(|step| step.kind.actor() != Some(actor));
         smaller
     }
 }
@@ -66,15 +66,15 @@ mod tests {
     #[test]
     fn a_client_with_no_host_is_all_that_is_left_of_its_scenario() {
         let mut scenario = Scenario::with_room_of(1, 2);
-        let stray = Part {
+        let stray = ActorSpec {
             actor: 9,
             group: 1,
             role: Role::StockClient,
-            ..scenario.cast[0]
+            ..scenario.actors[0]
         };
-        scenario.cast.push(stray);
+        scenario.actors.push(stray);
         let smallest = scenario.shrink();
         assert_eq!(smallest.run().violation.unwrap().rule, Rule::Progress);
-        assert_eq!((smallest.cast, smallest.script), (vec![stray], vec![]));
+        assert_eq!((smallest.actors, smallest.script), (vec![stray], vec![]));
     }
 }

@@ -2,20 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::member::{join_request, pick_moderation};
-use super::{Act, GAME, Life, Program};
+use super::rooms::{join_request, pick_moderation};
+use super::{Command, GAME, Game, Process};
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet, SessionConfig};
 use crate::rooms::wire::{ClientMessage, ServerMessage, Uuid};
 use crate::sim::check::Verdict;
-use crate::sim::dice::Dice;
-use crate::sim::node::{Input, Io, Node};
+use crate::sim::program::{Context, Input, Program};
+use crate::sim::random::Rng;
 use crate::{ConnId, Frame, Route, Time};
 
 /// More than a client may send at once.
 const FLOOD: usize = 1100;
 
 pub(super) struct Rogue {
-    life: Life,
+    process: Process,
     conn: ConnId,
     /// The latest seat that it was given, and its token, whether or not they still hold.
     seat: (i32, u8, u64),
@@ -26,10 +26,10 @@ pub(super) struct Rogue {
 }
 
 impl Rogue {
-    pub fn new(io: &mut Io<'_>, life: Life) -> Self {
-        let (name, session) = (life.name(), life.session());
+    pub fn new(cx: &mut Context<'_>, process: Process) -> Self {
+        let (name, session) = (process.name(), process.session());
         send(
-            io,
+            cx,
             EVERYONE,
             HOST,
             Body::ConnectRequest {
@@ -40,8 +40,8 @@ impl Rogue {
             },
         );
         Self {
-            conn: enter_room(io, &life),
-            life,
+            conn: enter_room(cx, &process),
+            process,
             seat: (session, 2, 0),
             room: Uuid::nil(),
             generation: Uuid::nil(),
@@ -50,12 +50,12 @@ impl Rogue {
         }
     }
 
-    fn handle_packet(&mut self, io: &mut Io<'_>, packet: Packet<'_>) {
+    fn handle_packet(&mut self, cx: &mut Context<'_>, packet: Packet<'_>) {
         match packet.body {
             // A session that was free is fairly won, and would keep its real host out for ever.
             Body::ConnectAccept { client: HOST, .. } => {
-                send(io, HOST, EVERYONE, Body::DisconnectNotice);
-                io.net.new_udp_socket(io.machine);
+                send(cx, HOST, EVERYONE, Body::DisconnectNotice);
+                cx.net.new_udp_socket(cx.machine);
             }
             Body::ConnectAccept {
                 client,
@@ -63,14 +63,14 @@ impl Rogue {
                 token,
                 ..
             } => self.seat = (session, client, token),
-            Body::Ping(timestamp) if !io.dice().one_in(3) => {
-                send(io, self.seat.1, packet.sender, Body::Pong(timestamp));
+            Body::Ping(timestamp) if !cx.rng().one_in(3) => {
+                send(cx, self.seat.1, packet.sender, Body::Pong(timestamp));
             }
             _ => {}
         }
     }
 
-    fn handle_message(&mut self, io: &mut Io<'_>, message: ServerMessage) {
+    fn handle_message(&mut self, cx: &mut Context<'_>, message: ServerMessage) {
         match message {
             ServerMessage::RoomJoined(snapshot) => {
                 self.room = snapshot.room_id;
@@ -79,11 +79,11 @@ impl Rogue {
             }
             ServerMessage::PlayerJoined { player } => self.players.push(player.id),
             ServerMessage::SessionPlan(plan) => self.generation = plan.generation,
-            ServerMessage::RelayTicket(ticket) if io.dice().one_in(2) => {
+            ServerMessage::RelayTicket(ticket) if cx.rng().one_in(2) => {
                 self.seat = (ticket.session_id, ticket.client_id, ticket.token);
                 let (session, client, token) = self.seat;
                 send(
-                    io,
+                    cx,
                     client,
                     HOST,
                     Body::ReconnectRequest {
@@ -97,19 +97,27 @@ impl Rogue {
         }
     }
 
-    fn break_neon(&mut self, io: &mut Io<'_>) {
+    fn break_neon(&mut self, cx: &mut Context<'_>) {
         let (own_session, me, own_token) = self.seat;
-        let dice = io.dice();
+        let rng = cx.rng();
         let ids = [EVERYONE, HOST, 2, 3, 4, me, me, u8::MAX];
-        let (sender, destination, client) = (dice.pick(&ids), dice.pick(&ids), dice.pick(&ids));
-        let session = dice.pick(&[own_session, own_session, self.life.session(), 1, 2, 0, 99]);
-        let (guess, tag) = (dice.u64(), None);
-        let token = dice.pick(&[own_token, guess]);
+        let (sender, destination, client) = (rng.pick(&ids), rng.pick(&ids), rng.pick(&ids));
+        let session = rng.pick(&[
+            own_session,
+            own_session,
+            self.process.session(),
+            1,
+            2,
+            0,
+            99,
+        ]);
+        let (guess, tag) = (rng.u64(), None);
+        let token = rng.pick(&[own_token, guess]);
         let game = Body::Game {
-            packet_type: dice.pick(&[0x10, 0x11, 0x20]),
+            packet_type: rng.pick(&[0x10, 0x11, 0x20]),
             payload: b"rogue",
         };
-        let body = match dice.below(12) {
+        let body = match rng.below(12) {
             0 => Body::ConnectAccept {
                 client,
                 session,
@@ -132,25 +140,25 @@ impl Rogue {
             },
             7 => Body::DisconnectNotice,
             8 => Body::Pong(guess),
-            9 => return self.swarm(io, session),
-            10 if dice.one_in(8) => return (0..FLOOD).for_each(|_| send(io, me, u8::MAX, game)),
+            9 => return self.swarm(cx, session),
+            10 if rng.one_in(8) => return (0..FLOOD).for_each(|_| send(cx, me, u8::MAX, game)),
             _ => game,
         };
         let mut bytes = Packet::new(sender, destination, body).to_vec();
-        if dice.one_in(10) {
-            bytes.truncate(dice.below(bytes.len()));
+        if rng.one_in(10) {
+            bytes.truncate(rng.below(bytes.len()));
         }
-        io.net.datagram_up(io.machine, false, &bytes);
+        cx.net.datagram_up(cx.machine, false, &bytes);
     }
 
     /// Asks for many things, each from a socket that it then abandons.
-    fn swarm(&mut self, io: &mut Io<'_>, session: i32) {
-        for index in 0..io.dice().within(1..=8) {
-            let token = io.dice().u64();
+    fn swarm(&mut self, cx: &mut Context<'_>, session: i32) {
+        for index in 0..cx.rng().within(1..=8) {
+            let token = cx.rng().u64();
             let name = format!("{token:x}");
-            io.net.new_udp_socket(io.machine);
+            cx.net.new_udp_socket(cx.machine);
             send(
-                io,
+                cx,
                 EVERYONE,
                 HOST,
                 Body::ConnectRequest {
@@ -160,9 +168,9 @@ impl Rogue {
                     game: 0,
                 },
             );
-            io.net.new_udp_socket(io.machine);
+            cx.net.new_udp_socket(cx.machine);
             send(
-                io,
+                cx,
                 HOST,
                 EVERYONE,
                 Body::HostRegister {
@@ -170,38 +178,35 @@ impl Rogue {
                     token,
                 },
             );
-            io.net.dial(io.machine, Route::Neon);
+            cx.net.dial(cx.machine, Route::Neon);
         }
     }
 
-    fn break_rooms(&mut self, io: &mut Io<'_>) {
-        match io.dice().below(16) {
-            0 => self.conn = enter_room(io, &self.life),
-            1 => io.send_frame(self.conn, Frame::Binary(b"\xa5rogue")),
-            2 => io.send_frame(
+    fn break_rooms(&mut self, cx: &mut Context<'_>) {
+        match cx.rng().below(16) {
+            0 => self.conn = enter_room(cx, &self.process),
+            1 => cx.send_frame(self.conn, Frame::Binary(b"\xa5rogue")),
+            2 => cx.send_frame(
                 self.conn,
                 Frame::Text(r#"{"type":"GameData","data":{"data":["#),
             ),
             _ => {
-                let message = self.pick_message(io.dice());
-                io.send_frame(self.conn, Frame::Text(&message.to_string()));
+                let message = self.pick_message(cx.rng());
+                cx.send_frame(self.conn, Frame::Text(&message.to_string()));
             }
         }
     }
 
-    fn pick_message(&self, dice: &mut Dice) -> Value {
-        let (player, id) = (dice.pick(&self.players), Uuid::from_u64_pair(dice.u64(), 0));
+    fn pick_message(&self, rng: &mut Rng) -> Value {
+        let (player, id) = (rng.pick(&self.players), Uuid::from_u64_pair(rng.u64(), 0));
         let code = format!(
             "ROOM{:02}",
-            dice.pick(&[self.life.group, self.life.group, 0, 1, 50, 51, 52])
+            rng.pick(&[self.process.group, self.process.group, 0, 1, 50, 51, 52])
         );
-        let name = self.life.name();
-        let (kind, data) = match dice.below(13) {
-            0 => (dice.pick(&["LeaveRoom", "LeaveSpectator"]), Value::Null),
-            1 => (
-                dice.pick(&["PlayerReady", "StartGame", "Ping"]),
-                Value::Null,
-            ),
+        let name = self.process.name();
+        let (kind, data) = match rng.below(13) {
+            0 => (rng.pick(&["LeaveRoom", "LeaveSpectator"]), Value::Null),
+            1 => (rng.pick(&["PlayerReady", "StartGame", "Ping"]), Value::Null),
             2 | 3 => (
                 "JoinRoom",
                 json!({"game_name": GAME, "room_code": code, "player_name": name, "max_players": 100}),
@@ -220,16 +225,16 @@ impl Rogue {
             ),
             8 => (
                 "AuthorityRequest",
-                json!({"become_authority": dice.one_in(2)}),
+                json!({"become_authority": rng.one_in(2)}),
             ),
             9 => ("SetRoomState", json!({"state": "rogue"})),
             10 => (
                 "RoomOperation",
-                json!({"operation_id": id, "operation": pick_moderation(dice, player)}),
+                json!({"operation_id": id, "operation": pick_moderation(rng, player)}),
             ),
             11 => (
                 "GameData",
-                json!({"data": 1, "class": dice.pick(&["latest", "volatile"])}),
+                json!({"data": 1, "class": rng.pick(&["latest", "volatile"])}),
             ),
             _ => (
                 "GameData",
@@ -240,45 +245,45 @@ impl Rogue {
     }
 }
 
-fn send(io: &mut Io<'_>, sender: u8, destination: u8, body: Body<'_>) {
-    io.net.datagram_up(
-        io.machine,
+fn send(cx: &mut Context<'_>, sender: u8, destination: u8, body: Body<'_>) {
+    cx.net.datagram_up(
+        cx.machine,
         false,
         &Packet::new(sender, destination, body).to_vec(),
     );
 }
 
 /// Dials and asks for a seat, without waiting for any answer.
-fn enter_room(io: &mut Io<'_>, life: &Life) -> ConnId {
-    let route = io
-        .dice()
+fn enter_room(cx: &mut Context<'_>, process: &Process) -> ConnId {
+    let route = cx
+        .rng()
         .pick(&[Route::RoomsV2, Route::RoomsV3, Route::RoomsV3]);
-    let conn = io.net.dial(io.machine, route);
+    let conn = cx.net.dial(cx.machine, route);
     let offer = json!({"type": "Authenticate", "data": {
         "app_id": GAME,
-        "game_data_format": io.dice().pick(&["json", "message_pack"]),
+        "game_data_format": cx.rng().pick(&["json", "message_pack"]),
         "supported_transports": ["webrtc", "direct"],
         "supported_topologies": ["mesh", "host"],
-        "requested_capabilities": ["room_operation_ids", io.dice().pick(&["crossplay", "flight"])],
+        "requested_capabilities": ["room_operation_ids", cx.rng().pick(&["crossplay", "flight"])],
     }});
-    io.send_frame(conn, Frame::Text(&offer.to_string()));
-    io.send_frame(
+    cx.send_frame(conn, Frame::Text(&offer.to_string()));
+    cx.send_frame(
         conn,
-        Frame::Text(&ClientMessage::JoinRoom(join_request(life)).to_text()),
+        Frame::Text(&ClientMessage::JoinRoom(join_request(process)).to_text()),
     );
     conn
 }
 
-impl Node for Rogue {
-    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Verdict {
+impl Program for Rogue {
+    fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Verdict {
         match input {
             Input::Datagram(bytes) => Packet::parse(bytes)
                 .into_iter()
-                .for_each(|it| self.handle_packet(io, it)),
+                .for_each(|it| self.handle_packet(cx, it)),
             Input::Frame(_, Frame::Text(text)) => text
                 .parse()
                 .into_iter()
-                .for_each(|it| self.handle_message(io, it)),
+                .for_each(|it| self.handle_message(cx, it)),
             _ => {}
         }
         Ok(())
@@ -289,23 +294,23 @@ impl Node for Rogue {
     }
 }
 
-impl Program for Rogue {
-    fn act(&mut self, io: &mut Io<'_>, act: Act) {
-        match act {
+impl Game for Rogue {
+    fn perform(&mut self, cx: &mut Context<'_>, command: Command) {
+        match command {
             _ if self.has_quit => {}
-            Act::Quit => {
-                io.net.inject(io.machine, crate::sim::Fault::Crash);
+            Command::Quit => {
+                cx.net.inject(cx.machine, crate::sim::Fault::Crash);
                 self.has_quit = true;
             }
-            Act::Ready => io.send_frame(
+            Command::Ready => cx.send_frame(
                 self.conn,
                 Frame::Text(&ClientMessage::PlayerReady.to_text()),
             ),
-            Act::Start => {
-                io.send_frame(self.conn, Frame::Text(&ClientMessage::StartGame.to_text()))
+            Command::Start => {
+                cx.send_frame(self.conn, Frame::Text(&ClientMessage::StartGame.to_text()))
             }
-            _ if io.dice().one_in(2) => self.break_neon(io),
-            _ => self.break_rooms(io),
+            _ if cx.rng().one_in(2) => self.break_neon(cx),
+            _ => self.break_rooms(cx),
         }
     }
 

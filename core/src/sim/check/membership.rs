@@ -11,7 +11,7 @@ use crate::rooms::wire::{
 };
 
 #[derive(Default)]
-pub(super) struct Visit {
+pub(super) struct Membership {
     pub room: Uuid,
     pub me: Uuid,
     pub spectating: bool,
@@ -30,9 +30,9 @@ pub(super) struct Visit {
     departed: BTreeMap<Uuid, Option<u32>>,
 }
 
-impl Visit {
+impl Membership {
     pub fn playing(snapshot: &Snapshot) -> Result<Self, Violation> {
-        let mut visit = Self {
+        let mut membership = Self {
             room: snapshot.room_id,
             me: snapshot.player_id,
             started: snapshot.lobby_state == LobbyState::Finalized,
@@ -43,9 +43,9 @@ impl Visit {
         snapshot
             .current_players
             .iter()
-            .try_for_each(|player| visit.add(player))?;
-        let knows_itself = visit.players.contains_key(&visit.me)
-            && snapshot.is_authority == (visit.authority == Some(visit.me));
+            .try_for_each(|player| membership.add(player))?;
+        let knows_itself = membership.players.contains_key(&membership.me)
+            && snapshot.is_authority == (membership.authority == Some(membership.me));
         ensure!(
             knows_itself,
             OfficialClient,
@@ -62,16 +62,16 @@ impl Visit {
         }
         for event in snapshot.missed_events.iter().flatten() {
             ensure!(
-                may_be_replayed(event, visit.me),
+                may_be_replayed(event, membership.me),
                 OfficialClient,
                 "{event:?} was replayed"
             );
         }
-        Ok(visit)
+        Ok(membership)
     }
 
     pub fn watching(snapshot: &SpectatorSnapshot) -> Result<Self, Violation> {
-        let mut visit = Self {
+        let mut membership = Self {
             room: snapshot.room_id,
             me: snapshot.spectator_id,
             spectating: true,
@@ -84,8 +84,8 @@ impl Visit {
         snapshot
             .current_players
             .iter()
-            .try_for_each(|player| visit.add(player))?;
-        Ok(visit)
+            .try_for_each(|player| membership.add(player))?;
+        Ok(membership)
     }
 
     /// The room's Neon session, and the id that receives what is sent to its host.
@@ -167,8 +167,8 @@ impl Visit {
         Ok(())
     }
 
-    pub fn check_end(&self, farewell: &ServerMessage) -> Verdict {
-        let fits = match farewell {
+    pub fn check_end(&self, leave: &ServerMessage) -> Verdict {
+        let fits = match leave {
             ServerMessage::SpectatorLeft {
                 room_id, room_code, ..
             } => {
@@ -181,7 +181,7 @@ impl Visit {
         ensure!(
             fits,
             OfficialClient,
-            "{farewell:?} does not match the snapshot"
+            "{leave:?} does not match the snapshot"
         );
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::post::{self, Address, Medium};
-use super::{Act, GAME, Life, Program};
+use super::messages::{self, Address, Via};
+use super::{Command, GAME, Game, Process};
 use crate::Time;
 use crate::rooms::wire::{
     ConnectionInfo, Delivery, DirectEndpoint, Encoding, ErrorCode, GameData, JoinAsSpectator,
@@ -11,8 +11,8 @@ use crate::rooms::wire::{
 };
 use crate::rooms::{ClientConfig, ClientError, ClientEvent, RoomView};
 use crate::sim::check::{Verdict, ensure};
-use crate::sim::dice::Dice;
-use crate::sim::node::{Input, Io, Node, RoomsPeer};
+use crate::sim::program::{Context, Input, Program, RoomsPeer};
+use crate::sim::random::Rng;
 
 /// MessagePack's `bin`, which has no JSON form.
 const UNREADABLE: &[u8] = &[0xC4, 0];
@@ -27,34 +27,34 @@ pub(in crate::sim) struct Abilities {
     pub spectator: bool,
 }
 
-pub(super) struct Member {
-    life: Life,
+pub(super) struct RoomsGame {
+    process: Process,
     peer: RoomsPeer,
     abilities: Abilities,
-    /// Each sender's latest reliable letter, since both were last seen to join.
+    /// Each sender's latest reliable message, since both were last seen to join.
     latest: BTreeMap<Uuid, usize>,
 }
 
-pub(super) fn join_request(life: &Life) -> JoinRoom {
+pub(super) fn join_request(process: &Process) -> JoinRoom {
     JoinRoom {
-        room_code: Some(life.room_code()),
+        room_code: Some(process.room_code()),
         max_players: Some(100),
-        ..JoinRoom::create(GAME, &life.name())
+        ..JoinRoom::create(GAME, &process.name())
     }
 }
 
 /// A new code or a restart can leave a group in two rooms. The one that its code leads to counts.
-pub(super) fn is_astray(life: &Life, room: Option<&RoomView>) -> bool {
-    room.is_some_and(|room| life.post().rooms.get(&life.group) != Some(&room.id))
+pub(super) fn is_in_stale_room(process: &Process, room: Option<&RoomView>) -> bool {
+    room.is_some_and(|room| process.log().rooms.get(&process.group) != Some(&room.id))
 }
 
-pub(super) fn pick_player(dice: &mut Dice, room: &RoomView) -> Uuid {
-    let player = room.players.get(dice.below(room.players.len() + 1));
+pub(super) fn pick_player(rng: &mut Rng, room: &RoomView) -> Uuid {
+    let player = room.players.get(rng.below(room.players.len() + 1));
     player.map_or(Uuid::nil(), |player| player.id)
 }
 
-pub(super) fn pick_moderation(dice: &mut Dice, player_id: Uuid) -> Moderation {
-    match dice.below(6) {
+pub(super) fn pick_moderation(rng: &mut Rng, player_id: Uuid) -> Moderation {
+    match rng.below(6) {
         0 => Moderation::KickPlayer { player_id },
         1 => Moderation::BanPlayer { player_id },
         2 => Moderation::RegenerateRoomCode,
@@ -62,31 +62,31 @@ pub(super) fn pick_moderation(dice: &mut Dice, player_id: Uuid) -> Moderation {
     }
 }
 
-impl Member {
-    pub fn new(io: &mut Io<'_>, life: Life, abilities: Abilities) -> Self {
+impl RoomsGame {
+    pub fn new(cx: &mut Context<'_>, process: Process, abilities: Abilities) -> Self {
         let mut config = ClientConfig::new(GAME);
         (config.protocol_version, config.encoding) = (abilities.version, abilities.encoding);
         config.topologies = vec![abilities.topology, abilities.topology.min(Topology::Host)];
         config.transports = vec![abilities.transport];
-        let peer = RoomsPeer::new(config, io.dice());
-        let mut member = Self {
-            life,
+        let peer = RoomsPeer::new(config, cx.rng());
+        let mut game = Self {
+            process,
             peer,
             abilities,
             latest: BTreeMap::new(),
         };
-        member.enter(abilities.spectator);
-        member
+        game.enter(abilities.spectator);
+        game
     }
 
     fn enter(&mut self, as_spectator: bool) {
-        let join = join_request(&self.life);
+        let join = join_request(&self.process);
         // It fails only if a request is under way.
         _ = match as_spectator {
             false => self.peer.client.join(join),
             true => self.peer.client.spectate(JoinAsSpectator {
                 game_name: join.game_name,
-                room_code: self.life.room_code(),
+                room_code: self.process.room_code(),
                 spectator_name: join.player_name,
                 password: None,
             }),
@@ -101,14 +101,14 @@ impl Member {
         padding: usize,
     ) -> Result<(), ClientError> {
         let reliable = delivery == Delivery::Reliable;
-        let letter = self.life.post().write(
-            &self.life,
+        let message = self.process.log().write(
+            &self.process,
             Address::Player(me),
-            Medium::Room,
+            Via::Room,
             reliable,
             padding,
         );
-        match rmp_serde::to_vec(&letter)
+        match rmp_serde::to_vec(&message)
             .ok()
             .filter(|_| binary && reliable)
         {
@@ -116,11 +116,11 @@ impl Member {
             None => self
                 .peer
                 .client
-                .send_json(&format!("\"{letter}\""), delivery),
+                .send_json(&format!("\"{message}\""), delivery),
         }
     }
 
-    fn try_act(&mut self, dice: &mut Dice, act: Act) -> Result<(), ClientError> {
+    fn try_perform(&mut self, rng: &mut Rng, command: Command) -> Result<(), ClientError> {
         let client = &mut self.peer.client;
         let room = client
             .room()
@@ -128,39 +128,34 @@ impl Member {
         let room = room.ok_or(ClientError::NotInRoom)?;
         let (me, other, is_authority) = (
             room.me,
-            pick_player(dice, room),
+            pick_player(rng, room),
             room.authority() == Some(room.me),
         );
         let binary = self.abilities.encoding == Encoding::MessagePack;
-        match act {
-            Act::Chat(..) if binary && dice.one_in(8) => client.send_message_pack(UNREADABLE),
-            Act::Chat(..) => {
+        match command {
+            Command::Chat(..) if binary && rng.one_in(8) => client.send_message_pack(UNREADABLE),
+            Command::Chat(..) => {
                 let classes = [
                     Delivery::Reliable,
-                    Delivery::Latest(dice.below(2) as u32),
+                    Delivery::Latest(rng.below(2) as u32),
                     Delivery::Volatile,
                 ];
-                self.send(
-                    me,
-                    dice.pick(&classes),
-                    binary,
-                    dice.pick(&[0, 0, 100, 1500]),
-                )
+                self.send(me, rng.pick(&classes), binary, rng.pick(&[0, 0, 100, 1500]))
             }
-            Act::CallRoll => self.send(me, Delivery::Reliable, binary, 0),
-            Act::Ready => {
+            Command::Probe => self.send(me, Delivery::Reliable, binary, 0),
+            Command::Ready => {
                 let endpoint = DirectEndpoint {
                     host: "game.test".into(),
-                    port: dice.below(4) as u16,
+                    port: rng.below(4) as u16,
                 };
                 client.provide_connection_info(ConnectionInfo::Direct(endpoint))?;
                 client.set_ready(true)
             }
-            Act::Start => client.start_game(),
-            Act::ToggleAuthority => client.request_authority(!is_authority),
-            Act::Moderate => client.moderate(pick_moderation(dice, other)),
-            Act::Signal => {
-                client.report_transport(self.abilities.transport, dice.one_in(2))?;
+            Command::Start => client.start_game(),
+            Command::ToggleAuthority => client.request_authority(!is_authority),
+            Command::Moderate => client.moderate(pick_moderation(rng, other)),
+            Command::Signal => {
+                client.report_transport(self.abilities.transport, rng.one_in(2))?;
                 client.signal(other, r#"{"Offer":"sdp"}"#.parse()?)
             }
             _ => Ok(()),
@@ -188,36 +183,36 @@ impl Member {
     }
 
     fn note_room(&self, room: Uuid) {
-        self.life.post().rooms.insert(self.life.group, room);
+        self.process.log().rooms.insert(self.process.group, room);
     }
 
-    /// While both stay connected, no reliable letter is skipped.
+    /// While both stay connected, no reliable message is skipped.
     fn read(&mut self, data: &GameData<'_>) -> Verdict {
-        let (payload, mut post) = (data.payload.as_bytes(), self.life.post());
+        let (payload, mut log) = (data.payload.as_bytes(), self.process.log());
         let me = self.peer.client.room().map_or(Uuid::nil(), |room| room.me);
-        post.read(
-            &self.life,
+        log.read(
+            &self.process,
             (Address::Player(data.from), Address::Player(me)),
             payload,
         )?;
-        if let Some(number) = post::number(payload).filter(|&number| post.is_reliable(number))
+        if let Some(number) = messages::number(payload).filter(|&number| log.is_reliable(number))
             && let Some(latest) = self.latest.insert(data.from, number)
         {
-            let is_next = post.reliable_before(number) == Some(latest);
+            let is_next = log.reliable_before(number) == Some(latest);
             ensure!(
                 is_next,
                 Delivery,
-                "{} got letter {number} after {latest}",
-                self.life.name()
+                "{} got message {number} after {latest}",
+                self.process.name()
             );
         }
         Ok(())
     }
 }
 
-impl Node for Member {
-    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Verdict {
-        self.peer.handle(io, input)?;
+impl Program for RoomsGame {
+    fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Verdict {
+        self.peer.handle(cx, input)?;
         while let Some(data) = self.peer.inbox.pop_front() {
             self.read(&data)?;
         }
@@ -228,10 +223,10 @@ impl Node for Member {
                     self.latest.clear();
                     self.enter(self.abilities.spectator);
                 }
-                event => io.note(|| format!("{event:?}")),
+                event => cx.note(|| format!("{event:?}")),
             }
         }
-        self.peer.handle(io, Input::Poke)
+        self.peer.handle(cx, Input::Poke)
     }
 
     fn poll_timeout(&self) -> Option<Time> {
@@ -239,15 +234,15 @@ impl Node for Member {
     }
 }
 
-impl Program for Member {
-    fn act(&mut self, io: &mut Io<'_>, act: Act) {
+impl Game for RoomsGame {
+    fn perform(&mut self, cx: &mut Context<'_>, command: Command) {
         let client = &mut self.peer.client;
         // A refusal is an answer like any other.
-        match act {
-            Act::Quit => client.close(),
-            Act::ChangeRoom => _ = client.leave(),
-            Act::CallRoll if is_astray(&self.life, client.room()) => client.close(),
-            _ => _ = self.try_act(io.dice(), act),
+        match command {
+            Command::Quit => client.close(),
+            Command::ChangeRoom => _ = client.leave(),
+            Command::Probe if is_in_stale_room(&self.process, client.room()) => client.close(),
+            _ => _ = self.try_perform(cx.rng(), command),
         }
     }
 

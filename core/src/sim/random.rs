@@ -5,37 +5,37 @@ use crate::Seed;
 use crate::random::Random;
 
 /// Every choice that the simulator makes.
-pub(super) struct Dice {
+pub(super) struct Rng {
     /// A fuzzer's bytes, used up before the generator is.
-    tape: std::vec::IntoIter<u8>,
+    fuzz_input: std::vec::IntoIter<u8>,
     random: Random,
 }
 
-impl Dice {
-    /// Each `stream` of a seed is independent, so removing one peer leaves the others their luck.
+impl Rng {
+    /// Each `stream` of a seed is independent, so removing one peer does not change the others' choices.
     pub fn new(seed: u64, stream: u64) -> Self {
         let mut key = Seed::default();
         key[..8].copy_from_slice(&seed.to_le_bytes());
         key[8..16].copy_from_slice(&stream.to_le_bytes());
         Self {
-            tape: Vec::new().into_iter(),
+            fuzz_input: Vec::new().into_iter(),
             random: Random::new(key),
         }
     }
 
-    pub fn from_tape(tape: &[u8]) -> Self {
+    pub fn from_fuzz_input(fuzz_input: &[u8]) -> Self {
         Self {
-            tape: Vec::from(tape).into_iter(),
+            fuzz_input: Vec::from(fuzz_input).into_iter(),
             ..Self::new(0, 0)
         }
     }
 
-    pub fn has_tape(&self) -> bool {
-        self.tape.len() > 0
+    pub fn has_fuzz_input(&self) -> bool {
+        self.fuzz_input.len() > 0
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
-        match self.tape.next() {
+        match self.fuzz_input.next() {
             Some(byte) => usize::from(byte) * bound / 256,
             None => (self.random.u64() % bound as u64) as usize,
         }

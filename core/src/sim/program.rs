@@ -4,8 +4,8 @@ use std::any::Any;
 use std::collections::VecDeque;
 
 use super::check::{Checks, Violation};
-use super::dice::Dice;
 use super::network::{Network, Segment};
+use super::random::Rng;
 use crate::crossplay::{self, Path};
 use crate::neon;
 use crate::rooms::wire::GameData;
@@ -22,23 +22,23 @@ pub(super) enum Input<'a> {
     Poke,
 }
 
-pub(super) trait Node: Any {
+pub(super) trait Program: Any {
     /// Takes an input, and sends all that is then to be sent.
-    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation>;
+    fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Result<(), Violation>;
     fn poll_timeout(&self) -> Option<Time>;
 }
 
-/// A node's view of its machine.
-pub(super) struct Io<'a> {
+/// A program's view of its machine.
+pub(super) struct Context<'a> {
     pub now: Time,
     pub machine: usize,
     pub net: &'a mut Network,
     pub checks: &'a mut Checks,
 }
 
-impl Io<'_> {
-    pub fn dice(&mut self) -> &mut Dice {
-        &mut self.net.machines[self.machine].dice
+impl Context<'_> {
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.net.machines[self.machine].rng
     }
 
     pub fn note(&mut self, line: impl FnOnce() -> String) {
@@ -93,47 +93,47 @@ impl NeonLink {
         }
     }
 
-    pub fn drive(&mut self, io: &mut Io<'_>, end: &mut dyn neon::Endpoint, input: Input<'_>) {
+    pub fn drive(&mut self, cx: &mut Context<'_>, end: &mut dyn neon::Endpoint, input: Input<'_>) {
         let mut received = None;
         match input {
             Input::Datagram(bytes) | Input::Frame(_, Frame::Binary(bytes)) => {
-                end.handle_packet(io.now, bytes);
+                end.handle_packet(cx.now, bytes);
                 received = Some(bytes);
             }
             Input::Closed(_) => {
                 self.socket = None;
-                end.handle_path_lost(io.now);
+                end.handle_path_lost(cx.now);
             }
-            Input::Timeout => end.handle_timeout(io.now),
+            Input::Timeout => end.handle_timeout(cx.now),
             _ => {}
         }
         while let Some(transmit) = end.poll_transmit() {
             match transmit {
                 neon::Transmit::Packet(bytes) => {
-                    io.checks.neon.watch_host(received, bytes);
-                    self.send(io, bytes);
+                    cx.checks.neon.watch_host(received, bytes);
+                    self.send(cx, bytes);
                 }
                 neon::Transmit::NewPath => {
-                    io.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Abort);
-                    io.net.new_udp_socket(io.machine);
+                    cx.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Abort);
+                    cx.net.new_udp_socket(cx.machine);
                 }
             }
         }
         if end.is_closed() {
-            io.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Close);
+            cx.work_socket(&mut self.socket, Route::Neon, rooms::Transmit::Close);
         }
     }
 
-    pub fn send(&mut self, io: &mut Io<'_>, bytes: &[u8]) {
+    pub fn send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
         if let Transport::Udp | Transport::Dtls = self.transport {
-            return io
+            return cx
                 .net
-                .datagram_up(io.machine, self.transport == Transport::Dtls, bytes);
+                .datagram_up(cx.machine, self.transport == Transport::Dtls, bytes);
         }
         let conn = *self
             .socket
-            .get_or_insert_with(|| io.net.dial(io.machine, Route::Neon));
-        io.send_frame(conn, Frame::Binary(bytes));
+            .get_or_insert_with(|| cx.net.dial(cx.machine, Route::Neon));
+        cx.send_frame(conn, Frame::Binary(bytes));
     }
 }
 
@@ -148,34 +148,34 @@ pub struct RoomsPeer {
 }
 
 impl RoomsPeer {
-    pub(super) fn new(config: rooms::ClientConfig, dice: &mut Dice) -> Self {
+    pub(super) fn new(config: rooms::ClientConfig, rng: &mut Rng) -> Self {
         Self {
             route: match config.protocol_version {
                 ..=2 => Route::RoomsV2,
                 _ => Route::RoomsV3,
             },
-            client: rooms::Client::new(config, dice.seed()),
+            client: rooms::Client::new(config, rng.seed()),
             inbox: VecDeque::new(),
             socket: None,
         }
     }
 }
 
-impl Node for RoomsPeer {
-    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
+impl Program for RoomsPeer {
+    fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Result<(), Violation> {
         let client = &mut self.client;
         match input {
-            Input::Opened(_) => client.handle_open(io.now),
+            Input::Opened(_) => client.handle_open(cx.now),
             Input::Frame(_, frame) => {
-                let data = client.handle_frame(io.now, frame);
+                let data = client.handle_frame(cx.now, frame);
                 self.inbox.extend(data.map(GameData::into_owned));
             }
-            Input::Closed(_) => client.handle_close(io.now),
-            Input::Timeout => client.handle_timeout(io.now),
+            Input::Closed(_) => client.handle_close(cx.now),
+            Input::Timeout => client.handle_timeout(cx.now),
             Input::Datagram(_) | Input::Poke => {}
         }
         while let Some(transmit) = client.poll_transmit() {
-            io.work_socket(&mut self.socket, self.route, transmit);
+            cx.work_socket(&mut self.socket, self.route, transmit);
         }
         Ok(())
     }
@@ -197,11 +197,11 @@ pub struct Player {
 impl Player {
     pub(super) fn new(
         config: crossplay::ClientConfig,
-        dice: &mut Dice,
+        rng: &mut Rng,
         now: Time,
     ) -> Result<Self, rooms::ClientError> {
         Ok(Self {
-            client: crossplay::Client::new(config, dice.seed(), now)?,
+            client: crossplay::Client::new(config, rng.seed(), now)?,
             room_socket: None,
             path_socket: None,
             datagrams: None,
@@ -227,13 +227,13 @@ impl Player {
     }
 }
 
-impl Node for Player {
-    fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
+impl Program for Player {
+    fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Result<(), Violation> {
         use crossplay::Transmit::{Abort, Dial, Packet};
-        self.receive(io.now, input);
+        self.receive(cx.now, input);
         while let Some(transmit) = self.client.poll_transmit() {
             let mut on_websocket =
-                |order| io.work_socket(&mut self.path_socket, Route::Neon, order);
+                |order| cx.work_socket(&mut self.path_socket, Route::Neon, order);
             match transmit {
                 Dial(Path::WebSocket) => on_websocket(rooms::Transmit::Dial),
                 Packet(Path::WebSocket, bytes) => {
@@ -242,20 +242,20 @@ impl Node for Player {
                 Abort(Path::WebSocket) => on_websocket(rooms::Transmit::Abort),
                 Dial(path) => {
                     self.datagrams = Some(path);
-                    io.net.new_udp_socket(io.machine);
+                    cx.net.new_udp_socket(cx.machine);
                 }
                 Packet(path, bytes) if self.datagrams == Some(path) => {
-                    io.net.datagram_up(io.machine, path == Path::Dtls, bytes);
+                    cx.net.datagram_up(cx.machine, path == Path::Dtls, bytes);
                 }
                 Packet(..) => {}
                 Abort(_) => self.datagrams = None,
             }
         }
         while let Some(transmit) = self.client.poll_room_transmit() {
-            io.work_socket(&mut self.room_socket, Route::RoomsV3, transmit);
+            cx.work_socket(&mut self.room_socket, Route::RoomsV3, transmit);
         }
         if self.client.is_closed() {
-            io.work_socket(&mut self.path_socket, Route::Neon, rooms::Transmit::Abort);
+            cx.work_socket(&mut self.path_socket, Route::Neon, rooms::Transmit::Abort);
         }
         Ok(())
     }
@@ -267,9 +267,9 @@ impl Node for Player {
 
 macro_rules! on_plain_udp {
     ($($endpoint:ty),+) => {$(
-        impl Node for $endpoint {
-            fn handle(&mut self, io: &mut Io<'_>, input: Input<'_>) -> Result<(), Violation> {
-                NeonLink::new(Transport::Udp).drive(io, self, input);
+        impl Program for $endpoint {
+            fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Result<(), Violation> {
+                NeonLink::new(Transport::Udp).drive(cx, self, input);
                 Ok(())
             }
 

@@ -17,7 +17,7 @@ const CONFIG_INTERVAL: Duration = Duration::from_secs(2);
 const CONFIG_REPEATS: u8 = 5;
 /// A host never pings, so its game sends itself a packet before giving up.
 const ECHO_AFTER: Duration = Duration::from_secs(9);
-const GAME_PATIENCE: Duration = Duration::from_secs(12);
+const GAME_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub(super) struct Stock {
     session: i32,
@@ -26,7 +26,7 @@ pub(super) struct Stock {
     /// Present in a host.
     hosting: Option<Hosting>,
     is_seated: bool,
-    /// When the wait for an accept, or the game's patience, ends. `None` once closed.
+    /// When the wait for an accept, or for any packet, ends. `None` once closed.
     give_up_at: Option<Time>,
     ping_at: Option<Time>,
     sequence: u16,
@@ -39,10 +39,10 @@ pub(super) struct Stock {
 
 struct Hosting {
     random: Random,
-    guests: BTreeMap<u8, Guest>,
+    clients: BTreeMap<u8, StockClient>,
 }
 
-struct Guest {
+struct StockClient {
     name: String,
     token: u64,
     has_left: bool,
@@ -56,7 +56,7 @@ impl Stock {
         let token = random.u64();
         host.hosting = Some(Hosting {
             random,
-            guests: BTreeMap::new(),
+            clients: BTreeMap::new(),
         });
         host.push(HOST, EVERYONE, Body::HostRegister { session, token });
         host
@@ -120,7 +120,7 @@ impl Stock {
                 client: id, token, ..
             } => {
                 (self.id, self.token, self.is_seated) = (Some(id), token, true);
-                self.give_up_at = Some(now + GAME_PATIENCE);
+                self.give_up_at = Some(now + GAME_TIMEOUT);
                 self.ping_at = self.hosting.is_none().then_some(now + PING_INTERVAL);
                 self.events.push_back(Event::Connected { id });
             }
@@ -132,7 +132,7 @@ impl Stock {
     fn handle_in_session(&mut self, now: Time, me: u8, packet: Packet<'_>) {
         let (from, is_host) = (packet.sender, self.hosting.is_some());
         if is_host || from == HOST {
-            self.give_up_at = Some(now + GAME_PATIENCE);
+            self.give_up_at = Some(now + GAME_TIMEOUT);
         }
         if is_host {
             self.ping_at = Some(now + ECHO_AFTER);
@@ -168,14 +168,14 @@ impl Stock {
         let Some(hosting) = &mut self.hosting else {
             return;
         };
-        let verdict = match (packet.body, hosting.guests.get_mut(&packet.sender)) {
+        let verdict = match (packet.body, hosting.clients.get_mut(&packet.sender)) {
             (Body::ConnectRequest { name, .. }, _) => hosting.admit(name),
             (Body::ReconnectRequest { token, client, .. }, _) => hosting.readmit(client, token),
-            (Body::DisconnectNotice, Some(guest)) => {
-                return (guest.has_left, guest.config) = (true, None);
+            (Body::DisconnectNotice, Some(known)) => {
+                return (known.has_left, known.config) = (true, None);
             }
-            (Body::Ack(sequences), Some(guest)) => {
-                guest
+            (Body::Ack(sequences), Some(known)) => {
+                known
                     .config
                     .take_if(|(sequence, ..)| sequences.contains(&sequence.to_le_bytes()));
                 return;
@@ -214,18 +214,18 @@ impl Stock {
         if let Ok(registry) = Registry::encode(&[], &mut Vec::new()) {
             self.push(HOST, client, Body::Registry(registry));
         }
-        if let Some(guest) = self
+        if let Some(known) = self
             .hosting
             .as_mut()
-            .and_then(|it| it.guests.get_mut(&client))
+            .and_then(|it| it.clients.get_mut(&client))
         {
-            guest.config = Some((sequence, now + CONFIG_INTERVAL, CONFIG_REPEATS));
+            known.config = Some((sequence, now + CONFIG_INTERVAL, CONFIG_REPEATS));
         }
     }
 
     fn repeat_configs(&mut self, now: Time) {
-        for (&destination, guest) in self.hosting.iter_mut().flat_map(|it| &mut it.guests) {
-            if let Some((sequence, _, left)) = guest.config.take_if(|(_, at, _)| *at <= now) {
+        for (&destination, known) in self.hosting.iter_mut().flat_map(|it| &mut it.clients) {
+            if let Some((sequence, _, left)) = known.config.take_if(|(_, at, _)| *at <= now) {
                 let body = Body::SessionConfig(SessionConfig::default());
                 self.outbox.push_back(
                     Packet {
@@ -236,7 +236,7 @@ impl Stock {
                     }
                     .to_vec(),
                 );
-                guest.config =
+                known.config =
                     Some((sequence, now + CONFIG_INTERVAL, left - 1)).filter(|_| left > 1);
             }
         }
@@ -245,14 +245,14 @@ impl Stock {
 
 impl Hosting {
     fn admit(&mut self, name: &str) -> Option<(u8, u64)> {
-        let is_free = self.guests.values().all(|guest| guest.name != name);
-        let id = u8::try_from(self.guests.len() + 2)
+        let is_free = self.clients.values().all(|known| known.name != name);
+        let id = u8::try_from(self.clients.len() + 2)
             .ok()
             .filter(|&id| is_free && id < u8::MAX)?;
         let token = self.random.u64();
-        self.guests.insert(
+        self.clients.insert(
             id,
-            Guest {
+            StockClient {
                 name: name.into(),
                 token,
                 has_left: false,
@@ -263,12 +263,12 @@ impl Hosting {
     }
 
     fn readmit(&mut self, id: u8, token: u64) -> Option<(u8, u64)> {
-        let guest = self
-            .guests
+        let known = self
+            .clients
             .get_mut(&id)
-            .filter(|guest| guest.has_left && guest.token == token)?;
-        (guest.token, guest.has_left) = (self.random.u64(), false);
-        Some((id, guest.token))
+            .filter(|known| known.has_left && known.token == token)?;
+        (known.token, known.has_left) = (self.random.u64(), false);
+        Some((id, known.token))
     }
 }
 
@@ -321,11 +321,11 @@ impl Endpoint for Stock {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        let guests = self
+        let clients = self
             .hosting
             .iter()
-            .flat_map(|hosting| hosting.guests.values());
-        let configs = guests.map(|guest| guest.config.map(|(_, at, _)| at));
+            .flat_map(|hosting| hosting.clients.values());
+        let configs = clients.map(|known| known.config.map(|(_, at, _)| at));
         Time::earliest(configs.chain([Some(self.give_up_at?), self.ping_at]))
     }
 
