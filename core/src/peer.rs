@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::ConnId;
 use crate::cluster::{NodeId, Stranger};
 use crate::collections::Key;
+use crate::counter_set::labels;
 use crate::limits::Network;
-use crate::tally::labels;
 
 labels! {
     /// What carries a peer's Neon packets.

@@ -28,6 +28,11 @@ impl Random {
         self.0.next_u64()
     }
 
+    /// A version 4 UUID.
+    pub fn uuid(&mut self) -> uuid::Uuid {
+        uuid::Builder::from_random_bytes(self.bytes()).into_uuid()
+    }
+
     pub fn bytes<const N: usize>(&mut self) -> [u8; N] {
         let mut bytes = [0; N];
         self.0.fill_bytes(&mut bytes);

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_void};
 
 use lanternfish_core::neon::Inspected;
 use lanternfish_core::neon::wire::{Body, HEADER_LEN};
-use lanternfish_core::{Counters, Label, Tally};
+use lanternfish_core::{CounterSet, Counters, Label};
 
 use crate::server_types::LfPeer;
 
@@ -74,7 +74,7 @@ pub(crate) fn filter(judge: impl Fn(&LfPacket) -> bool) -> impl FnMut(&Inspected
 
 /// Every counter, named by its path in [`Counters`] and its label.
 pub(crate) fn named(counters: &Counters) -> impl Iterator<Item = (CString, u64)> {
-    fn labelled<L: Label>(name: &str, tally: &Tally<L>) -> Vec<(String, u64)> {
+    fn labelled<L: Label>(name: &str, tally: &CounterSet<L>) -> Vec<(String, u64)> {
         let entry = |(label, count): (L, u64)| (format!("{name}.{}", label.name()), count);
         tally.iter().map(entry).collect()
     }

@@ -15,7 +15,9 @@ mod reactor;
 mod server;
 
 pub use client::*;
-pub use lanternfish_core::{Config, ConfigError, Event, Label, Peer, Server, Tally, Transport};
+pub use lanternfish_core::{
+    Config, ConfigError, CounterSet, Event, Label, Peer, Server, Transport,
+};
 pub use lanternfish_core::{config, crossplay, neon, rooms};
 pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, PemError};
 pub use lanternfish_runtime::server::{Broker, Count, Counters, Routes};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lanternfish_core::{Label, Server, Tally};
+use lanternfish_core::{CounterSet, Label, Server};
 use lanternfish_runtime::http::{Response, StatusCode, response};
 use lanternfish_runtime::server::{Count, Counters, Handle};
 use prometheus_client::collector::Collector;
@@ -171,7 +171,7 @@ impl Metric {
     }
 
     /// Adds a sample for each count of `tally`, with `labels` and one more, named `key`.
-    fn each<L: Label>(self, labels: &[Pair], key: &'static str, tally: &Tally<L>) -> Self {
+    fn each<L: Label>(self, labels: &[Pair], key: &'static str, tally: &CounterSet<L>) -> Self {
         tally.iter().fold(self, |metric, (label, count)| {
             metric.with(&[labels, &[(key, label.name())]].concat(), count as f64)
         })

@@ -64,3 +64,13 @@ impl<K: Hash + Eq, V> Table<K, V> {
         Some(self.entries.remove(hash, |(k, _)| k.borrow() == key)?.1)
     }
 }
+
+impl<K: Hash + Eq> Table<K, usize> {
+    /// Lowers a count, and forgets it at zero.
+    pub fn count_down(&mut self, key: &K) {
+        match self.get_mut(key) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = self.remove(key),
+        }
+    }
+}

@@ -29,10 +29,6 @@ impl<T: Ord + Copy> Timers<T> {
         self.0.pop_first().map(|(_, timer)| timer)
     }
 
-    pub fn latest_first(&self) -> impl Iterator<Item = T> {
-        self.0.iter().rev().map(|&(_, timer)| timer)
-    }
-
     pub fn len(&self) -> usize {
         self.0.len()
     }

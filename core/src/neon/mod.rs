@@ -4,7 +4,8 @@
 //! drives either through [`Endpoint`].
 
 mod endpoint;
-mod relay;
+mod relay_config;
+mod report;
 pub mod wire;
 
 pub use endpoint::{
@@ -12,9 +13,8 @@ pub use endpoint::{
     SendError, Timing, Transmit,
 };
 pub(crate) use endpoint::{Outbox, RoundTrip};
-pub(crate) use relay::Relay;
-pub use relay::{
-    Departure, DropReason, Inspected, Refusal, RelayConfig, RelayCounters, RelayEvent, SeatStatus,
-    SessionStatus,
+pub use relay_config::RelayConfig;
+pub use report::{
+    Departure, DropReason, Inspected, Refusal, RelayCounters, RelayEvent, SeatStatus, SessionStatus,
 };
 pub use wire::{EVERYONE, FIRST_GAME_TYPE, HOST, PacketType, SessionConfig};

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use super::PlanKind;
 use super::wire::Uuid;
-use super::{Rooms, Rung};
 
 /// One room as it stands.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct RoomStatus {
     /// Its seats.
     pub max_players: u8,
     /// Its plan, once the game has started.
-    pub rung: Option<Rung>,
+    pub rung: Option<PlanKind>,
     /// Its Neon session, while it has cross-play players.
     pub session: Option<i32>,
     /// Who is seated, in the order of joining.
@@ -58,19 +58,4 @@ pub struct ConnectionStatus {
     pub is_behind: bool,
     /// Whether its links to other players work, if it has said.
     pub links_work: Option<bool>,
-}
-
-impl Rooms {
-    pub fn statuses(&self) -> impl Iterator<Item = RoomStatus> {
-        let rooms = self.registry.ids();
-        rooms.filter_map(|id| {
-            self.registry
-                .status(id, |link| self.connections.status(link))
-        })
-    }
-
-    pub fn status(&self, game: &str, code: &str) -> Option<RoomStatus> {
-        let id = self.registry.id_of(game, &code.to_ascii_uppercase())?;
-        (self.registry).status(id, |link| self.connections.status(link))
-    }
 }

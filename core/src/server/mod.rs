@@ -1,23 +1,28 @@
 //! The server: the Neon relay and the rooms server behind one set of inputs.
 
-mod neon_routes;
-mod neon_side;
-mod neon_sockets;
-mod node;
+mod action;
+pub mod cluster;
+mod context;
+mod directory;
+mod edge;
+mod game;
+mod messages;
 mod prefetch;
+mod router;
 
 use std::time::Duration;
 
-use neon_side::NeonSide;
-use neon_sockets::NeonSockets;
+pub use action::{Action, Actions, Event};
+pub use context::UdpEndpoint;
+use context::{Context, Environment, WallClock};
+use router::Router;
+use sha2::{Digest, Sha256};
 
-use crate::cluster::{Cluster, ClusterCounters};
-use crate::neon::{Inspected, Relay, SessionStatus};
+use crate::cluster::ClusterCounters;
+use crate::neon::{Inspected, SessionStatus};
 use crate::random::Random;
-use crate::rooms::{self, Rooms};
 use crate::{
-    Action, Actions, Closure, Config, ConfigError, ConnId, Frame, Peer, Route, Seed, Time,
-    UdpEndpoint, Upgrade, neon,
+    Closure, Config, ConfigError, ConnId, Frame, Peer, Route, Seed, Time, Upgrade, neon, rooms,
 };
 
 /// A snapshot of the server's counters.
@@ -36,13 +41,8 @@ pub struct Counters {
 
 /// The relay and the rooms server.
 pub struct Server {
-    config: Config,
-    /// A moment on both clocks.
-    wall_clock: (Time, Duration),
-    udp: Option<UdpEndpoint>,
-    neon: NeonSide,
-    rooms: Rooms,
-    cluster: Option<Box<Cluster>>,
+    environment: Environment,
+    router: Router,
     phase: Phase,
 }
 
@@ -62,39 +62,32 @@ impl Server {
         unix_time: Duration,
     ) -> Result<Self, ConfigError> {
         config.validate()?;
-        let mut random = Random::new(seed);
-        let mut relay = Relay::new(config.neon.clone(), random.fork());
-        relay.open_by_default = !config.requires_authentication();
         Ok(Self {
-            wall_clock: (now, unix_time),
-            udp: None,
-            neon: NeonSide {
-                relay,
-                sockets: NeonSockets::new(&mut random),
-                routes: None,
+            router: Router::new(&config, Random::new(seed)),
+            environment: Environment {
+                config,
+                clock: WallClock::new(now, unix_time),
+                udp: None,
             },
-            rooms: Rooms::new(&config, random.fork()),
-            cluster: None,
             phase: Phase::Serving,
-            config,
         })
     }
 
     /// The settings in force.
     pub fn config(&self) -> &Config {
-        &self.config
+        &self.environment.config
     }
 
     /// Corrects the wall clock, which drifts from the monotonic one in a long run.
     pub fn set_wall_clock(&mut self, now: Time, unix_time: Duration) {
-        self.wall_clock = (now, unix_time);
+        self.environment.clock = WallClock::new(now, unix_time);
     }
 
     /// Says how players reach the UDP port. With `dtls` set, plaintext Neon is refused unless
     /// `neon.allow_plaintext` is.
     pub fn set_udp_endpoint(&mut self, endpoint: UdpEndpoint) {
-        self.neon.relay.dtls = endpoint.dtls;
-        self.udp = Some(endpoint);
+        self.router.games.relay.dtls = endpoint.dtls;
+        self.environment.udp = Some(endpoint);
     }
 
     /// Shows each Neon packet to `filter` before it is acted on, and drops it if that returns false.
@@ -103,14 +96,15 @@ impl Server {
         &mut self,
         filter: impl FnMut(&Inspected<'_>) -> bool + Send + 'static,
     ) {
-        self.neon.relay.filter = Some(Box::new(filter));
+        self.router.games.relay.filter = Some(Box::new(filter));
     }
 
     /// Takes the apps and the connect-token key from `config`. Nobody is dropped.
     pub fn reload(&mut self, config: Config) -> Result<(), ConfigError> {
         config.validate()?;
-        self.config.reload_from(config);
-        self.neon.relay.open_by_default = !self.config.requires_authentication();
+        self.environment.config.reload_from(config);
+        self.router.games.relay.open_by_default =
+            !self.environment.config.requires_authentication();
         Ok(())
     }
 
@@ -123,12 +117,8 @@ impl Server {
         bytes: &[u8],
         actions: &mut Actions<'_>,
     ) -> bool {
-        if let Some(is_accepted) = self.divert_packet(now, from, bytes, actions) {
-            return is_accepted;
-        }
-        self.neon.with_relay(now, actions, |relay, io| {
-            relay.handle_packet(io, from, bytes)
-        })
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_datagram(cx, from, bytes)
     }
 
     /// The longest message worth reading on `route`. The driver closes a socket with code 1009
@@ -137,9 +127,12 @@ impl Server {
         match route {
             Route::Neon => neon::wire::MAX_PACKET_LEN,
             // Up to twice the limit, a message is refused and the connection kept.
-            Route::RoomsV2 | Route::RoomsV3 => {
-                self.config.security.max_message_size.saturating_mul(2)
-            }
+            Route::RoomsV2 | Route::RoomsV3 => self
+                .environment
+                .config
+                .security
+                .max_message_size
+                .saturating_mul(2),
         }
     }
 
@@ -151,28 +144,8 @@ impl Server {
         upgrade: Upgrade<'_>,
         actions: &mut Actions<'_>,
     ) {
-        // A number that is given twice must not leave the first socket's state behind.
-        self.handle_close(now, conn, Closure::Lost, actions);
-        if upgrade.route != Route::Neon {
-            return self.with_rooms(now, actions, |rooms, cx| {
-                rooms.handle_open(cx, conn, upgrade)
-            });
-        }
-        let (sockets, limits) = (&mut self.neon.sockets, &self.config.security);
-        if sockets.len() >= limits.max_connections
-            || sockets.held_by(upgrade.remote.into()) >= limits.max_connections_per_ip
-        {
-            return actions(Action::Close {
-                conn,
-                code: Some(1013),
-                reason: "too_many_connections",
-            });
-        }
-        sockets.open(
-            now,
-            conn,
-            Peer::websocket(conn, upgrade.remote, upgrade.encrypted),
-        );
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_open(cx, conn, upgrade);
     }
 
     /// Takes a whole message or a control frame.
@@ -183,19 +156,8 @@ impl Server {
         frame: Frame<'_>,
         actions: &mut Actions<'_>,
     ) {
-        match (self.neon.sockets.touch(now, conn), frame) {
-            (None, _) => self.with_rooms(now, actions, |rooms, cx| {
-                rooms.handle_frame(cx, conn, frame)
-            }),
-            (Some(_), Frame::Binary(bytes)) if bytes.len() > neon::wire::MAX_PACKET_LEN => self
-                .neon
-                .close(now, conn, (1009, "message_too_large"), actions),
-            (Some(peer), Frame::Binary(bytes)) => {
-                _ = self.handle_datagram(now, peer, bytes, actions)
-            }
-            (Some(_), Frame::Text(_)) => self.neon.close(now, conn, (1003, "binary_only"), actions),
-            (Some(_), Frame::Ping(_) | Frame::Pong(_)) => {}
-        }
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_frame(cx, conn, frame);
     }
 
     /// Takes the end of a WebSocket that the server did not ask to close.
@@ -206,28 +168,23 @@ impl Server {
         closure: Closure,
         actions: &mut Actions<'_>,
     ) {
-        if !self.neon.handle_close(now, conn, actions) {
-            self.with_rooms(now, actions, |rooms, cx| {
-                rooms.handle_close(cx, conn, closure)
-            });
-        }
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_close(cx, conn, closure);
     }
 
     /// Takes word that a socket would not accept all that was written to it. The driver keeps the
     /// rest; the server queues what follows, by delivery class, until [`Server::handle_writable`].
     pub fn handle_blocked(&mut self, now: Time, conn: ConnId, actions: &mut Actions<'_>) {
-        if !self.neon.sockets.block(conn) {
-            self.with_rooms(now, actions, |rooms, cx| rooms.handle_blocked(cx, conn));
-        }
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_blocked(cx, conn);
     }
 
     /// Takes word that a blocked socket has accepted all that the driver kept for it. The server
     /// releases part of its queue, and the rest through [`Server::handle_timeout`] for as long as
     /// the socket is not blocked again.
     pub fn handle_writable(&mut self, now: Time, conn: ConnId, actions: &mut Actions<'_>) {
-        if !self.neon.sockets.unblock(conn, actions) {
-            self.with_rooms(now, actions, |rooms, cx| rooms.handle_writable(cx, conn));
-        }
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_writable(cx, conn);
     }
 
     /// Does a bounded share of the work that is due. While more is, [`Server::poll_timeout`] is not
@@ -237,13 +194,9 @@ impl Server {
         {
             self.shut_down(now, actions);
         }
-        self.neon.handle_timeout(
-            now,
-            matches!(self.phase, Phase::ShuttingDown { .. }),
-            actions,
-        );
-        self.with_rooms(now, actions, Rooms::handle_timeout);
-        self.handle_cluster_timeout(now, actions);
+        let shutting_down = matches!(self.phase, Phase::ShuttingDown { .. });
+        let (router, cx) = &mut self.split(now, actions);
+        router.handle_timeout(cx, shutting_down);
     }
 
     /// When to call [`Server::handle_timeout`]. Any other call may change it.
@@ -252,25 +205,20 @@ impl Server {
             Phase::Serving => None,
             Phase::Draining { .. } if self.is_deserted() => Some(Time::ZERO),
             Phase::Draining { deadline } => Some(deadline),
-            Phase::ShuttingDown { since } => (self.neon.sockets.len() > 0).then_some(since),
+            Phase::ShuttingDown { since } => (self.router.neon_sockets.len() > 0).then_some(since),
         };
-        Time::earliest([
-            self.neon.relay.poll_timeout(),
-            self.neon.sockets.poll_timeout(),
-            self.rooms.poll_timeout(),
-            self.poll_cluster_timeout(),
-            phase,
-        ])
+        Time::earliest([self.router.poll_timeout(), phase])
     }
 
     /// Stops creating rooms and sessions, and lets running games go on until they are empty or
     /// `server.drain_grace_secs` have passed. Then the server shuts down.
     pub fn drain(&mut self, now: Time, actions: &mut Actions<'_>) {
         if let Phase::Serving = self.phase {
-            let deadline = now + Duration::from_secs(self.config.server.drain_grace_secs);
+            let deadline =
+                now + Duration::from_secs(self.environment.config.server.drain_grace_secs);
             self.phase = Phase::Draining { deadline };
-            self.neon.relay.draining = true;
-            self.with_rooms(now, actions, |rooms, cx| rooms.drain(cx, deadline));
+            let (router, cx) = &mut self.split(now, actions);
+            router.drain(cx, deadline);
         }
     }
 
@@ -279,9 +227,8 @@ impl Server {
     pub fn shut_down(&mut self, now: Time, actions: &mut Actions<'_>) {
         if !matches!(self.phase, Phase::ShuttingDown { .. }) {
             self.phase = Phase::ShuttingDown { since: now };
-            self.neon.relay.shut_down(now);
-            self.with_rooms(now, actions, Rooms::shut_down);
-            self.leave_cluster(now, actions);
+            let (router, cx) = &mut self.split(now, actions);
+            router.shut_down(cx);
         }
     }
 
@@ -292,67 +239,69 @@ impl Server {
 
     /// Whether a drain or shutdown is complete, so that the driver may flush and stop.
     pub fn is_finished(&self) -> bool {
-        self.is_draining() && self.is_deserted() && self.neon.sockets.len() == 0
+        self.is_draining() && self.is_deserted() && self.router.neon_sockets.len() == 0
     }
 
     /// The counters as they stand.
     pub fn counters(&self) -> Counters {
         Counters {
-            neon: self.neon.relay.counters(),
-            neon_sockets: self.neon.sockets.len(),
-            rooms: self.rooms.counters(),
-            cluster: self.cluster_counters(),
+            neon: self.router.games.relay_counters(),
+            neon_sockets: self.router.neon_sockets.len(),
+            rooms: self.router.room_counters(),
+            cluster: self.router.cluster_counters(),
         }
     }
 
     /// Every Neon session. The iterator is lazy, so take only as many as are needed.
     pub fn sessions(&self) -> impl Iterator<Item = SessionStatus> {
-        self.neon.relay.sessions()
+        self.router.games.sessions()
     }
 
     /// One Neon session.
     pub fn session(&self, id: i32) -> Option<SessionStatus> {
-        self.neon.relay.session(id)
+        self.router.games.session(id)
     }
 
-    /// Every room, roughly the newest first and the empty ones last. The iterator is lazy, so take
+    /// Every room, the empty ones last. The iterator is lazy, so take
     /// only as many as are needed.
     pub fn rooms(&self) -> impl Iterator<Item = rooms::RoomStatus> {
-        self.rooms.statuses()
+        let rooms = || self.router.games.table.rooms();
+        let occupied = rooms().filter(|room| !room.players.is_empty());
+        let empty = rooms().filter(|room| room.players.is_empty());
+        occupied
+            .chain(empty)
+            .map(|room| self.router.room_status(room))
     }
 
     /// One room.
     pub fn room(&self, game: &str, code: &str) -> Option<rooms::RoomStatus> {
-        self.rooms.status(game, code)
+        let games = &self.router.games;
+        let key = games.directory.find(game, &code.to_ascii_uppercase())?;
+        Some(self.router.room_status(games.table.room(key)?))
     }
 
     /// How many entries all tables, queues and timers hold. Once everyone has left and every window
     /// has passed it is 0, so it shows leaks.
     pub fn entries(&self) -> usize {
-        let neon = self.neon.relay.entries() + self.neon.sockets.entries();
-        neon + self.rooms.entries() + self.cluster_entries()
+        self.router.entries()
     }
 
     fn is_deserted(&self) -> bool {
-        self.neon.relay.peers() == 0 && self.rooms.connections() == 0 && !self.forwards()
+        let router = &self.router;
+        let forwards = router.forwards() && !matches!(self.phase, Phase::ShuttingDown { .. });
+        router.games.relay.peers() == 0 && router.connections.len() == 0 && !forwards
     }
 
-    fn with_rooms(
-        &mut self,
+    #[inline]
+    fn split<'a, 'b>(
+        &'a mut self,
         now: Time,
-        actions: &mut Actions<'_>,
-        call: impl FnOnce(&mut Rooms, &mut rooms::Context<'_, '_>),
-    ) {
-        let (then, unix_time) = self.wall_clock;
-        let mut cx = rooms::Context {
-            now,
-            unix_time: unix_time.saturating_add(now.since(then)),
-            config: &self.config,
-            udp: self.udp.as_ref(),
-            sessions: &mut self.neon,
-            cluster: self.cluster.as_deref_mut(),
-            actions,
-        };
-        call(&mut self.rooms, &mut cx);
+        actions: &'a mut Actions<'b>,
+    ) -> (&'a mut Router, Context<'a, 'b>) {
+        (&mut self.router, self.environment.context(now, actions))
     }
+}
+
+fn sha256(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(bytes).into()
 }

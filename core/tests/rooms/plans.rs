@@ -1,7 +1,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lanternfish_core::UdpEndpoint;
-use lanternfish_core::rooms::Rung;
+use lanternfish_core::rooms::PlanKind;
 use ring::hmac;
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ fn signals_follow_the_plans_links_and_get_its_generation() {
     );
     let counters = world.server.counters().rooms;
     assert_eq!(
-        (counters.plans.get(Rung::HostWebrtc), counters.fallbacks),
+        (counters.plans.get(PlanKind::HostWebrtc), counters.fallbacks),
         (1, 1)
     );
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use lanternfish_core::{Label, Tally};
+use lanternfish_core::{CounterSet, Label};
 
 use crate::secure::DtlsCounters;
 
@@ -71,7 +71,7 @@ pub struct Counters {
     /// The protocols' counters.
     pub core: lanternfish_core::Counters,
     /// The driver's, over all workers.
-    pub driver: Tally<Count>,
+    pub driver: CounterSet<Count>,
     /// Bytes of half-received and unsent messages that the workers hold now.
     pub buffered_bytes: u64,
     /// DTLS's, if the server has a certificate.
@@ -91,8 +91,8 @@ impl Counts {
         self.totals[count.index()].fetch_add(amount as u64, Relaxed);
     }
 
-    pub fn sum(workers: &[Self]) -> Tally<Count> {
-        let mut tally = Tally::default();
+    pub fn sum(workers: &[Self]) -> CounterSet<Count> {
+        let mut tally = CounterSet::default();
         for (&count, value) in workers
             .iter()
             .flat_map(|it| Count::ALL.iter().zip(&it.totals))

@@ -30,7 +30,7 @@ pub struct Load<P: Player> {
     payload: Payload,
     /// The next player whose timers are looked at, and when.
     sweep: (usize, Time),
-    tally: Tally,
+    tally: CounterSet,
 }
 
 struct Room {
@@ -40,14 +40,14 @@ struct Room {
     active_at: Time,
 }
 
-struct Tally {
+struct CounterSet {
     start: Time,
     sent: u64,
     delays: Histogram<u64>,
     heard_at: Time,
 }
 
-impl Tally {
+impl CounterSet {
     fn new(start: Time) -> Result<Self> {
         Ok(Self {
             start,
@@ -74,7 +74,7 @@ impl<P: Player> Load<P> {
             ready: Vec::new(),
             payload: Payload::new(plan.size),
             sweep: (0, Time::ZERO),
-            tally: Tally::new(Time::ZERO)?,
+            tally: CounterSet::new(Time::ZERO)?,
         };
         load.admit(0..plan.members(), progress, |load, index| {
             let seat = plan.seat(index);
@@ -107,7 +107,7 @@ impl<P: Player> Load<P> {
 
     /// Sends for `length`, and waits for what is then under way. Tells `progress` the time so far.
     pub fn run(&mut self, length: Duration, mut progress: impl FnMut(Duration)) -> Result<Outcome> {
-        self.tally = Tally::new(self.cx.tick())?;
+        self.tally = CounterSet::new(self.cx.tick())?;
         self.rooms.iter_mut().for_each(|room| room.awaited = 0);
         let (start, end) = (self.tally.start, self.tally.start + length);
         let mut report_at = start;
@@ -130,7 +130,7 @@ impl<P: Player> Load<P> {
         {
             self.turn(Duration::ZERO, |_, _| Ok(()))?;
         }
-        let Tally { sent, delays, .. } = &self.tally;
+        let CounterSet { sent, delays, .. } = &self.tally;
         let took = self.tally.heard_at.since(start).max(length);
         Ok(Outcome::new(*sent, self.plan.copies(), delays, took))
     }
@@ -178,7 +178,7 @@ impl<P: Player> Load<P> {
     fn send_due(&mut self, rate: f64, end: Time) -> Result<Option<Duration>> {
         let per_second = rate * (self.plan.rooms * self.plan.round()) as f64;
         for _ in 0..SENDS_IN_A_TURN {
-            let Tally { start, sent, .. } = self.tally;
+            let CounterSet { start, sent, .. } = self.tally;
             let (due, now) = (
                 start + Duration::from_secs_f64(sent as f64 / per_second),
                 self.cx.now(),

@@ -94,7 +94,7 @@ impl Client {
     /// Acts as the room's authority. Each call gets one result, in order.
     pub fn moderate(&mut self, moderation: Moderation) -> Sent {
         self.require(wire::ROOM_OPERATION_IDS)?;
-        let operation_id = crate::rooms::random_id(&mut self.random);
+        let operation_id = self.random.uuid();
         let operation = Operation::Moderation(moderation);
         self.request(&ClientMessage::RoomOperation {
             operation_id,

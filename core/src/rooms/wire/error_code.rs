@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::tally::labels;
+use crate::counter_set::labels;
 
 labels! {
     /// Why something was refused. Existing clients can decode no code that is

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::ConnectionInfo;
-use crate::tally::labels;
+use crate::counter_set::labels;
 
 /// Who talks to whom, from lowest to highest.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]

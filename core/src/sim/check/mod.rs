@@ -25,7 +25,7 @@ use neon::NeonChecks;
 use rooms::RoomsChecks;
 
 use super::trace::Clock;
-use crate::tally::labels;
+use crate::counter_set::labels;
 use crate::{Action, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade};
 
 const AUDIT_INTERVAL: Duration = Duration::from_millis(500);

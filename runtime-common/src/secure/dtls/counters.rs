@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use lanternfish_core::{__labels as labels, Label, Tally};
+use lanternfish_core::{__labels as labels, CounterSet, Label};
 
 labels! {
     /// What became of a DTLS handshake.
@@ -45,16 +45,16 @@ labels! {
 #[non_exhaustive]
 pub struct DtlsCounters {
     /// Handshakes, by how far they came.
-    pub handshakes: Tally<HandshakeStep>,
+    pub handshakes: CounterSet<HandshakeStep>,
     /// Drops, by reason.
-    pub drops: Tally<DtlsDrop>,
+    pub drops: CounterSet<DtlsDrop>,
     /// Associations now.
     pub associations: usize,
     /// Handshakes under way now.
     pub pending_handshakes: usize,
 }
 
-/// A [`Tally`] that threads add to at once.
+/// A [`CounterSet`] that threads add to at once.
 pub struct SharedTally<L>(Box<[(L, AtomicU64)]>);
 
 impl<L: Label> SharedTally<L> {
@@ -66,8 +66,8 @@ impl<L: Label> SharedTally<L> {
         self.0[label.index()].1.fetch_add(amount as u64, Relaxed);
     }
 
-    pub fn read(&self) -> Tally<L> {
-        let mut tally = Tally::default();
+    pub fn read(&self) -> CounterSet<L> {
+        let mut tally = CounterSet::default();
         for (label, count) in &self.0 {
             tally.add(*label, count.load(Relaxed));
         }

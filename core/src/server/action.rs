@@ -1,0 +1,72 @@
+use crate::cluster::{ClusterEvent, NodeId, Question};
+use crate::{ConnId, Frame, Peer, neon, rooms};
+
+/// Receives the server's actions, in the order in which they must be carried out.
+///
+/// Actions borrow the input and the server's own buffers, so nothing is copied or allocated on the
+/// way to the caller's socket or send queue.
+pub type Actions<'a> = dyn FnMut(Action<'_>) + 'a;
+
+/// Something that the server needs its driver to do.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Action<'a> {
+    /// Send one datagram to each of these UDP or DTLS peers.
+    Datagram {
+        /// The recipients.
+        to: &'a [Peer],
+        /// The Neon packet.
+        bytes: &'a [u8],
+    },
+    /// Send one frame on each of these WebSockets.
+    Frame {
+        /// The recipients.
+        to: &'a [ConnId],
+        /// The frame.
+        frame: Frame<'a>,
+    },
+    /// Send a close frame behind what was sent before, give it a second to leave, and close the
+    /// socket. The server has already forgotten the connection.
+    Close {
+        /// The WebSocket.
+        conn: ConnId,
+        /// The close code, if there is one.
+        code: Option<u16>,
+        /// The reason text.
+        reason: &'static str,
+    },
+    /// Stop reading this WebSocket: it has caused more work than it may for now. The server holds
+    /// what was read already, and closes the connection if much more follows.
+    PauseReading {
+        /// The WebSocket.
+        conn: ConnId,
+    },
+    /// Read this WebSocket again.
+    ResumeReading {
+        /// The WebSocket.
+        conn: ConnId,
+    },
+    /// In a cluster: send a message to another node, through the broker.
+    Publish {
+        /// The recipient.
+        to: NodeId,
+        /// What it is to be given.
+        message: &'a [u8],
+    },
+    /// In a cluster: put a question to the broker's store.
+    Ask(&'a Question),
+    /// Something happened that an operator may want to know. Nothing needs doing.
+    Event(Event),
+}
+
+/// Something that an operator may want to know. Events hold neither secrets nor payloads.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// From the Neon relay.
+    Neon(neon::RelayEvent),
+    /// From the rooms server.
+    Rooms(rooms::ServerEvent),
+    /// From a node of a cluster.
+    Cluster(ClusterEvent),
+}

@@ -1,0 +1,154 @@
+//! The names that lead to games, and how many rooms each game name and app has.
+
+use crate::Config;
+use crate::collections::{Key, Table};
+use crate::random::Random;
+use crate::rooms::wire::{ErrorCode, Uuid};
+use crate::server::messages::{Checked, Refusal, ensure};
+
+/// Without 0, O, 1 and I, which are mistaken for each other.
+const CODE_ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
+/// What is left of a room's id below the name of the run that made it.
+const ROOM_BITS: u32 = 80;
+const CODE_ATTEMPTS: usize = 64;
+
+/// `None` is the anonymous app.
+pub(crate) type AppId = Option<Box<str>>;
+
+pub(crate) struct Directory {
+    codes: Table<Box<str>, Key>,
+    pub rooms: Table<Uuid, Key>,
+    pub sessions: Table<i32, Key>,
+    /// The room of every player who is seated or may reconnect.
+    pub players: Table<Uuid, Key>,
+    per_game: Table<Box<str>, usize>,
+    per_app: Table<AppId, usize>,
+    /// In a cluster, the code that was claimed for the request in hand.
+    pub reserved: Option<Box<str>>,
+    /// The first 48 bits of the id of each room made here. They name this run of the server.
+    pub run: u64,
+}
+
+fn name(game: &str, code: &str) -> Box<str> {
+    [code, game].join("/").into()
+}
+
+impl Directory {
+    pub fn new(random: &mut Random) -> Self {
+        Self {
+            codes: Table::new(random),
+            rooms: Table::new(random),
+            sessions: Table::new(random),
+            players: Table::new(random),
+            per_game: Table::new(random),
+            per_app: Table::new(random),
+            reserved: None,
+            run: random.u64() >> 16,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        let names = self.codes.len() + self.rooms.len() + self.sessions.len();
+        names + self.players.len() + self.per_game.len() + self.per_app.len()
+    }
+
+    pub fn find(&self, game: &str, code: &str) -> Option<Key> {
+        self.codes.get(&name(game, code)).copied()
+    }
+
+    pub fn check_capacity(&self, config: &Config, app: &AppId, game: &str) -> Checked {
+        let listed = app.as_deref().and_then(|id| config.security.app(id));
+        let limits = [
+            (
+                "this app",
+                self.per_app.get(app).copied(),
+                listed.and_then(|app| app.max_rooms),
+            ),
+            (
+                "this game",
+                self.per_game.get(game).copied(),
+                config.server.max_rooms_per_game,
+            ),
+            (
+                "the server",
+                Some(self.rooms.len()),
+                Some(config.server.max_rooms),
+            ),
+        ];
+        for (whose, rooms, limit) in limits {
+            let has_space = limit.is_none_or(|limit| rooms.unwrap_or(0) < limit);
+            ensure!(
+                has_space,
+                MaxRoomsPerGameExceeded,
+                "{whose} has as many rooms as it may"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn unused_code(&self, config: &Config, random: &mut Random, game: &str) -> Checked<String> {
+        if let Some(code) = &self.reserved {
+            return Ok(code.as_ref().into());
+        }
+        let prefix = config
+            .server
+            .room_code_prefix
+            .as_deref()
+            .unwrap_or_default();
+        let mut draw = || {
+            let letter = || {
+                char::from(CODE_ALPHABET[usize::from(random.bytes::<1>()[0]) % CODE_ALPHABET.len()])
+            };
+            let letters = prefix
+                .chars()
+                .map(|c| c.to_ascii_uppercase())
+                .chain(std::iter::repeat_with(letter));
+            letters
+                .take(config.protocol.room_code_length)
+                .collect::<String>()
+        };
+        let code = (0..CODE_ATTEMPTS)
+            .map(|_| draw())
+            .find(|code| self.find(game, code).is_none());
+        code.ok_or_else(|| {
+            Refusal::new(
+                ErrorCode::RoomCreationFailed,
+                "this game has run out of room codes",
+            )
+        })
+    }
+
+    pub fn draw_room_id(&self, random: &mut Random) -> Uuid {
+        let low = random.uuid().as_u128() % (1 << ROOM_BITS);
+        Uuid::from_u128(u128::from(self.run) << ROOM_BITS | low)
+    }
+
+    pub fn add_room(&mut self, key: Key, room: RoomNames<'_>) {
+        self.codes.insert(name(room.game, room.code), key);
+        self.rooms.insert(room.id, key);
+        *self.per_game.get_or_insert_with(room.game.into(), || 0) += 1;
+        *self.per_app.get_or_insert_with(room.app.clone(), || 0) += 1;
+    }
+
+    /// Leaves a room to finish, with only its id leading to it.
+    pub fn forget_code(&mut self, game: &str, code: &str) {
+        self.codes.remove(&name(game, code));
+    }
+
+    pub fn remove_room(&mut self, room: RoomNames<'_>) {
+        if self.rooms.remove(&room.id) == self.find(room.game, room.code) {
+            self.forget_code(room.game, room.code);
+        }
+        self.per_game.count_down(&room.game.into());
+        self.per_app.count_down(room.app);
+    }
+}
+
+/// What a room is found and counted by.
+#[derive(Clone, Copy)]
+pub(crate) struct RoomNames<'a> {
+    pub id: Uuid,
+    pub app: &'a AppId,
+    pub game: &'a str,
+    pub code: &'a str,
+}

@@ -1,0 +1,279 @@
+//! Requests to enter, leave or moderate a room: the checks that need no room.
+
+use unicode_normalization::char::is_combining_mark;
+
+use super::Connections;
+use super::budgets::{Account, has_one};
+use crate::config::ProtocolConfig;
+use crate::rooms::wire::{
+    ErrorCode, JoinAsSpectator, JoinRoom, NameRules, Operation, Reconnect, Uuid,
+};
+use crate::server::Context;
+use crate::server::messages::{
+    Body, Checked, Command, ConnKey, Departure, Entry, Joined, Joiner, Refusal, ReplyKind, Request,
+    check_password, ensure,
+};
+
+impl Connections {
+    /// Takes an operation, wrapped with `id` or plain.
+    pub(crate) fn operate(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        id: Option<Uuid>,
+        operation: Operation,
+    ) -> Option<Request<'static>> {
+        let conn = self.open.get(link.0)?;
+        let seat = conn.seat;
+        let joiner = Joiner {
+            player: conn.player,
+            epoch: conn.epoch,
+            app: conn.app.as_deref().map(Box::from),
+            profile: conn.profile,
+        };
+        let enter = |entry| Body::Enter(Box::new((joiner, entry)));
+        let failure = id.map_or(ReplyKind::Error, |_| ReplyKind::Operation);
+        let leave = Command::Depart(Departure::Leave);
+        let (body, kind) = match operation {
+            Operation::JoinRoom(join) => (
+                self.check_join(cx, link, seat, join).map(enter),
+                ReplyKind::Join,
+            ),
+            Operation::JoinAsSpectator(join) => (
+                self.check_spectate(cx, link, seat, join).map(enter),
+                ReplyKind::Spectate,
+            ),
+            Operation::Reconnect(back) => (
+                self.check_reconnect(cx, link, seat, back).map(enter),
+                ReplyKind::Reconnect,
+            ),
+            Operation::LeaveRoom => match conn.act(leave) {
+                Err(_) if id.is_none() => return None,
+                body => (body, failure),
+            },
+            Operation::LeaveSpectator => {
+                let body = seat
+                    .filter(|seat| seat.spectating)
+                    .map(|seat| Body::Command(seat.room, leave));
+                let refusal = || {
+                    Refusal::new(
+                        ErrorCode::NotASpectator,
+                        "this connection is not spectating",
+                    )
+                };
+                (body.ok_or_else(refusal), failure)
+            }
+            Operation::Moderation(moderation) => (conn.act(Command::Moderate(moderation)), failure),
+        };
+        let body = body.map_err(|refusal| self.reply(cx, link, id, refusal.into_reply(kind)));
+        Some(Request {
+            from: link,
+            operation: id,
+            body: body.ok()?,
+        })
+    }
+
+    fn check_join(
+        &mut self,
+        cx: &Context<'_, '_>,
+        link: ConnKey,
+        seat: Option<Joined>,
+        mut join: JoinRoom,
+    ) -> Checked<Entry> {
+        let creation = self.check_creation(cx, link);
+        let has_code = join.room_code.is_some();
+        // With a code, only the room's owner knows whether this creates a room.
+        let creation = if has_code { creation } else { Ok(creation?) };
+        self.charge_attempt(cx, link)?;
+        let protocol = &cx.config.protocol;
+        check_game_name(protocol, &join.game_name)?;
+        check_player_name(protocol, &join.player_name)?;
+        let limit = protocol.max_players_limit;
+        let fits = join
+            .max_players
+            .is_none_or(|seats| (1..=limit).contains(&seats));
+        ensure!(
+            fits,
+            InvalidMaxPlayers,
+            "max_players must be from 1 to {limit}"
+        );
+        ensure!(
+            has_code || join.join_only != Some(true),
+            InvalidInput,
+            "join_only needs a room_code"
+        );
+        check_password(join.password.as_deref())?;
+        ensure!(
+            seat.is_none(),
+            AlreadyInRoom,
+            "leave the present room first"
+        );
+        if let Some(code) = &mut join.room_code {
+            normalise_code(protocol, code)?;
+        }
+        Ok(Entry::Join(join, creation))
+    }
+
+    fn check_spectate(
+        &mut self,
+        cx: &Context<'_, '_>,
+        link: ConnKey,
+        seat: Option<Joined>,
+        mut join: JoinAsSpectator,
+    ) -> Checked<Entry> {
+        self.check_not_draining()?;
+        self.charge_attempt(cx, link)?;
+        ensure!(
+            seat.is_none_or(|seat| seat.spectating),
+            SpectatorNotAllowed,
+            "a player cannot also spectate"
+        );
+        ensure!(
+            seat.is_none(),
+            SpectatorJoinFailed,
+            "this connection is spectating already"
+        );
+        let protocol = &cx.config.protocol;
+        check_player_name(protocol, &join.spectator_name)?;
+        check_game_name(protocol, &join.game_name)?;
+        normalise_code(protocol, &mut join.room_code)?;
+        check_password(join.password.as_deref())?;
+        Ok(Entry::Spectate(join))
+    }
+
+    fn check_reconnect(
+        &mut self,
+        cx: &Context<'_, '_>,
+        link: ConnKey,
+        seat: Option<Joined>,
+        request: Reconnect,
+    ) -> Checked<Entry> {
+        self.check_not_draining()?;
+        ensure!(
+            cx.config.server.enable_reconnection,
+            ReconnectionFailed,
+            "this server has reconnection turned off"
+        );
+        ensure!(
+            seat.is_none(),
+            ReconnectionFailed,
+            "this connection is in a room already"
+        );
+        self.charge_attempt(cx, link)?;
+        Ok(Entry::Reconnect(request))
+    }
+
+    pub fn check_not_draining(&self) -> Checked {
+        ensure!(
+            self.stopping.is_none(),
+            ServerDraining,
+            "the server is about to stop"
+        );
+        Ok(())
+    }
+
+    fn check_creation(&self, cx: &Context<'_, '_>, link: ConnKey) -> Checked {
+        self.check_not_draining()?;
+        let within = self.open.get(link.0).is_some_and(|conn| {
+            let account = Account::Creations(conn.remote.into());
+            has_one(conn.buckets.creations, cx.now, self.rates.creations)
+                && self
+                    .ledger
+                    .has_one(cx.now, account, self.rates.network_creations)
+        });
+        ensure!(
+            within,
+            RateLimitExceeded,
+            "too many rooms created; try again shortly"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn charge_creation(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
+        if let Some(conn) = self.open.get_mut(link.0) {
+            conn.buckets.creations.take(cx.now, self.rates.creations, 1);
+            let account = Account::Creations(conn.remote.into());
+            self.ledger
+                .take_one(cx.now, account, self.rates.network_creations);
+        }
+    }
+
+    fn charge_attempt(&mut self, cx: &Context<'_, '_>, link: ConnKey) -> Checked {
+        let within = self.open.get_mut(link.0).is_some_and(|conn| {
+            let account = Account::Joins(conn.remote.into());
+            conn.buckets.joins.take(cx.now, self.rates.joins, 1)
+                && self
+                    .ledger
+                    .take_one(cx.now, account, self.rates.network_joins)
+        });
+        ensure!(
+            within,
+            RateLimitExceeded,
+            "too many attempts to join; try again shortly"
+        );
+        Ok(())
+    }
+}
+
+fn normalise_code(protocol: &ProtocolConfig, code: &mut str) -> Checked {
+    let len = protocol.room_code_length;
+    let is_code = code.len() == len && code.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    ensure!(
+        is_code,
+        InvalidRoomCode,
+        "a room code is exactly {len} ASCII letters and digits"
+    );
+    code.make_ascii_uppercase();
+    Ok(())
+}
+
+fn check_game_name(protocol: &ProtocolConfig, name: &str) -> Checked {
+    let rules = NameRules {
+        allow_leading_trailing_whitespace: true,
+        ..NameRules::default()
+    };
+    let flaw = name_flaw(name, protocol.max_game_name_length, &rules);
+    flaw.map_or(Ok(()), |flaw| {
+        Err(Refusal::new(
+            ErrorCode::InvalidGameName,
+            format!("a game name {flaw}"),
+        ))
+    })
+}
+
+fn check_player_name(protocol: &ProtocolConfig, name: &str) -> Checked {
+    let flaw = name_flaw(
+        name,
+        protocol.max_player_name_length,
+        &protocol.player_name_validation,
+    );
+    flaw.map_or(Ok(()), |flaw| {
+        Err(Refusal::new(
+            ErrorCode::InvalidPlayerName,
+            format!("a name {flaw}"),
+        ))
+    })
+}
+
+fn name_flaw(name: &str, max_len: usize, rules: &NameRules) -> Option<String> {
+    if name.trim().is_empty() || name.len() > max_len {
+        return Some(format!("must be 1 to {max_len} bytes, and not blank"));
+    }
+    if !rules.allow_leading_trailing_whitespace && name.trim() != name {
+        return Some("cannot start or end with a space".into());
+    }
+    let extra = rules
+        .additional_allowed_characters
+        .as_deref()
+        .unwrap_or_default();
+    let is_allowed = |&(at, c): &(usize, char)| {
+        // An accent may be typed as a mark of its own, and many scripts cannot do without marks.
+        let is_letter = c.is_alphanumeric() || at > 0 && is_combining_mark(c);
+        is_letter && (c.is_ascii() || rules.allow_unicode_alphanumeric)
+            || c == ' ' && rules.allow_spaces
+            || rules.allowed_symbols.contains(&c)
+            || extra.contains(c)
+    };
+    let (_, refused) = name.char_indices().find(|entry| !is_allowed(entry))?;
+    Some(format!("cannot hold {refused:?}"))
+}

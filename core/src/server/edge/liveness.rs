@@ -1,0 +1,226 @@
+//! All that time does to a connection: pings, timeouts, and the server's end.
+
+use std::time::Duration;
+
+use super::backlog::Flow;
+use super::{Connection, Connections};
+use crate::collections::Key;
+use crate::rooms::ServerCloseReason;
+use crate::rooms::wire::{ErrorCode, ServerMessage};
+use crate::server::Context;
+use crate::server::messages::{ConnKey, Refusal};
+use crate::{Action, Config, Frame, Time};
+
+/// The latest ping, or the opening of the connection.
+pub(crate) struct Ping {
+    pub sent: Time,
+    /// Until it is answered.
+    pub nonce: Option<[u8; 8]>,
+}
+
+pub(crate) struct Stopping {
+    /// What v3 clients are told of a drain. `None` once the server is closing everything.
+    warning: Option<ServerMessage>,
+    /// While connections remain to be warned or closed: since when, and the last one visited.
+    walk: Option<(Time, Option<Key>)>,
+}
+
+/// What is next due for a connection. Of two that are due at once, the first here wins.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Due {
+    Release,
+    AuthTimeout,
+    Stalled,
+    MissedPong,
+    Silent,
+    Idle,
+    Ping,
+}
+
+impl Connection {
+    fn next_due(&self, config: &Config) -> Option<(Time, Due)> {
+        let websocket = &config.websocket;
+        let after = |start: Time, secs: u64| (secs > 0).then(|| start + Duration::from_secs(secs));
+        let backlog = self.backlog.as_deref();
+        let release = backlog.and_then(|backlog| match backlog.flow {
+            Flow::ReleaseAt(at) => Some(at),
+            Flow::BlockedSince(_) => None,
+        });
+        let stalled = backlog.and_then(|backlog| backlog.stalled_since());
+        let unanswered = self.ping.nonce.is_some() && self.last_seen < self.ping.sent;
+        let (ping_wait, ping_due) = match unanswered {
+            true => (websocket.pong_timeout_secs, Due::MissedPong),
+            false => (websocket.server_ping_interval_secs, Due::Ping),
+        };
+        let deadlines = [
+            (release, Due::Release),
+            (self.auth_deadline, Due::AuthTimeout),
+            (
+                stalled.map(|since| since + Duration::from_millis(websocket.max_sojourn_ms)),
+                Due::Stalled,
+            ),
+            // A ping would not get through to a blocked socket, which has a limit of its own.
+            (
+                after(self.ping.sent, ping_wait).filter(|_| stalled.is_none()),
+                ping_due,
+            ),
+            (
+                after(self.last_seen, config.server.ping_timeout),
+                Due::Silent,
+            ),
+            (
+                after(self.last_seen, websocket.idle_timeout_secs),
+                Due::Idle,
+            ),
+        ];
+        deadlines
+            .into_iter()
+            .filter_map(|(at, due)| Some((at?, due)))
+            .min()
+    }
+
+    pub(crate) fn time_pong(&mut self, now: Time, frame: Frame<'_>) {
+        if self
+            .ping
+            .nonce
+            .take_if(|nonce| frame == Frame::Pong(nonce))
+            .is_some()
+        {
+            self.round_trip = Some(now.since(self.ping.sent));
+        }
+    }
+}
+
+impl Connections {
+    /// Brings the connection's timer forward if need be. One that fires early is just set again,
+    /// so frames never touch it.
+    pub(crate) fn arm(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
+        if let Some(conn) = self.open.get_mut(link.0)
+            && let Some((at, _)) = conn.next_due(cx.config)
+            && conn.timer.is_none_or(|set_for| at < set_for)
+        {
+            self.timers.set(link, &mut conn.timer, Some(at));
+        }
+    }
+
+    pub fn poll_timeout(&self) -> Option<Time> {
+        let walk = self.stopping.as_ref().and_then(|stopping| stopping.walk);
+        Time::earliest([
+            walk.map(|(since, _)| since),
+            self.timers.next(),
+            self.ledger.poll_timeout(),
+        ])
+    }
+
+    /// Does one piece of each kind of work that is due, and says whether there was any.
+    pub fn step(&mut self, cx: &mut Context<'_, '_>) -> bool {
+        let due = self.timers.pop_due(cx.now).map(|link| self.fire(cx, link));
+        due.is_some() | self.walk(cx).is_some() | self.ledger.step(cx.now)
+    }
+
+    fn fire(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        conn.timer = None;
+        match conn
+            .next_due(cx.config)
+            .filter(|&(at, _)| at <= cx.now)
+            .map(|(_, due)| due)
+        {
+            None => {}
+            Some(Due::Ping) => {
+                let nonce = self.random.bytes();
+                conn.ping = Ping {
+                    sent: cx.now,
+                    nonce: Some(nonce),
+                };
+                (cx.actions)(Action::Frame {
+                    to: &[conn.id],
+                    frame: Frame::Ping(&nonce),
+                });
+            }
+            Some(Due::Release) => self.release_some(cx, link),
+            Some(Due::Stalled) => self.dismiss_slow(cx, link),
+            Some(Due::MissedPong) => self.close(cx, link, ServerCloseReason::ActivityTimeout),
+            Some(Due::AuthTimeout) => {
+                let refusal = Refusal::new(
+                    ErrorCode::AuthenticationTimeout,
+                    "Authenticate did not succeed in time",
+                );
+                self.dismiss(cx, link, refusal, ServerCloseReason::AuthTimeout);
+            }
+            Some(Due::Silent) => {
+                let refusal =
+                    Refusal::new(ErrorCode::ActivityTimeout, "nothing arrived for too long");
+                self.dismiss(cx, link, refusal, ServerCloseReason::ActivityTimeout);
+            }
+            Some(Due::Idle) => {
+                let refusal = Refusal::new(
+                    ErrorCode::ConnectionIdleTimeout,
+                    "the connection was idle for too long",
+                );
+                self.dismiss(cx, link, refusal, ServerCloseReason::IdleTimeout);
+            }
+        }
+        self.arm(cx, link);
+    }
+
+    pub fn drain(&mut self, cx: &Context<'_, '_>, deadline: Time) {
+        let grace = deadline.since(cx.now);
+        let warning = ServerMessage::GoingAway {
+            deadline_ms: cx
+                .unix_time()
+                .saturating_add(grace)
+                .as_millis()
+                .try_into()
+                .unwrap_or(u64::MAX),
+            retry_after_secs: Some(grace.as_secs()).filter(|&secs| secs > 0),
+        };
+        self.stopping.get_or_insert(Stopping {
+            warning: Some(warning),
+            walk: Some((cx.now, None)),
+        });
+    }
+
+    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
+        self.stopping = Some(Stopping {
+            warning: None,
+            walk: Some((cx.now, None)),
+        });
+    }
+
+    #[inline]
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.stopping
+            .as_ref()
+            .is_some_and(|stopping| stopping.warning.is_none())
+    }
+
+    pub fn drain_warning(&self) -> Option<ServerMessage> {
+        self.stopping.as_ref()?.warning.clone()
+    }
+
+    /// A client must not be warned before its handshake, so one that is late is warned after it.
+    pub(crate) fn warn_of_drain(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        let warning = self.drain_warning();
+        if let Some(warning) =
+            warning.filter(|_| self.open.get(link.0).is_some_and(|conn| !conn.fresh))
+        {
+            self.broadcast(cx, &[link], warning);
+        }
+    }
+
+    /// Warns or closes the next connection.
+    fn walk(&mut self, cx: &mut Context<'_, '_>) -> Option<()> {
+        let stopping = self.stopping.as_mut()?;
+        let (since, cursor) = stopping.walk.take()?;
+        let (key, _) = self.open.iter_after(cursor).next()?;
+        stopping.walk = Some((since, Some(key)));
+        match stopping.warning {
+            Some(_) => self.warn_of_drain(cx, ConnKey(key)),
+            None => self.close(cx, ConnKey(key), ServerCloseReason::Shutdown),
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,379 @@
+//! Sending: straight through to a connection that keeps up, and by way of its backlog otherwise.
+
+use std::time::Duration;
+
+use super::backlog::{Backlog, Flow, Origin, Overrun, Released, Shared};
+use super::{Connection, Connections, gate};
+use crate::rooms::wire::{Delivery, ErrorCode, Gap, GapReason, Replay, ServerMessage, Uuid};
+use crate::rooms::{ServerCloseReason, ServerCounters};
+use crate::server::Context;
+use crate::server::messages::{ConnKey, ProtocolLevel, Refusal, ReplyKind};
+use crate::{Action, ConnId, Frame};
+
+/// How much of a backlog is released before its driver gets the chance to block again.
+const RELEASE_BYTES: usize = 32 << 10;
+/// How long a report of unreadable data waits for more to merge with.
+const REPORT_DELAY: Duration = Duration::from_millis(500);
+/// Clients remember this many ranges that later data has not passed, and then discard all data.
+const MAX_GAPS_AHEAD: usize = 1024;
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The recipients of one form of a message.
+#[derive(Default)]
+pub(crate) struct Audience {
+    direct: Vec<ConnId>,
+    behind: Vec<ConnId>,
+}
+
+impl Audience {
+    #[inline]
+    pub(super) fn add(&mut self, conn: &Connection) {
+        match conn.backlog {
+            None => self.direct.push(conn.id),
+            Some(_) => self.behind.push(conn.id),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.direct.is_empty() && self.behind.is_empty()
+    }
+}
+
+#[inline]
+pub(crate) fn emit(
+    cx: &mut Context<'_, '_>,
+    counters: &mut ServerCounters,
+    to: &[ConnId],
+    frame: Frame<'_>,
+) {
+    counters.messages_out += to.len() as u64;
+    counters.bytes_out += (to.len() * frame.payload().len()) as u64;
+    (cx.actions)(Action::Frame { to, frame });
+}
+
+impl Connections {
+    pub(crate) fn refuse(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, refusal: Refusal) {
+        self.reply(cx, link, None, refusal.into_reply(ReplyKind::Error));
+    }
+
+    /// Sends a message meant for this connection alone. Refusals and pongs cost it its budget.
+    pub(crate) fn reply(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        operation: Option<Uuid>,
+        mut message: ServerMessage,
+    ) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        let code = message.error_code();
+        let is_charged = code.is_some() || message == ServerMessage::Pong;
+        if is_charged && !conn.buckets.replies.take(cx.now, self.rates.replies, 1) {
+            let refusal = Refusal::new(
+                ErrorCode::RateLimitExceeded,
+                "too many refused messages and pings",
+            );
+            return self.dismiss(cx, link, refusal, ServerCloseReason::RateLimited);
+        }
+        if let Some(code) = code {
+            self.counters.refusals.add(code, 1);
+        }
+        conn.add_reach(cx, &mut message);
+        fit_missed_events(&mut message, cx.config.security.max_outbound_message_size);
+        if let Some(operation_id) = operation {
+            message = ServerMessage::RoomOperationResult {
+                operation_id,
+                result: Box::new(message),
+            };
+        }
+        self.broadcast(cx, &[link], message);
+    }
+
+    /// Writes a control message once for each level present.
+    pub(crate) fn broadcast(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        to: &[ConnKey],
+        message: ServerMessage,
+    ) {
+        let mut audiences = [
+            ProtocolLevel::V2,
+            ProtocolLevel::V3,
+            ProtocolLevel::Crossplay,
+        ]
+        .map(|level| (level, Audience::default()));
+        for conn in to.iter().filter_map(|link| self.open.get(link.0)) {
+            audiences[conn.profile.level as usize].1.add(conn);
+        }
+        let present = audiences
+            .iter()
+            .filter(|(_, audience)| !audience.is_empty())
+            .count();
+        let audiences = audiences
+            .iter_mut()
+            .filter(|(_, audience)| !audience.is_empty());
+        for ((level, audience), message) in audiences.zip(std::iter::repeat_n(message, present)) {
+            if let Some(message) = gate::message(message, *level) {
+                self.send(cx, audience, Frame::Text(&message.to_text()), None);
+            }
+        }
+    }
+
+    /// Sends one frame to an audience, and empties that.
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        audience: &mut Audience,
+        frame: Frame<'_>,
+        origin: Option<Origin>,
+    ) {
+        if frame.payload().len() > cx.config.security.max_outbound_message_size {
+            for id in audience.direct.drain(..).chain(audience.behind.drain(..)) {
+                if let Some(&link) = self.by_id.get(&id) {
+                    self.close(cx, link, ServerCloseReason::OutboundTooLarge);
+                }
+            }
+        }
+        if !audience.direct.is_empty() {
+            emit(cx, &mut self.counters, &audience.direct, frame);
+            audience.direct.clear();
+        }
+        if !audience.behind.is_empty() {
+            let shared = Shared::new(frame);
+            for id in audience.behind.drain(..) {
+                self.enqueue(cx, id, shared.clone(), origin);
+            }
+        }
+    }
+
+    fn enqueue(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: ConnId,
+        frame: Shared,
+        origin: Option<Origin>,
+    ) {
+        let Some(&link) = self.by_id.get(&id) else {
+            return;
+        };
+        let now = cx.now;
+        let flow = self.change_backlog(cx, link, |backlog, limit, dropped| {
+            backlog.push(now, frame, origin, limit, dropped)
+        });
+        // Only a report was waiting, and nothing may wait behind it.
+        if matches!(flow, Some(Flow::ReleaseAt(at)) if at > now) {
+            self.release_some(cx, link);
+        }
+    }
+
+    /// Tells a connection that game data for it has no JSON form.
+    pub(crate) fn report_unreadable(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        origin: Origin,
+    ) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        self.counters.drops.add(GapReason::UnsupportedFormat, 1);
+        conn.dropped += 1;
+        conn.warned
+            .retain(|&(_, at)| cx.now.since(at) < WARNING_INTERVAL);
+        let warn = conn.warned.iter().all(|&(sender, _)| sender != origin.from);
+        conn.warned.extend(warn.then_some((origin.from, cx.now)));
+        if conn.profile.is_v3() {
+            let flow = Flow::ReleaseAt(cx.now + REPORT_DELAY);
+            conn.backlog
+                .get_or_insert_with(|| Box::new(Backlog::new(flow)));
+            self.change_backlog(cx, link, |backlog, limit, _| {
+                backlog.push_unreadable(origin, warn, limit)
+            });
+        }
+        if warn {
+            let text = format!("MessagePack from {} has no JSON form", origin.from);
+            let refusal = Refusal::new(ErrorCode::UnsupportedGameDataFormat, text);
+            self.broadcast(cx, &[link], refusal.into_reply(ReplyKind::Error));
+        }
+    }
+
+    /// Runs `change` with the backlog's limit, keeps the accounts, and closes it on an overrun.
+    fn change_backlog(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        change: impl FnOnce(&mut Backlog, usize, &mut dyn FnMut(GapReason)) -> Result<(), Overrun>,
+    ) -> Option<Flow> {
+        let conn = self.open.get_mut(link.0)?;
+        let backlog = conn.backlog.as_mut()?;
+        let (config, counters) = (&cx.config.websocket, &mut self.counters);
+        let others = counters.queued_bytes - backlog.bytes();
+        // No backlog may take more than half of what the others leave. So the total holds, and
+        // the longest backlogs are the first to go.
+        let limit = config
+            .max_queue_bytes
+            .min(config.max_total_queue_bytes.saturating_sub(others) / 2);
+        let outcome = change(backlog, limit, &mut |reason| {
+            counters.drops.add(reason, 1);
+            conn.dropped += 1;
+        });
+        counters.queued_bytes = others + backlog.bytes();
+        let flow = backlog.flow;
+        match outcome {
+            Ok(()) => self.arm(cx, link),
+            Err(Overrun) => self.dismiss_slow(cx, link),
+        }
+        Some(flow)
+    }
+
+    pub(crate) fn dismiss_slow(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        let refusal = Refusal::new(
+            ErrorCode::SlowConsumer,
+            "this connection fell too far behind, or missed too much",
+        );
+        self.dismiss(cx, link, refusal, ServerCloseReason::SlowConsumer);
+    }
+
+    pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
+        let Some((link, conn)) = self.find(id) else {
+            return;
+        };
+        let blocked = Flow::BlockedSince(cx.now);
+        let backlog = conn
+            .backlog
+            .get_or_insert_with(|| Box::new(Backlog::new(blocked)));
+        if let Flow::ReleaseAt(_) = backlog.flow {
+            backlog.flow = blocked;
+        }
+        self.arm(cx, link);
+    }
+
+    pub fn handle_writable(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
+        if let Some((link, conn)) = self.find(id)
+            && conn.backlog.is_some()
+        {
+            // A ping may be stuck behind what the client is still reading.
+            conn.last_seen = cx.now;
+            self.release_some(cx, link);
+        }
+    }
+
+    fn find(&mut self, id: ConnId) -> Option<(ConnKey, &mut Connection)> {
+        let link = *self.by_id.get(&id)?;
+        Some((link, self.open.get_mut(link.0)?))
+    }
+
+    pub(crate) fn release_some(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        self.release(cx, link, RELEASE_BYTES);
+    }
+
+    /// Hands the driver all that is queued before a close, unless the queue is the cause.
+    pub(crate) fn flush(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        reason: ServerCloseReason,
+    ) {
+        use ServerCloseReason::{ActivityTimeout, OutboundTooLarge, SlowConsumer};
+        if !matches!(reason, SlowConsumer | OutboundTooLarge | ActivityTimeout) {
+            self.release(cx, link, usize::MAX);
+        }
+    }
+
+    fn release(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, bytes: usize) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        let Some(mut backlog) = conn.backlog.take() else {
+            return;
+        };
+        let (before, mut overrun) = (backlog.bytes(), false);
+        while !overrun
+            && before - backlog.bytes() < bytes
+            && let Some(released) = backlog.pop()
+        {
+            match released {
+                Released::Frame(frame, origin) => {
+                    origin.inspect(|origin| conn.count_delivered(origin));
+                    emit(cx, &mut self.counters, &[conn.id], frame.frame());
+                }
+                Released::Gaps(gaps) if conn.gaps_ahead.len() + gaps.len() > MAX_GAPS_AHEAD => {
+                    overrun = true
+                }
+                Released::Gaps(gaps) => {
+                    if let Some(report) = conn.report(gaps) {
+                        emit(
+                            cx,
+                            &mut self.counters,
+                            &[conn.id],
+                            Frame::Text(&report.to_text()),
+                        );
+                    }
+                }
+            }
+        }
+        self.counters.queued_bytes -= before - backlog.bytes();
+        backlog.flow = Flow::ReleaseAt(cx.now);
+        conn.backlog = (backlog.len() > 0).then_some(backlog);
+        if overrun {
+            self.dismiss_slow(cx, link);
+        }
+        self.arm(cx, link);
+    }
+}
+
+impl Connection {
+    #[inline]
+    pub(crate) fn count_delivered(&mut self, origin: &Origin) {
+        self.gaps_ahead.retain(|&sender| sender != origin.from);
+        match origin.delivery {
+            Delivery::Reliable => self.counts.reliable.delivered += 1,
+            Delivery::Latest(_) => self.counts.latest.delivered += 1,
+            Delivery::Volatile => self.counts.volatile.delivered += 1,
+        }
+    }
+
+    /// The counts rise only here, so each rise matches the ranges that come with it.
+    fn report(&mut self, gaps: Vec<Gap>) -> Option<ServerMessage> {
+        for gap in &gaps {
+            self.gaps_ahead.push(gap.from_player);
+            *match gap.reason {
+                GapReason::LatestSuperseded => &mut self.counts.latest.superseded,
+                GapReason::LatestDroppedFull => &mut self.counts.latest.dropped_full,
+                GapReason::VolatileDropped => &mut self.counts.volatile.dropped,
+                GapReason::UnsupportedFormat => &mut self.counts.reliable.unsupported_format,
+            } += gap.to_seq - gap.from_seq + 1;
+        }
+        let report = ServerMessage::DeliveryReport {
+            per_class: Box::new(self.counts),
+            gaps,
+        };
+        gate::message(report, self.profile.level)
+    }
+}
+
+/// Cuts the oldest missed events of a `Reconnected` that would be too long to send.
+fn fit_missed_events(message: &mut ServerMessage, limit: usize) {
+    /// More than `RoomOperationResult` and a longer `replay` add.
+    const WRAPPING: usize = 128;
+    if !matches!(message, ServerMessage::Reconnected(_)) {
+        return;
+    }
+    let mut excess = (message.to_text().len() + WRAPPING).saturating_sub(limit);
+    if let ServerMessage::Reconnected(snapshot) = message
+        && let Some(events) = snapshot
+            .missed_events
+            .as_mut()
+            .filter(|events| excess > 0 && !events.is_empty())
+    {
+        events.retain(|event| {
+            let keep = excess == 0;
+            excess = excess.saturating_sub(event.to_text().len());
+            keep
+        });
+        snapshot.replay = Some(Replay::Truncated);
+    }
+}

@@ -1,0 +1,176 @@
+//! Where a room's notices arrive, and where game data fans out.
+
+use std::hint::black_box;
+
+use super::backlog::Origin;
+use super::outbound::Audience;
+use super::{Connections, gate};
+use crate::collections::{Key, Step};
+use crate::rooms::ServerCloseReason;
+use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload};
+use crate::server::Context;
+use crate::server::messages::{ConnKey, Notice, ProtocolLevel, Refusal};
+use crate::{ConnId, Frame};
+
+/// The buffers that game data is written into, kept from one message to the next.
+#[derive(Default)]
+pub(crate) struct Outlet {
+    /// For v2 and v3.
+    text_audiences: [Audience; 2],
+    binary_audiences: [Audience; 2],
+    text: String,
+    binary: Vec<u8>,
+    converter: Converter,
+}
+
+impl Outlet {
+    /// Passes a room's notice to those of its recipients that are on this server.
+    #[inline]
+    pub fn deliver(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        connections: &mut Connections,
+        to: &[ConnKey],
+        notice: Notice<'_>,
+    ) {
+        match (notice, to) {
+            (Notice::Data(data), _) => self.fan_out(cx, connections, to, &data),
+            (Notice::Event(message), _) => connections.broadcast(cx, to, message),
+            (notice, &[link]) => connections.take_notice(cx, link, notice),
+            _ => debug_assert!(false, "only data and events go to several connections"),
+        }
+    }
+
+    /// Writes the message once for each version and encoding that a recipient has.
+    fn fan_out(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        connections: &mut Connections,
+        to: &[ConnKey],
+        data: &GameData<'_>,
+    ) {
+        let Some(stamp) = data.stamp else { return };
+        let origin = Origin {
+            from: data.from,
+            stamp,
+            delivery: data.delivery.unwrap_or_default(),
+        };
+        let json = match &data.payload {
+            Payload::Json(text) => Some(&**text),
+            Payload::MessagePack(bytes) if connections.any_reads_only_json(to) => {
+                // A conversion that no recipient could be sent is none.
+                let limit = cx.config.security.max_outbound_message_size;
+                self.converter
+                    .convert(bytes)
+                    .filter(|json| json.len() < limit)
+            }
+            Payload::MessagePack(_) => None,
+        };
+        let is_binary = data.payload.encoding() == Encoding::MessagePack;
+        for &link in to {
+            let Some(conn) = connections.open.get_mut(link.0) else {
+                continue;
+            };
+            let audiences = if is_binary && conn.profile.encoding == Encoding::MessagePack {
+                &mut self.binary_audiences
+            } else if json.is_some() {
+                &mut self.text_audiences
+            } else {
+                connections.report_unreadable(cx, link, origin);
+                continue;
+            };
+            audiences[usize::from(conn.profile.is_v3())].add(conn);
+            if conn.backlog.is_none() {
+                conn.count_delivered(&origin);
+            }
+        }
+        for (index, level) in [ProtocolLevel::V2, ProtocolLevel::V3]
+            .into_iter()
+            .enumerate()
+        {
+            let data = gate::game_data(data, level);
+            // Without stamps a loss could not be reported, so nothing for v2 is dropped.
+            let origin = data.stamp.map(|_| origin);
+            let audience = &mut self.text_audiences[index];
+            if let Some(json) = json.filter(|_| !audience.is_empty()) {
+                self.text.clear();
+                data.write_text(json, &mut self.text);
+                connections.send(cx, audience, Frame::Text(&self.text), origin);
+            }
+            let audience = &mut self.binary_audiences[index];
+            if !audience.is_empty() {
+                self.binary.clear();
+                data.write_binary(&mut self.binary);
+                connections.send(cx, audience, Frame::Binary(&self.binary), origin);
+            }
+        }
+    }
+}
+
+impl Connections {
+    /// Returns their games.
+    pub fn prefetch_senders(&self, senders: impl Iterator<Item = ConnId>) -> Step<Key> {
+        let links: Step<_> = senders.filter_map(|id| self.by_id.get(&id)).collect();
+        let senders = links.iter().filter_map(|link| self.open.get(link.0));
+        let senders =
+            senders.inspect(|conn| _ = black_box((conn.last_seen, conn.buckets.relay_bytes)));
+        senders
+            .filter_map(|conn| Some(conn.seat?.room.game))
+            .collect()
+    }
+
+    #[inline]
+    pub fn prefetch_recipient(&self, link: ConnKey) {
+        if let Some(conn) = self.open.get(link.0) {
+            black_box((
+                conn.id,
+                conn.profile.encoding,
+                conn.counts.reliable.delivered,
+            ));
+        }
+    }
+
+    fn any_reads_only_json(&self, links: &[ConnKey]) -> bool {
+        let mut connections = links.iter().filter_map(|link| self.open.get(link.0));
+        connections.any(|conn| conn.profile.encoding == Encoding::Json)
+    }
+
+    fn take_notice(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, notice: Notice<'_>) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        match notice {
+            Notice::Reply { operation, message } => self.reply(cx, link, operation, message),
+            Notice::Entered {
+                seat,
+                player,
+                epoch,
+            } => {
+                (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
+                (conn.transport_status, conn.gaps_ahead) = (None, Vec::new());
+                if let Some(backlog) = &mut conn.backlog {
+                    backlog.begin_visit();
+                }
+            }
+            Notice::Left => conn.seat = None,
+            Notice::ChargeCreation => self.charge_creation(cx, link),
+            Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
+            Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),
+            Notice::Expel(reason) => {
+                conn.seat = None;
+                let (code, text) = match reason {
+                    ServerCloseReason::Kicked => {
+                        (ErrorCode::Kicked, "the room's authority removed you")
+                    }
+                    ServerCloseReason::RoomInactive => (
+                        ErrorCode::RoomNotFound,
+                        "the room was inactive for too long",
+                    ),
+                    _ => return self.close(cx, link, reason),
+                };
+                self.dismiss(cx, link, Refusal::new(code, text), reason);
+            }
+            Notice::Data(_) | Notice::Event(_) => {}
+        }
+    }
+}

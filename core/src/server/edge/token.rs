@@ -1,0 +1,64 @@
+//! Connect tokens: `sfct_v1.<claims>.<signature>`, signed by a game's backend with Ed25519.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use ed25519_dalek::{Signature, VerifyingKey};
+use serde::Deserialize;
+
+use crate::rooms::wire::ErrorCode;
+use crate::server::Context;
+use crate::server::messages::{Checked, Refusal, ensure};
+use crate::server::sha256;
+
+/// The furthest ahead that a token may expire, and so how long its nonce is remembered.
+pub(crate) const MAX_LIFETIME: Duration = Duration::from_secs(360);
+const MAX_LEN: usize = 2048;
+
+#[derive(Deserialize)]
+struct Claims {
+    app_id: String,
+    exp: u64,
+    nonce: String,
+}
+
+/// Checks all but whether the token was used before, and returns a name for its nonce.
+pub(crate) fn verify(cx: &Context<'_, '_>, token: &str, app_id: &str) -> Checked<[u8; 32]> {
+    let invalid = |text| Refusal::new(ErrorCode::ConnectTokenInvalid, text);
+    let key = cx.config.security.connect_token.key();
+    let key = key.ok_or_else(|| invalid("this server has no key for connect tokens"))?;
+    let claims = signed_claims(token, &key);
+    let claims = claims
+        .ok_or_else(|| invalid("the connect token is malformed, or its signature is wrong"))?;
+    let (now, longest) = (cx.unix_time().as_secs(), MAX_LIFETIME.as_secs());
+    ensure!(
+        claims.app_id == app_id,
+        ConnectTokenInvalid,
+        "the connect token is another app's"
+    );
+    ensure!(
+        claims.exp > now,
+        ConnectTokenInvalid,
+        "the connect token has expired"
+    );
+    ensure!(
+        claims.exp - now <= longest,
+        ConnectTokenInvalid,
+        "a connect token must expire within {longest} s"
+    );
+    ensure!(
+        (1..=128).contains(&claims.nonce.len()),
+        ConnectTokenInvalid,
+        "a nonce must be 1 to 128 bytes"
+    );
+    Ok(sha256(format!("{app_id}\n{}", claims.nonce).as_bytes()))
+}
+
+fn signed_claims(token: &str, key: &VerifyingKey) -> Option<Claims> {
+    let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= MAX_LEN)?;
+    let claims = BASE64.decode(signed.strip_prefix("sfct_v1.")?).ok()?;
+    let signature = Signature::from_slice(&BASE64.decode(signature).ok()?).ok()?;
+    key.verify_strict(signed.as_bytes(), &signature).ok()?;
+    serde_json::from_slice(&claims).ok()
+}

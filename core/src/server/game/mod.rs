@@ -1,0 +1,115 @@
+//! Games. Each has a room, a Neon session or both, and knows nothing of sockets or clusters.
+
+mod room;
+mod session;
+mod table;
+
+use std::time::Duration;
+
+pub(crate) use room::Room;
+use session::Relay;
+use table::GameTable;
+
+use super::WallClock;
+use super::directory::Directory;
+use super::messages::{ConnKey, Notice};
+use crate::collections::{Key, Timers};
+use crate::limits::Rate;
+use crate::neon::RelayEvent;
+use crate::random::Random;
+use crate::rooms::PlanKind;
+use crate::{Config, CounterSet, Event, Peer, Time};
+
+/// Where a game's output goes, in order. No call comes back into a game.
+pub(crate) trait Output {
+    /// A room's notice.
+    fn notify(&mut self, to: &[ConnKey], notice: Notice<'_>);
+    /// A Neon packet.
+    fn send(&mut self, to: &[Peer], packet: &[u8]);
+    fn report(&mut self, event: Event);
+}
+
+/// What a game may use while it handles one input or timer.
+pub(crate) struct GameContext<'a> {
+    pub now: Time,
+    pub config: &'a Config,
+    pub clock: &'a WallClock,
+    pub out: &'a mut dyn Output,
+}
+
+impl GameContext<'_> {
+    fn report(&mut self, event: RelayEvent) {
+        self.out.report(Event::Neon(event));
+    }
+}
+
+/// Every game on this server, and what they share.
+pub(crate) struct Games {
+    pub table: GameTable,
+    pub directory: Directory,
+    pub relay: Relay,
+    pub random: Random,
+    pub plans: CounterSet<PlanKind>,
+    timers: Timers<Key>,
+    /// How much game data one room may carry.
+    room_rate: Rate,
+    /// Kept from one notice to the next.
+    recipients: Vec<ConnKey>,
+}
+
+impl Games {
+    pub fn new(config: &Config, mut random: Random) -> Self {
+        let limits = &config.rate_limit;
+        let mut relay = Relay::new(config.neon.clone(), &mut random);
+        relay.open_by_default = !config.requires_authentication();
+        Self {
+            table: GameTable::default(),
+            directory: Directory::new(&mut random),
+            relay,
+            random,
+            plans: CounterSet::default(),
+            timers: Timers::default(),
+            room_rate: Rate::new(
+                limits.max_room_relay_bytes,
+                Duration::from_secs(limits.time_window),
+            ),
+            recipients: Vec::new(),
+        }
+    }
+
+    pub fn entries(&self) -> usize {
+        self.table.len() + self.directory.len() + self.relay.entries() + self.timers.len()
+    }
+
+    pub fn poll_timeout(&self) -> Option<Time> {
+        Time::earliest([self.timers.next(), self.relay_deadline()])
+    }
+
+    /// Does one piece of the work that is due, if any is. Returns how many Neon seats it touched.
+    pub fn step(&mut self, cx: &mut GameContext<'_>) -> Option<usize> {
+        let Some(key) = self.timers.pop_due(cx.now) else {
+            return self.step_relay(cx);
+        };
+        *self.table.timer(key)? = None;
+        let seats = self.seats_in(key);
+        self.tick_session(cx, key);
+        self.tick_room(cx, key);
+        Some(seats)
+    }
+
+    /// Brings a game's timer forward if need be. One that fires early is just set again.
+    fn wake_by(&mut self, key: Key, deadline: Option<Time>) {
+        if let Some((timer, deadline)) = self.table.timer(key).zip(deadline)
+            && timer.is_none_or(|set_for| deadline < set_for)
+        {
+            self.timers.set(key, timer, Some(deadline));
+        }
+    }
+
+    /// Forgets a game that has ended.
+    fn remove(&mut self, key: Key) {
+        if let Some(mut game) = self.table.remove(key) {
+            self.timers.set(key, &mut game.timer, None);
+        }
+    }
+}

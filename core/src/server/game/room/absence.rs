@@ -1,0 +1,187 @@
+//! Players who may reconnect, and the events that they are missing.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::RoomContext;
+use super::state::Person;
+use crate::rooms::wire::{Replay, ServerMessage, Uuid};
+use crate::{Config, Time};
+
+/// How long a late player is told that it is late, rather than that it is unknown.
+const EXPIRED_MEMORY: Duration = Duration::from_secs(60);
+/// More than any room has seats, so one without a held seat can always make way.
+const MAX_ABSENT: usize = 256;
+
+pub(crate) struct Absent {
+    pub person: Person,
+    pub epoch: u32,
+    pub had_authority: bool,
+    pub kicked: bool,
+    pub window_ends: Time,
+    seat_held_until: Time,
+    /// The number of the first event that it missed.
+    first_missed: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Absences {
+    /// In the order of leaving.
+    absent: Vec<Absent>,
+    /// The latest events, while anyone is absent.
+    events: VecDeque<ServerMessage>,
+    /// How many were ever recorded.
+    recorded: u64,
+}
+
+impl Absences {
+    pub fn get(&self, id: Uuid) -> Option<&Absent> {
+        self.absent.iter().find(|absent| absent.person.id == id)
+    }
+
+    pub fn people_mut(&mut self) -> impl Iterator<Item = &mut Person> {
+        self.absent.iter_mut().map(|absent| &mut absent.person)
+    }
+
+    pub fn holding_seats(&self, now: Time) -> impl Iterator<Item = &Person> {
+        let holding = self
+            .absent
+            .iter()
+            .filter(move |absent| now < absent.seat_held_until);
+        holding.map(|absent| &absent.person)
+    }
+
+    pub fn add(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        person: Person,
+        epoch: u32,
+        had_authority: bool,
+        hold_seat: bool,
+    ) {
+        let (now, server) = (cx.now, &cx.config.server);
+        if self.absent.len() >= MAX_ABSENT {
+            let oldest = self
+                .absent
+                .iter()
+                .find(|absent| absent.seat_held_until <= now);
+            let oldest = oldest.map(|absent| absent.person.id);
+            self.forget(cx, |absent| Some(absent.person.id) == oldest);
+        }
+        let hold = if hold_seat {
+            server.seat_hold_secs.min(server.reconnection_window)
+        } else {
+            0
+        };
+        self.absent.push(Absent {
+            person,
+            epoch,
+            had_authority,
+            kicked: false,
+            window_ends: now + Duration::from_secs(server.reconnection_window),
+            seat_held_until: now + Duration::from_secs(hold),
+            first_missed: self.recorded,
+        });
+    }
+
+    pub fn remove(&mut self, id: Uuid) -> Option<Absent> {
+        let index = self
+            .absent
+            .iter()
+            .position(|absent| absent.person.id == id)?;
+        let absent = self.absent.remove(index);
+        self.free_if_empty();
+        Some(absent)
+    }
+
+    /// Bars a player who could still have returned, and says whether there was one.
+    pub fn kick(&mut self, now: Time, id: Uuid) -> bool {
+        let could_return = |absent: &&mut Absent| {
+            absent.person.id == id && !absent.kicked && now < absent.window_ends
+        };
+        let found = self.absent.iter_mut().find(could_return);
+        found
+            .map(|absent| (absent.kicked, absent.seat_held_until) = (true, Time::ZERO))
+            .is_some()
+    }
+
+    pub fn forget(&mut self, cx: &mut RoomContext<'_>, which: impl Fn(&Absent) -> bool) {
+        for absent in self.absent.extract_if(.., |absent| which(absent)) {
+            cx.games.directory.players.remove(&absent.person.id);
+        }
+        self.free_if_empty();
+    }
+
+    pub fn forget_expired(&mut self, cx: &mut RoomContext<'_>) {
+        let now = cx.now;
+        self.forget(cx, |absent| absent.window_ends + EXPIRED_MEMORY <= now);
+    }
+
+    fn free_if_empty(&mut self) {
+        if self.absent.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    pub fn next_expiry(&self) -> Option<Time> {
+        self.absent
+            .first()
+            .map(|absent| absent.window_ends + EXPIRED_MEMORY)
+    }
+
+    pub fn last_window(&self) -> Time {
+        self.absent
+            .last()
+            .map_or(Time::ZERO, |absent| absent.window_ends)
+    }
+
+    pub fn record(&mut self, config: &Config, event: &ServerMessage) {
+        if !self.absent.is_empty() {
+            self.recorded += 1;
+            self.events.push_back(event.clone());
+            if self.events.len() > config.server.event_buffer_size {
+                self.events.pop_front();
+            }
+        }
+    }
+
+    /// What happened since `absent` left, without what is about itself or no longer true.
+    pub fn missed_by(
+        &self,
+        config: &Config,
+        absent: &Absent,
+        shown: Uuid,
+        authority: Option<Uuid>,
+    ) -> (Vec<ServerMessage>, Replay) {
+        let me = absent.person.id;
+        let oldest_kept = self.recorded - self.events.len() as u64;
+        let since = self
+            .events
+            .iter()
+            .skip(absent.first_missed.saturating_sub(oldest_kept) as usize);
+        let relevant = |event: &ServerMessage| match *event {
+            ServerMessage::PlayerJoined { ref player } if player.id == me => None,
+            ServerMessage::PlayerLeft { player_id, .. }
+            | ServerMessage::PlayerReconnected { player_id, .. }
+                if player_id == me =>
+            {
+                None
+            }
+            ServerMessage::AuthorityChanged {
+                authority_player, ..
+            } => (authority_player == authority).then_some(ServerMessage::AuthorityChanged {
+                authority_player,
+                you_are_authority: authority == Some(me),
+            }),
+            _ => Some(event.clone()),
+        };
+        let replay = match config.server.event_buffer_size {
+            0 => Replay::Unavailable,
+            _ if absent.first_missed < oldest_kept => Replay::Truncated,
+            // Earlier events were lost with the answer that held the newer token.
+            _ if absent.person.token != Some(shown) => Replay::Truncated,
+            _ => Replay::Complete,
+        };
+        (since.filter_map(relevant).collect(), replay)
+    }
+}

@@ -1,0 +1,263 @@
+//! A game's room: who may enter it, and what happens inside.
+
+mod absence;
+mod crossplay;
+mod entry;
+mod lobby;
+mod membership;
+mod moderation;
+mod plan;
+mod relay;
+mod state;
+mod status;
+
+use std::time::Duration;
+
+pub(crate) use state::Room;
+
+use super::{GameContext, Games, Output};
+use crate::collections::Key;
+use crate::rooms::ServerEvent;
+use crate::rooms::wire::{ErrorCode, ServerMessage, Uuid};
+use crate::server::WallClock;
+use crate::server::messages::{
+    Body, Checked, Command, ConnKey, Entry, Notice, Refusal, ReplyKind, Request,
+};
+use crate::{Config, Time};
+
+/// What a room may use while it handles one request or timer. The room itself is out of the table
+/// meanwhile, and its session is in it.
+pub(crate) struct RoomContext<'a> {
+    now: Time,
+    config: &'a Config,
+    clock: &'a WallClock,
+    out: &'a mut dyn Output,
+    games: &'a mut Games,
+}
+
+/// Who asked, and the id that the answer must carry.
+#[derive(Clone, Copy)]
+pub(crate) struct Requester {
+    conn: ConnKey,
+    operation: Option<Uuid>,
+}
+
+impl RoomContext<'_> {
+    #[inline]
+    fn new<'a>(games: &'a mut Games, cx: &'a mut GameContext<'_>) -> RoomContext<'a> {
+        RoomContext {
+            now: cx.now,
+            config: cx.config,
+            clock: cx.clock,
+            out: cx.out,
+            games,
+        }
+    }
+
+    /// For a call to the room's session.
+    fn split(&mut self) -> (&mut Games, GameContext<'_>) {
+        let cx = GameContext {
+            now: self.now,
+            config: self.config,
+            clock: self.clock,
+            out: self.out,
+        };
+        (self.games, cx)
+    }
+
+    /// Calls a game's room, if it has one, and then sets the game's timer.
+    fn with_room<T>(
+        &mut self,
+        key: Key,
+        call: impl FnOnce(&mut Room, &mut Self) -> T,
+    ) -> Option<T> {
+        let mut room = self.games.table.take_room(key)?;
+        let result = call(&mut room, self);
+        let deadline = room.deadline(self.config);
+        self.games.table.put_room(key, room);
+        self.games.wake_by(key, deadline);
+        Some(result)
+    }
+
+    fn unix_time(&self) -> Duration {
+        self.clock.at(self.now)
+    }
+
+    fn report(&mut self, event: ServerEvent) {
+        self.out.report(crate::Event::Rooms(event));
+    }
+
+    fn notify(&mut self, conn: ConnKey, notice: Notice<'_>) {
+        self.out.notify(&[conn], notice);
+    }
+
+    fn answer(&mut self, Requester { conn, operation }: Requester, message: ServerMessage) {
+        self.notify(conn, Notice::Reply { operation, message });
+    }
+
+    fn tell(&mut self, conn: ConnKey, message: ServerMessage) {
+        self.answer(
+            Requester {
+                conn,
+                operation: None,
+            },
+            message,
+        );
+    }
+
+    #[inline]
+    fn multicast(&mut self, to: impl Iterator<Item = ConnKey>, notice: Notice<'_>) {
+        let recipients = &mut self.games.recipients;
+        recipients.clear();
+        to.for_each(|conn| recipients.push(conn));
+        self.out.notify(recipients, notice);
+    }
+
+    #[inline]
+    fn refuse_on_error(&mut self, requester: Requester, kind: ReplyKind, outcome: Checked) {
+        if let Err(refusal) = outcome {
+            self.answer(requester, refusal.into_reply(kind));
+        }
+    }
+}
+
+impl Games {
+    /// Takes a connection's request to a room.
+    #[inline]
+    pub fn handle_request(&mut self, cx: &mut GameContext<'_>, request: Request<'_>) {
+        let cx = &mut RoomContext::new(self, cx);
+        let requester = Requester {
+            conn: request.from,
+            operation: request.operation,
+        };
+        match request.body {
+            // Game data only puts deadlines off, so it leaves the timer alone.
+            Body::Data {
+                room,
+                payload,
+                delivery,
+            } => {
+                if let Some(mut room) = cx.games.table.take_room(room.game) {
+                    let outcome = room.relay(cx, requester.conn, payload, delivery);
+                    cx.refuse_on_error(requester, ReplyKind::Error, outcome);
+                    cx.games.table.put_room(room.key, room);
+                }
+            }
+            Body::Command(room, Command::Signal { to, .. })
+                if cx.games.is_elsewhere(to, room.game) =>
+            {
+                let refusal =
+                    Refusal::new(ErrorCode::CrossRoomSignal, "that player is in another room");
+                cx.notify(requester.conn, Notice::SignalRefused(refusal));
+            }
+            Body::Command(room, command) => {
+                cx.with_room(room.game, |room, cx| {
+                    room.handle_command(cx, requester, command)
+                });
+            }
+            Body::Enter(entry) => {
+                let (joiner, entry) = *entry;
+                let (outcome, kind) = match entry {
+                    Entry::Join(join, creation) => (
+                        entry::join(cx, requester, joiner, join, creation),
+                        ReplyKind::Join,
+                    ),
+                    Entry::Spectate(join) => (
+                        entry::spectate(cx, requester, joiner, join),
+                        ReplyKind::Spectate,
+                    ),
+                    Entry::Reconnect(back) => (
+                        entry::reconnect(cx, requester, joiner, &back),
+                        ReplyKind::Reconnect,
+                    ),
+                };
+                cx.refuse_on_error(requester, kind, outcome);
+            }
+        }
+    }
+
+    /// Does what is due in a game's room, and ends the game if the room has expired.
+    pub(super) fn tick_room(&mut self, cx: &mut GameContext<'_>, key: Key) {
+        let expired = RoomContext::new(self, cx).with_room(key, |room, cx| {
+            room.absences.forget_expired(cx);
+            let expired = room.expires_at(cx.config) <= cx.now;
+            if expired {
+                cx.report(ServerEvent::RoomClosed { room: room.id });
+                room.close(cx);
+            }
+            expired
+        });
+        if expired == Some(true) {
+            self.remove(key);
+        }
+    }
+
+    /// Whether `player` is seated in another room of the same app. Other apps' players stay unknown.
+    fn is_elsewhere(&self, player: Uuid, here: Key) -> bool {
+        let there = self
+            .directory
+            .players
+            .get(&player)
+            .filter(|&&key| key != here);
+        let both = there.and_then(|&there| self.table.room(there).zip(self.table.room(here)));
+        both.is_some_and(|(there, here)| {
+            there.app == here.app && there.seat_with_id(player).is_some()
+        })
+    }
+}
+
+impl Room {
+    fn deadline(&self, config: &Config) -> Option<Time> {
+        Time::earliest([Some(self.expires_at(config)), self.absences.next_expiry()])
+    }
+
+    fn handle_command(&mut self, cx: &mut RoomContext<'_>, requester: Requester, command: Command) {
+        let Some(seat) = self.seat_of(requester.conn) else {
+            return match command {
+                Command::Depart(departure) => self.remove_spectator(cx, requester, departure),
+                // Spectators keep a room with players alive, but not an empty one.
+                _ if self.players.is_empty() => {}
+                _ => self.last_active = cx.now,
+            };
+        };
+        self.last_active = cx.now;
+        self.players[seat].hear(&command);
+        let (outcome, kind) = match command {
+            Command::Alive => return,
+            Command::Depart(departure) => {
+                return self.depart(cx, seat, departure, requester.operation);
+            }
+            Command::ConnectionInfo(info) => return self.set_connection_info(cx, seat, info),
+            Command::TransportStatus(transport, connected) => {
+                return self.share_status(cx, seat, transport, connected);
+            }
+            Command::Signal {
+                to,
+                generation,
+                signal,
+                within_budget,
+            } => {
+                let notice = match self.signal(cx, seat, to, generation, signal, within_budget) {
+                    Ok(()) => Notice::ChargeSignal,
+                    Err(refusal) => Notice::SignalRefused(refusal),
+                };
+                return cx.notify(requester.conn, notice);
+            }
+            Command::ToggleReady => (self.toggle_ready(cx, seat), ReplyKind::Error),
+            Command::Start => (self.start(cx, seat), ReplyKind::Error),
+            Command::SetState(state) => (self.set_checkpoint(cx, seat, state), ReplyKind::Error),
+            Command::Authority(claim) => (
+                self.request_authority(cx, seat, claim),
+                ReplyKind::Authority,
+            ),
+            Command::Moderate(moderation) => {
+                let result = self.moderate(cx, seat, moderation);
+                (
+                    result.map(|result| cx.answer(requester, result)),
+                    ReplyKind::Operation,
+                )
+            }
+        };
+        cx.refuse_on_error(requester, kind, outcome);
+    }
+}

@@ -1,0 +1,257 @@
+//! Timers: pings, evictions, repeated disconnects and shutting down.
+
+use std::time::Duration;
+
+use super::SeatRef;
+use super::hosting::challenge_deadline;
+use super::seat::Seat;
+use super::state::PendingDisconnects;
+use crate::Time;
+use crate::collections::Key;
+use crate::neon::Departure;
+use crate::neon::wire::{EVERYONE, HOST};
+use crate::server::game::GameContext;
+use crate::server::game::Games;
+
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const DISCONNECT_INTERVAL: Duration = Duration::from_millis(500);
+/// Nothing acknowledges a notice. Each is followed by a ping, and when this many of those have been
+/// answered, one of the notices has arrived too.
+const DISCONNECT_PONGS: u8 = 5;
+
+impl Games {
+    pub(crate) fn relay_deadline(&self) -> Option<Time> {
+        let shutdown = self.relay.shutdown.filter(|_| self.relay.peers() > 0);
+        Time::earliest([
+            self.relay.out.addresses.deadline(),
+            shutdown.map(|(since, _)| since),
+        ])
+    }
+
+    /// Does one piece of the relay's work that is no game's timer. Returns how many seats it touched.
+    pub(crate) fn step_relay(&mut self, cx: &mut GameContext<'_>) -> Option<usize> {
+        let Some(key) = self.next_to_shut_down() else {
+            return self.relay.out.addresses.forget_one(cx.now).then_some(0);
+        };
+        let seats = self.seats_in(key);
+        self.shut_down_session(cx, key);
+        Some(seats)
+    }
+
+    /// Starts to end every session; `handle_timeout` does the work.
+    pub fn shut_down_sessions(&mut self, now: Time) {
+        self.relay.shutdown.get_or_insert((now, None));
+    }
+
+    /// Sets a session's timer. Packets only ever put its deadlines off, so forwarding need not.
+    pub(crate) fn schedule_session(&mut self, now: Time, key: Key) {
+        let timeout = self.relay.config.peer_timeout();
+        let Some(session) = self.table.session_mut(key) else {
+            return;
+        };
+        let seats = session
+            .seats()
+            .iter()
+            .map(|seat| Some(ping_at(seat, timeout).min(seat.last_seen + timeout)));
+        let others = [
+            challenge_deadline(session),
+            session
+                .disconnects
+                .as_ref()
+                .map(|disconnects| disconnects.repeat_at),
+            session
+                .admission
+                .as_ref()
+                .and_then(|admission| admission.deadline(now)),
+        ];
+        let deadline = Time::earliest(seats.chain(others));
+        self.wake_by(key, deadline);
+    }
+
+    /// Returns whether a pong answers one of the relay's pings.
+    pub(crate) fn handle_pong(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        at: SeatRef,
+        sequence: u16,
+        timestamp: u64,
+    ) -> bool {
+        let Some(session) = self.table.session_mut(at.session) else {
+            return false;
+        };
+        let Some(seat) = session.seat_mut(at.id) else {
+            return false;
+        };
+        let Some(sent_at) = seat.echoed(cx.now, timestamp) else {
+            return false;
+        };
+        let (peer, first) = (seat.peer, !seat.answered);
+        seat.note_answer(cx.now.since(sent_at));
+        if first {
+            self.relay.out.addresses.prove(at, seat);
+            session
+                .grant_mut(at.id)
+                .into_iter()
+                .for_each(|grant| grant.confirm());
+        }
+        if at.id == HOST {
+            for (_, pongs_left) in session
+                .disconnects
+                .iter_mut()
+                .flat_map(|disconnects| &mut disconnects.clients)
+            {
+                *pongs_left =
+                    pongs_left.saturating_sub(u8::from(sent_at + DISCONNECT_INTERVAL > cx.now));
+            }
+            self.refuse_challenger(cx, at.session);
+        }
+        if let Some(admission) = self
+            .table
+            .session_mut(at.session)
+            .and_then(|session| session.admission.as_mut())
+        {
+            match at.id {
+                HOST => admission.note_pong(cx.now, sent_at, sequence),
+                _ if first => admission.refund(&peer),
+                _ => {}
+            }
+            self.advance_admission(cx, at.session);
+        }
+        true
+    }
+
+    /// Arranges to repeat the notice that the host has just been sent.
+    pub(crate) fn queue_disconnect(&mut self, cx: &GameContext<'_>, at: SeatRef) {
+        let Some(session) = self.table.session_mut(at.session) else {
+            return;
+        };
+        session.cancel_disconnect(at.id);
+        let new = || {
+            Box::new(PendingDisconnects {
+                clients: Vec::new(),
+                repeat_at: cx.now + DISCONNECT_INTERVAL,
+            })
+        };
+        session
+            .disconnects
+            .get_or_insert_with(new)
+            .clients
+            .push((at.id, DISCONNECT_PONGS));
+        self.schedule_session(cx.now, at.session);
+    }
+
+    pub(crate) fn tick_session(&mut self, cx: &mut GameContext<'_>, key: Key) {
+        let timeout = self.relay.config.peer_timeout();
+        let Some(session) = self.table.session_mut(key) else {
+            return;
+        };
+        let silent = session
+            .seats()
+            .iter()
+            .filter(|seat| seat.last_seen + timeout <= cx.now);
+        let silent: Vec<u8> = silent.map(|seat| seat.id).collect();
+        if silent.contains(&HOST) {
+            return self.end_hosting(cx, key, Departure::Evicted);
+        }
+        for id in silent {
+            self.unseat(cx, SeatRef { session: key, id }, Departure::Evicted);
+        }
+        self.advance_challenge(cx, key);
+        self.repeat_disconnects(cx, key);
+        for seat in self
+            .table
+            .session_mut(key)
+            .into_iter()
+            .flat_map(|session| session.seats_mut())
+        {
+            if ping_at(seat, timeout) <= cx.now {
+                self.relay.out.ping(cx, seat);
+            }
+        }
+        self.advance_admission(cx, key);
+    }
+
+    fn repeat_disconnects(&mut self, cx: &mut GameContext<'_>, key: Key) {
+        let Some(session) = self.table.session_mut(key) else {
+            return;
+        };
+        let Some(mut disconnects) = session
+            .disconnects
+            .take_if(|disconnects| disconnects.repeat_at <= cx.now)
+        else {
+            return;
+        };
+        disconnects
+            .clients
+            .retain(|&(_, pongs_left)| pongs_left > 0);
+        let Some(host) = session
+            .seat_mut(HOST)
+            .filter(|_| !disconnects.clients.is_empty())
+        else {
+            return;
+        };
+        for &(id, _) in &disconnects.clients {
+            self.relay.out.notice(cx, host, id);
+        }
+        self.relay.out.ping(cx, host);
+        disconnects.repeat_at = cx.now + DISCONNECT_INTERVAL;
+        session.disconnects = Some(disconnects);
+    }
+
+    fn next_to_shut_down(&mut self) -> Option<Key> {
+        let (_, cursor) = self
+            .relay
+            .shutdown
+            .as_mut()
+            .filter(|_| self.relay.seats.len() > 0)?;
+        *cursor = self
+            .table
+            .sessions_after(*cursor)
+            .next()
+            .map(|(key, _)| key);
+        *cursor
+    }
+
+    fn shut_down_session(&mut self, cx: &mut GameContext<'_>, key: Key) {
+        let Some(session) = self.table.session_mut(key) else {
+            return;
+        };
+        let ids: Vec<u8> = session.seats().iter().map(|seat| seat.id).collect();
+        if let Some(host) = session.seat_mut(HOST) {
+            // A stock host understands only that its clients are leaving; ours, a notice from the relay.
+            for id in ids.into_iter().filter(|&id| id != HOST).chain([EVERYONE]) {
+                self.relay.out.notice(cx, host, id);
+            }
+            return self.unseat(
+                cx,
+                SeatRef {
+                    session: key,
+                    id: HOST,
+                },
+                Departure::Shutdown,
+            );
+        }
+        for seat in session.seats_mut() {
+            self.relay.out.notice(cx, seat, EVERYONE);
+        }
+        for id in ids {
+            self.unseat(cx, SeatRef { session: key, id }, Departure::Shutdown);
+        }
+    }
+
+    pub(crate) fn seats_in(&self, key: Key) -> usize {
+        self.table
+            .session(key)
+            .map_or(0, |session| session.seats().len())
+    }
+}
+
+/// A peer is pinged until it first answers, and again once half of its time has passed in silence.
+fn ping_at(seat: &Seat, timeout: Duration) -> Time {
+    let next = seat.pinged_at + PING_INTERVAL;
+    if seat.answered {
+        next.max(seat.last_seen + timeout / 2)
+    } else {
+        next
+    }
+}

@@ -1,0 +1,237 @@
+//! The decision for each packet.
+
+use super::Filter;
+use super::SeatRef;
+use super::Session;
+use super::admission::match_answer::Verdict;
+use crate::Peer;
+use crate::neon::Departure;
+use crate::neon::DropReason;
+use crate::neon::Inspected;
+use crate::neon::Refusal;
+use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
+use crate::server::game::GameContext;
+use crate::server::game::Games;
+
+impl Games {
+    /// Returns whether it was accepted as a seated peer's.
+    #[inline]
+    pub fn handle_packet(&mut self, cx: &mut GameContext<'_>, from: Peer, bytes: &[u8]) -> bool {
+        self.relay.out.counters.packets_in.add(from.transport(), 1);
+        self.relay
+            .out
+            .counters
+            .bytes_in
+            .add(from.transport(), bytes.len() as u64);
+        self.route_packet(cx, from, bytes).unwrap_or_else(|reason| {
+            self.count_drop(&from, reason);
+            false
+        })
+    }
+
+    /// The peer's WebSocket has closed, which is as good as a goodbye.
+    pub fn handle_peer_gone(&mut self, cx: &mut GameContext<'_>, peer: &Peer) {
+        if let Some(at) = self.seat_of(peer) {
+            self.unseat(cx, at, Departure::Left);
+        }
+    }
+
+    #[inline]
+    fn route_packet(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        from: Peer,
+        bytes: &[u8],
+    ) -> Result<bool, DropReason> {
+        let expected = self.relay.expected.pop().flatten();
+        let packet = Packet::parse(bytes).map_err(|_| DropReason::Malformed)?;
+        let is_game = matches!(packet.body, Body::Game { .. });
+        if !is_game && self.handle_from_anyone(cx, from, packet, bytes.len())? {
+            return Ok(false);
+        }
+
+        let at = self
+            .seat_of_sender(&from, expected)
+            .ok_or(DropReason::NotSeated)?;
+        if packet.sender != at.id {
+            return Err(DropReason::ForgedSender);
+        }
+        let session = self.charge_and_inspect(cx, at, &packet, bytes.len())?;
+        session.note_heard(cx.now, at.id, bytes.len());
+        if !is_game && self.handle_lifecycle(cx, at, packet)? {
+            return Ok(true);
+        }
+        self.forward(cx, at, packet, bytes).map(|()| true)
+    }
+
+    /// Handles what needs no seat: the three requests, and a restarted host's proof. Returns
+    /// whether the packet was one of those.
+    #[inline(never)]
+    fn handle_from_anyone(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        from: Peer,
+        packet: Packet<'_>,
+        len: usize,
+    ) -> Result<bool, DropReason> {
+        if let Body::Pong(timestamp) = packet.body {
+            return Ok(self.prove_challenger(cx, &from, timestamp));
+        }
+        let Some(session) = packet.body.requested_session() else {
+            return Ok(false);
+        };
+        // Nothing else needs this check: without a request, plaintext never gets a seat.
+        if self.relay.forbids_plaintext(&from) {
+            self.relay
+                .out
+                .refuse(cx, from, session, Refusal::EncryptionRequired);
+            return Err(DropReason::Plaintext);
+        }
+        match self.seat_of(&from) {
+            Some(at) => _ = self.charge_and_inspect(cx, at, &packet, len)?,
+            None => inspect(&mut self.relay.filter, &from, None, &packet)?,
+        }
+        let outcome = match packet.body {
+            _ if self.relay.shutdown.is_some() => Err(Refusal::Draining),
+            Body::HostRegister { token, .. } => self.register_host(cx, from, session, token, len),
+            Body::ReconnectRequest { token, client, .. } if session < 0 => {
+                self.redeem_ticket(cx, from, (session, client), token, len)
+            }
+            _ => self.request_admission(cx, from, session, packet, len),
+        };
+        if let Err(cause) = outcome {
+            self.relay.out.refuse(cx, from, session, cause);
+        }
+        Ok(true)
+    }
+
+    /// Handles the packets of a seated peer that are meant for the relay. Returns whether it was one.
+    #[inline(never)]
+    fn handle_lifecycle(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        at: SeatRef,
+        packet: Packet<'_>,
+    ) -> Result<bool, DropReason> {
+        match packet.body {
+            Body::ConnectAccept { .. }
+            | Body::ConnectDeny { .. }
+            | Body::SessionConfig(_)
+            | Body::Registry(_)
+                if at.id != HOST =>
+            {
+                return Err(DropReason::HostOnly);
+            }
+            Body::ConnectAccept {
+                client, token, tag, ..
+            } => {
+                self.handle_answer(
+                    cx,
+                    at.session,
+                    (packet.sequence, tag),
+                    Verdict::Accept { client, token },
+                )?;
+            }
+            Body::ConnectDeny { reason, tag } => {
+                self.handle_answer(
+                    cx,
+                    at.session,
+                    (packet.sequence, tag),
+                    Verdict::Deny(reason.into()),
+                )?;
+            }
+            Body::DisconnectNotice => self.unseat(cx, at, Departure::Left),
+            // A stock client addresses every pong to the host, so the timestamp tells whose it is.
+            Body::Pong(timestamp) => {
+                return Ok(self.handle_pong(cx, at, packet.sequence, timestamp)
+                    || packet.destination == EVERYONE);
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn forward(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        at: SeatRef,
+        packet: Packet<'_>,
+        bytes: &[u8],
+    ) -> Result<(), DropReason> {
+        let session = self
+            .table
+            .session_mut(at.session)
+            .ok_or(DropReason::NotSeated)?;
+        let (destination, bytes) = match packet.destination {
+            EVERYONE => {
+                self.relay
+                    .out
+                    .broadcast(cx, session.seats_mut(), at.id, bytes);
+                return Ok(());
+            }
+            HOST if session.belongs_to_room() => {
+                self.relay.rewritten.clear();
+                Packet {
+                    destination: session.acting_host,
+                    ..packet
+                }
+                .write(&mut self.relay.rewritten);
+                (session.acting_host, self.relay.rewritten.as_slice())
+            }
+            destination => (destination, bytes),
+        };
+        match session.seat_mut(destination) {
+            Some(seat) => self.relay.out.forward(cx, seat, bytes),
+            None if at.id == HOST => return self.hold_for_newcomer(cx, at.session, packet),
+            None => return Err(DropReason::UnknownDestination),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn charge_and_inspect(
+        &mut self,
+        cx: &GameContext<'_>,
+        at: SeatRef,
+        packet: &Packet<'_>,
+        len: usize,
+    ) -> Result<&mut Session, DropReason> {
+        let session = self
+            .table
+            .session_mut(at.session)
+            .ok_or(DropReason::NotSeated)?;
+        let served = if at.id == session.acting_host {
+            session.clients()
+        } else {
+            1
+        };
+        let id = session.id;
+        let seat = session.seat_mut(at.id).ok_or(DropReason::NotSeated)?;
+        if !seat
+            .traffic
+            .charge(cx.now, self.relay.allowances[served], len)
+        {
+            return Err(DropReason::RateLimited);
+        }
+        inspect(&mut self.relay.filter, &seat.peer, Some(id), packet)?;
+        Ok(session)
+    }
+}
+
+#[inline(always)]
+fn inspect(
+    filter: &mut Option<Box<Filter>>,
+    from: &Peer,
+    session: Option<i32>,
+    packet: &Packet<'_>,
+) -> Result<(), DropReason> {
+    let passes = filter.as_mut().is_none_or(|filter| {
+        filter(&Inspected {
+            from: *from,
+            session,
+            packet: *packet,
+        })
+    });
+    passes.then_some(()).ok_or(DropReason::Filtered)
+}

@@ -1,0 +1,212 @@
+//! A session's state.
+
+use smallvec::SmallVec;
+use subtle::ConstantTimeEq;
+
+use super::admission::queue::Admission;
+use super::seat::Seat;
+use crate::Time;
+use crate::neon::wire::HOST;
+
+pub(crate) struct Session {
+    pub id: i32,
+    /// Who receives packets for id 1: the host, or in a room's session the player standing in.
+    pub acting_host: u8,
+    /// The ids of `seats`, in their order, to search without touching them.
+    ids: SmallVec<[u8; 16]>,
+    seats: Vec<Seat>,
+    /// One for each id ever given out.
+    grants: Vec<Grant>,
+    pub admission: Option<Box<Admission>>,
+    pub challenger: Option<Box<Challenger>>,
+    pub disconnects: Option<Box<PendingDisconnects>>,
+}
+
+/// The right to an id, which outlasts its seat.
+#[derive(Clone, Copy)]
+pub(crate) struct Grant {
+    pub id: u8,
+    pub token: u64,
+    /// The token that this one replaced, which works until the client is known to have the new one.
+    previous: Option<u64>,
+    is_confirmed: bool,
+    /// Whether its last holder was encrypted.
+    pub encrypted: bool,
+}
+
+/// A restarted host, waiting for its former self to miss its pings.
+pub(crate) struct Challenger {
+    pub seat: Seat,
+    pub token: u64,
+    pub since: Time,
+    pub accepted: bool,
+}
+
+/// Departures that the host may not have heard of.
+pub(crate) struct PendingDisconnects {
+    /// Each client, and how many more of the host's pongs must follow a notice for it.
+    pub clients: Vec<(u8, u8)>,
+    pub repeat_at: Time,
+}
+
+impl Grant {
+    pub fn new(id: u8, token: u64, previous: Option<u64>) -> Self {
+        Self {
+            id,
+            token,
+            previous,
+            is_confirmed: false,
+            encrypted: false,
+        }
+    }
+
+    pub fn is_current(&self, token: u64) -> bool {
+        self.token.ct_eq(&token).into()
+    }
+
+    pub fn is_previous(&self, token: u64) -> bool {
+        !self.is_confirmed && self.replaced(token)
+    }
+
+    pub fn is_spent(&self, token: u64) -> bool {
+        self.replaced(token) && !self.matches(token)
+    }
+
+    fn replaced(&self, token: u64) -> bool {
+        self.previous.is_some_and(|it| it.ct_eq(&token).into())
+    }
+
+    pub fn matches(&self, token: u64) -> bool {
+        self.is_current(token) || self.is_previous(token)
+    }
+
+    pub fn confirm(&mut self) {
+        self.is_confirmed = true;
+    }
+}
+
+impl Session {
+    pub fn new(id: i32) -> Self {
+        Self {
+            id,
+            acting_host: HOST,
+            ids: SmallVec::new(),
+            seats: Vec::new(),
+            grants: Vec::new(),
+            admission: None,
+            challenger: None,
+            disconnects: None,
+        }
+    }
+
+    #[inline]
+    pub fn belongs_to_room(&self) -> bool {
+        self.id < 0
+    }
+
+    #[inline]
+    pub fn clients(&self) -> usize {
+        self.ids.len().saturating_sub(1)
+    }
+
+    #[inline]
+    pub fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    #[inline]
+    pub fn seats_mut(&mut self) -> &mut [Seat] {
+        &mut self.seats
+    }
+
+    #[inline]
+    pub fn seat(&self, id: u8) -> Option<&Seat> {
+        self.seats.get(self.position(id)?)
+    }
+
+    #[inline]
+    pub fn seat_mut(&mut self, id: u8) -> Option<&mut Seat> {
+        let position = self.position(id)?;
+        self.seats.get_mut(position)
+    }
+
+    #[inline]
+    fn position(&self, id: u8) -> Option<usize> {
+        // Until someone leaves, ids count up. Trying that first saves a mispredicted branch.
+        let guess = usize::from(id.wrapping_sub(*self.ids.first()?));
+        if self.ids.get(guess) == Some(&id) {
+            return Some(guess);
+        }
+        self.ids.iter().position(|&seated| seated == id)
+    }
+
+    #[inline]
+    pub fn note_heard(&mut self, now: Time, id: u8, len: usize) {
+        let Some(seat) = self.seat_mut(id) else {
+            return;
+        };
+        seat.last_seen = now;
+        seat.credit.earn(len);
+        // In a room's session the previous token lasts until the path is proved.
+        if !std::mem::replace(&mut seat.heard, true)
+            && !self.belongs_to_room()
+            && let Some(grant) = self.grant_mut(id)
+        {
+            grant.confirm();
+        }
+    }
+
+    /// The host's seat, if the host has restarted on that very port.
+    pub fn seat_shared_with_challenger(&self) -> Option<&Seat> {
+        let challenger = self.challenger.as_ref()?;
+        (self.seat(HOST)).filter(|host| host.peer == challenger.seat.peer)
+    }
+
+    pub fn add_seat(&mut self, seat: Seat) {
+        self.ids.push(seat.id);
+        push_tightly(&mut self.seats, seat);
+    }
+
+    pub fn remove_seat(&mut self, id: u8) -> Option<Seat> {
+        let position = self.position(id)?;
+        self.ids.swap_remove(position);
+        Some(self.seats.swap_remove(position))
+    }
+
+    pub fn grant(&self, id: u8) -> Option<&Grant> {
+        self.grants.iter().find(|grant| grant.id == id)
+    }
+
+    pub fn grant_mut(&mut self, id: u8) -> Option<&mut Grant> {
+        self.grants.iter_mut().find(|grant| grant.id == id)
+    }
+
+    pub fn set_grant(&mut self, grant: Grant) {
+        self.remove_grant(grant.id);
+        push_tightly(&mut self.grants, grant);
+    }
+
+    pub fn remove_grant(&mut self, id: u8) {
+        self.grants.retain(|grant| grant.id != id);
+    }
+
+    /// Stops telling the host that `id` left, and returns whether it was being told.
+    pub fn cancel_disconnect(&mut self, id: u8) -> bool {
+        let Some(disconnects) = &mut self.disconnects else {
+            return false;
+        };
+        disconnects
+            .clients
+            .extract_if(.., |&mut (client, _)| client == id)
+            .count()
+            > 0
+    }
+}
+
+/// Sessions are small and many, so doubling would waste much of the relay's memory.
+fn push_tightly<T>(items: &mut Vec<T>, item: T) {
+    if items.len() == items.capacity() {
+        items.reserve_exact(1 + items.len() / 8);
+    }
+    items.push(item);
+}

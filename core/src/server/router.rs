@@ -1,0 +1,323 @@
+//! Takes each input from the edge to its game, and the game's output back to the edge.
+
+use super::cluster::{Abroad, Cluster, Routes};
+use super::edge::{Connections, NeonSockets, Outlet};
+use super::game::{GameContext, Games, Output, Room};
+use super::messages::{ConnKey, Notice, Request};
+use super::{Action, Context, Event};
+use crate::neon::DropReason;
+use crate::neon::wire::MAX_PACKET_LEN;
+use crate::random::Random;
+use crate::rooms::{RoomStatus, ServerCounters};
+use crate::{Closure, Config, ConnId, Frame, Peer, Route, Time, Upgrade};
+
+/// The timers that one call to `handle_timeout` may fire, plus the frames that they may send.
+const TIMEOUT_WORK: u64 = 32;
+/// Touching this many Neon seats costs as much as sending a frame.
+const SEATS_PER_FRAME: usize = 8;
+/// How many sockets on `/neon` one call may check or close.
+const SOCKETS_PER_CALL: usize = 128;
+
+pub(crate) struct Router {
+    pub connections: Connections,
+    pub outlet: Outlet,
+    pub neon_sockets: NeonSockets,
+    pub games: Games,
+    pub cluster: Option<Box<Cluster>>,
+    pub abroad: Option<Box<Abroad>>,
+    pub routes: Option<Box<Routes>>,
+}
+
+/// Sends a game's output to each recipient, by its transport, on this node or another.
+struct Delivery<'d, 'a, 'b> {
+    cx: &'d mut Context<'a, 'b>,
+    connections: &'d mut Connections,
+    outlet: &'d mut Outlet,
+    neon_sockets: &'d mut NeonSockets,
+    cluster: &'d mut Option<Box<Cluster>>,
+    abroad: &'d mut Option<Box<Abroad>>,
+    routes: &'d mut Option<Box<Routes>>,
+}
+
+impl Output for Delivery<'_, '_, '_> {
+    fn notify(&mut self, to: &[ConnKey], notice: Notice<'_>) {
+        if let Some(abroad) = self.abroad.as_mut().filter(|it| it.guests.len() > 0) {
+            abroad.guests.deliver(self.cx, self.cluster, to, &notice);
+        }
+        self.outlet.deliver(self.cx, self.connections, to, notice);
+    }
+
+    fn send(&mut self, to: &[Peer], bytes: &[u8]) {
+        let to = match self.routes {
+            Some(routes) if to.iter().any(|it| it.route().is_some()) => {
+                routes.export(self.cx, to, bytes)
+            }
+            _ => to,
+        };
+        if !to.is_empty() {
+            self.neon_sockets
+                .divert(Action::Datagram { to, bytes }, self.cx.actions);
+        }
+    }
+
+    fn report(&mut self, event: Event) {
+        (self.cx.actions)(Action::Event(event));
+    }
+}
+
+impl Router {
+    pub fn new(config: &Config, mut random: Random) -> Self {
+        Self {
+            connections: Connections::new(config, random.fork()),
+            outlet: Outlet::default(),
+            neon_sockets: NeonSockets::new(&mut random),
+            games: Games::new(config, random),
+            cluster: None,
+            abroad: None,
+            routes: None,
+        }
+    }
+
+    #[inline]
+    pub fn handle_datagram(&mut self, cx: &mut Context<'_, '_>, from: Peer, bytes: &[u8]) -> bool {
+        self.divert_packet(cx, from, bytes).unwrap_or_else(|| {
+            self.with_games(cx, |games, cx| games.handle_packet(cx, from, bytes))
+        })
+    }
+
+    pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, upgrade: Upgrade<'_>) {
+        // A number that is given twice must not leave the first socket's state behind.
+        self.handle_close(cx, conn, Closure::Lost);
+        if upgrade.route != Route::Neon {
+            return self.connections.handle_open(cx, conn, upgrade);
+        }
+        let (sockets, limits) = (&mut self.neon_sockets, &cx.config.security);
+        if sockets.len() >= limits.max_connections
+            || sockets.held_by(upgrade.remote.into()) >= limits.max_connections_per_ip
+        {
+            return (cx.actions)(Action::Close {
+                conn,
+                code: Some(1013),
+                reason: "too_many_connections",
+            });
+        }
+        sockets.open(
+            cx.now,
+            conn,
+            Peer::websocket(conn, upgrade.remote, upgrade.encrypted),
+        );
+    }
+
+    #[inline]
+    pub fn handle_frame(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, frame: Frame<'_>) {
+        match (self.neon_sockets.touch(cx.now, conn), frame) {
+            (None, _) => {
+                if self.hold(cx, conn, frame).is_none()
+                    && let Some(request) = self.connections.handle_frame(cx, conn, frame)
+                {
+                    self.route(cx, request);
+                }
+                self.route_departures(cx);
+            }
+            (Some(_), Frame::Binary(bytes)) if bytes.len() > MAX_PACKET_LEN => {
+                self.close_neon_socket(cx, conn, 1009, "message_too_large");
+            }
+            (Some(peer), Frame::Binary(bytes)) => _ = self.handle_datagram(cx, peer, bytes),
+            (Some(_), Frame::Text(_)) => self.close_neon_socket(cx, conn, 1003, "binary_only"),
+            (Some(_), Frame::Ping(_) | Frame::Pong(_)) => {}
+        }
+    }
+
+    pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
+        match self.neon_sockets.remove(conn) {
+            Some(peer) => self.unseat(cx, peer),
+            None => self.connections.handle_close(cx, conn, closure),
+        }
+        self.route_departures(cx);
+    }
+
+    pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {
+        if !self.neon_sockets.block(conn) {
+            self.connections.handle_blocked(cx, conn);
+        }
+    }
+
+    pub fn handle_writable(&mut self, cx: &mut Context<'_, '_>, conn: ConnId) {
+        if !self.neon_sockets.unblock(conn, cx.actions) {
+            self.connections.handle_writable(cx, conn);
+            self.route_departures(cx);
+        }
+    }
+
+    pub fn handle_timeout(&mut self, cx: &mut Context<'_, '_>, shutting_down: bool) {
+        let (sent_before, mut seats) = (self.connections.counters.messages_out, 0);
+        for fired in 0.. {
+            let sent = self.connections.counters.messages_out - sent_before;
+            if fired + sent + (seats / SEATS_PER_FRAME) as u64 >= TIMEOUT_WORK {
+                // glibc tidies small freed blocks only at the next large request. This is one, or
+                // a mass expiry would leave them all to a single call.
+                drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
+                break;
+            }
+            let stepped = self.connections.step(cx) | self.warn_next_guest(cx).is_some();
+            self.route_departures(cx);
+            let touched = self.with_games(cx, Games::step);
+            self.route_departures(cx);
+            if !stepped && touched.is_none() {
+                break;
+            }
+            seats += touched.unwrap_or(0);
+        }
+        // Sockets outlast their seats, so that they carry the goodbyes.
+        self.close_idle_neon_sockets(cx, shutting_down && self.games.relay.peers() == 0);
+        self.handle_cluster_timeout(cx);
+    }
+
+    pub fn poll_timeout(&self) -> Option<Time> {
+        Time::earliest([
+            self.connections.poll_timeout(),
+            self.neon_sockets.poll_timeout(),
+            self.games.poll_timeout(),
+            self.poll_cluster_timeout(),
+        ])
+    }
+
+    /// Refuses new games and warns v3 clients. The caller shuts down at `deadline`.
+    pub fn drain(&mut self, cx: &mut Context<'_, '_>, deadline: Time) {
+        self.games.relay.draining = true;
+        self.connections.drain(cx, deadline);
+        if let Some(abroad) = &mut self.abroad {
+            abroad.warned = Some(None);
+        }
+    }
+
+    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
+        self.games.shut_down_sessions(cx.now);
+        self.connections.shut_down(cx);
+        self.leave_cluster(cx);
+    }
+
+    pub fn entries(&self) -> usize {
+        let edge = self.connections.entries() + self.neon_sockets.entries();
+        edge + self.games.entries() + self.cluster_entries()
+    }
+
+    pub fn room_counters(&self) -> ServerCounters {
+        ServerCounters {
+            connections: self.connections.len(),
+            rooms: self.games.directory.rooms.len(),
+            plans: self.games.plans.clone(),
+            ..self.connections.counters.clone()
+        }
+    }
+
+    pub fn room_status(&self, room: &Room) -> RoomStatus {
+        room.status(|conn| self.connections.status(conn))
+    }
+
+    /// Takes a request to the room's owner.
+    #[inline]
+    fn route(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
+        match self.abroad {
+            None => self.route_here(cx, request),
+            Some(_) => self.dispatch(cx, request),
+        }
+    }
+
+    #[inline]
+    pub fn route_here(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
+        self.with_games(cx, |games, cx| games.handle_request(cx, request));
+    }
+
+    /// Calls the games, with their output going to the edge.
+    #[inline]
+    pub fn with_games<T>(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        call: impl FnOnce(&mut Games, &mut GameContext<'_>) -> T,
+    ) -> T {
+        let (now, config, clock) = (cx.now, cx.config, cx.clock);
+        let out = &mut Delivery {
+            cx,
+            connections: &mut self.connections,
+            outlet: &mut self.outlet,
+            neon_sockets: &mut self.neon_sockets,
+            cluster: &mut self.cluster,
+            abroad: &mut self.abroad,
+            routes: &mut self.routes,
+        };
+        let result = call(
+            &mut self.games,
+            &mut GameContext {
+                now,
+                config,
+                clock,
+                out,
+            },
+        );
+        self.note_undelivered(cx);
+        result
+    }
+
+    /// A connection that closes while its room is sending departs once the room has finished.
+    #[inline]
+    pub fn route_departures(&mut self, cx: &mut Context<'_, '_>) {
+        while let Some(request) = self.connections.poll_departure() {
+            self.route(cx, request);
+        }
+        if let Some(abroad) = &mut self.abroad {
+            abroad.sweep();
+        }
+    }
+
+    #[inline]
+    pub fn note_undelivered(&mut self, cx: &mut Context<'_, '_>) {
+        while let Some(peer) = self.neon_sockets.found_closed.pop() {
+            self.unseat(cx, peer);
+        }
+        for peer in self.neon_sockets.dropped_for.drain(..) {
+            self.games.count_drop(&peer, DropReason::SlowRecipient);
+        }
+    }
+
+    #[inline(never)]
+    fn unseat(&mut self, cx: &mut Context<'_, '_>, peer: Peer) {
+        self.with_games(cx, |games, cx| games.handle_peer_gone(cx, &peer));
+        self.with_routes(cx, |routes, cx| routes.withdraw(cx, &peer));
+    }
+
+    fn close_neon_socket(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        conn: ConnId,
+        code: u16,
+        reason: &'static str,
+    ) {
+        self.neon_sockets.unblock(conn, cx.actions);
+        self.handle_close(cx, conn, Closure::Clean);
+        (cx.actions)(Action::Close {
+            conn,
+            code: Some(code),
+            reason,
+        });
+    }
+
+    fn close_idle_neon_sockets(&mut self, cx: &mut Context<'_, '_>, close_all: bool) {
+        for _ in 0..SOCKETS_PER_CALL {
+            if close_all && let Some(conn) = self.neon_sockets.any() {
+                self.close_neon_socket(cx, conn, 4000, "server_shutdown");
+            } else if self
+                .neon_sockets
+                .poll_timeout()
+                .is_none_or(|at| at > cx.now)
+            {
+                break;
+            } else if let Some(conn) = self.neon_sockets.take_idle(cx.now, |peer| {
+                self.games.is_seated(peer)
+                    || self.routes.as_ref().is_some_and(|it| it.is_seated(peer))
+            }) {
+                self.close_neon_socket(cx, conn, 4004, "idle_timeout");
+            }
+        }
+    }
+}
