@@ -1,6 +1,8 @@
 //! `lanternfish bench` against a real server.
 
 use std::process::{Command, Output};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use lanternfish_core::neon::wire::Body;
 use lanternfish_tests::{Certificate, Driver, Setup};
@@ -30,6 +32,12 @@ fn every_copy_is_counted_on_every_protocol_and_transport() {
     });
     let (udp, http) = (server.udp_addr(), server.http_addr());
     let pin = format!("--pin {}", server.fingerprint().unwrap());
+    let relayed = Arc::new(AtomicU64::new(0));
+    let counter = relayed.clone();
+    server.set_packet_filter(move |it| {
+        counter.fetch_add(matches!(it.packet.body, Body::Game { .. }).into(), Relaxed);
+        true
+    });
     for (arguments, copies) in [
         (format!("{udp} --reconnect"), 3),
         (format!("{udp} --window 2 --size 1100"), 3),
@@ -49,9 +57,14 @@ fn every_copy_is_counted_on_every_protocol_and_transport() {
         let report = report(&arguments);
         let count = |name: &str| report[name].as_u64().unwrap();
         assert!(count("delivered") > 0, "{arguments}: {report}");
+        // Rooms lose nothing. Neon may, over its rate limit, so there the server does the counting.
+        let relayed = match relayed.swap(0, Relaxed) {
+            _ if arguments.contains("rooms") => count("sent"),
+            packets => packets,
+        };
         assert_eq!(
-            count("delivered") + count("lost"),
-            count("sent") * copies,
+            [count("delivered"), count("lost")],
+            [relayed * copies, (count("sent") - relayed) * copies],
             "{arguments}"
         );
         let reconnected = report["reconnects_per_second"].is_number();
