@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use nix::ifaddrs::getifaddrs;
+use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
 
 use super::{Mac, kernel};
@@ -24,7 +25,14 @@ impl Interface {
     pub fn find(name: &str, bound: IpAddr) -> io::Result<Self> {
         // An IPv4 alias is listed as `eth0:1`.
         let entries = getifaddrs()?.filter(|it| it.interface_name.split(':').next() == Some(name));
-        let entries: Vec<_> = entries.filter_map(|it| it.address).collect();
+        let entries: Vec<_> = entries.collect();
+        // A bond's frames arrive on its members' queues, and the kernel drops any that are
+        // redirected to a socket of another device (`xsk_rcv_check`).
+        if (entries.iter()).any(|it| it.flags.contains(InterfaceFlags::IFF_MASTER)) {
+            let problem = "it is a bond, whose packets AF_XDP cannot receive: leave out --xdp";
+            return Err(io::Error::other(problem));
+        }
+        let entries: Vec<_> = entries.into_iter().filter_map(|it| it.address).collect();
         let link = entries.iter().find_map(SockaddrStorage::as_link_addr);
         let link = link.ok_or_else(|| io::Error::other("no Ethernet interface has that name"))?;
         let mac = link.addr().filter(|_| link.hatype() == libc::ARPHRD_ETHER);
