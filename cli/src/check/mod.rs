@@ -81,7 +81,7 @@ fn check(args: &Args, address: &Address, report: &mut Report) -> Option<()> {
     check_datagrams(&mut game, &remote, report)
 }
 
-/// A server that lists its origins may well leave out its own, so that is only remarked on.
+/// A game may have no use for the server's own pages, so their refusal is only remarked on.
 fn check_origin(args: &Args, remote: &Remote, timeout: Duration, report: &mut Report) {
     let scheme = remote.trust().map_or("http", |_| "https");
     let given = args.origin.as_ref().and_then(|origin| origin.to_str().ok());
@@ -92,8 +92,8 @@ fn check_origin(args: &Args, remote: &Remote, timeout: Duration, report: &mut Re
     match upgrade::open(remote, Some(&origin), timeout) {
         Err(_) if given.is_none() => {
             let remark = format!(
-                "the server's own pages, at {origin}, are refused: security.cors_origins leaves them \
-                 out, or the proxy does not send X-Forwarded-Host. Give --origin to try your game's"
+                "the server's own pages, at {origin}, are refused: the proxy does not send \
+                 X-Forwarded-Host. Give --origin to try your game's"
             );
             line("note", "Origin", &remark);
         }

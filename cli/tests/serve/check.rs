@@ -205,8 +205,7 @@ fn origins() {
         &["--origin", "https://game.example/play/index.html"],
         "UDP",
     );
-    let (passed, report) = check(&url, &[]);
-    assert!(passed && report.contains("note  Origin"), "{report}");
+    passes(&url, &[], "UDP");
 }
 
 #[test]

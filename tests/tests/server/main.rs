@@ -2,6 +2,8 @@
 
 mod allocation;
 mod frames;
+#[cfg(all(feature = "outside", target_os = "linux"))]
+mod haproxy;
 mod http;
 mod lifecycle;
 mod order;
