@@ -32,9 +32,15 @@ impl Serving {
             .stdin(Stdio::null());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
+        let log = lines(child.stderr.take().unwrap());
+        Self::adopt(child, log)
+    }
+
+    /// Waits for the banner of a server that has been started with its standard output on a pipe.
+    pub fn adopt(mut child: Child, log: Receiver<String>) -> Self {
         let mut serving = Self {
             banner: lines(child.stdout.take().unwrap()),
-            log: lines(child.stderr.take().unwrap()),
+            log,
             child,
             udp: String::new(),
             http: String::new(),

@@ -49,8 +49,8 @@ pub fn show(
             .map(|it| format!("  SHA-256 to pin  {it}")),
     );
     lines.extend(how_to_open(server, settings));
-    // Nobody need be reading.
-    let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
+    // Nobody need be reading, and a full pipe must not keep signals from being handled.
+    std::thread::spawn(move || writeln!(std::io::stdout(), "{}", lines.join("\n")));
     tracing::info!(%udp, %http, runtime, workers, open_files, fingerprint, "listening");
 }
 

@@ -5,6 +5,8 @@ mod banner;
 mod config;
 mod file;
 mod logging;
+mod memory;
+mod stderr;
 mod supervisor;
 mod token;
 
@@ -69,7 +71,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let configuration = Configuration::load(args)?;
     let recent_warnings = RecentWarnings::default();
-    let warnings = logging::start(&configuration.own.logging, recent_warnings.clone())?;
+    let mut log = logging::start(&configuration.own.logging, recent_warnings.clone())?;
     configuration.warn();
     let mut settings = configuration.settings();
     configuration.own.cluster.check()?;
@@ -88,7 +90,7 @@ pub fn run(args: &Args) -> Result<()> {
     let runtime = configuration.own.listen.runtime;
     // It has a runtime, which must not be dropped inside another should the start fail.
     let mut nats = cluster::connect(&configuration.own.cluster)?;
-    // Signals and the log have this thread to themselves, so a slow terminal delays no packet.
+    // Signals and events have this thread to themselves, so formatting the log delays no packet.
     let supervisor = Builder::new_current_thread().enable_all().build()?;
     supervisor.block_on(async {
         let signals = Signals::listen()?;
@@ -100,7 +102,7 @@ pub fn run(args: &Args) -> Result<()> {
             .zip(server.broker())
             .map(|(it, broker)| it.serve(broker));
         let nats = nats.transpose()?;
-        supervisor::supervise(&server, args, signals, events, &warnings).await?;
+        supervisor::supervise(&server, args, signals, events, &mut log).await?;
         let _ = nats.map(JoinHandle::join);
         Ok(())
     })

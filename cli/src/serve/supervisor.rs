@@ -7,11 +7,12 @@ use lanternfish_core::cluster::ClusterEvent;
 use lanternfish_core::neon::{HOST, RelayEvent};
 use lanternfish_core::rooms::ServerEvent;
 use lanternfish_core::{Event, Server};
-use lanternfish_runtime::server::{Events, Handle};
+use lanternfish_runtime::server::{Count, Events, Handle};
 
 use super::Args;
 use super::config::Configuration;
-use super::logging::{self, Warnings};
+use super::logging::{self, Log};
+use super::memory::{self, HeapTrimmer};
 
 enum Signal {
     Interrupt,
@@ -26,18 +27,22 @@ pub async fn supervise(
     args: &Args,
     mut signals: Signals,
     mut events: Events,
-    warnings: &Warnings,
+    log: &mut Log,
 ) -> Result<()> {
     let mut periods = tokio::time::interval(logging::PERIOD);
     // Its first tick would come at once, and end the period after the first few warnings.
     periods.reset();
+    let mut samples = tokio::time::interval(memory::SAMPLE_INTERVAL);
+    let mut heap = HeapTrimmer::default();
+    let events_missed = || server.counters().driver.get(Count::EventsMissed);
     loop {
         tokio::select! {
             biased;
             signal = signals.next() => obey(&signal, server, args),
-            _ = periods.tick() => warnings.end_period(),
+            _ = periods.tick() => log.end_period(events_missed()),
+            _ = samples.tick() => heap.sample(&server.counters()),
             event = events.recv() => match event {
-                Some(event) => log(&event),
+                Some(event) => log_event(&event),
                 None => break,
             },
         }
@@ -45,7 +50,9 @@ pub async fn supervise(
         tokio::task::consume_budget().await;
     }
     server.stopped().await?;
-    warnings.end_period();
+    // Makes room for the last lines.
+    log.flush();
+    log.end_period(events_missed());
     tracing::info!("stopped");
     Ok(())
 }
@@ -81,7 +88,7 @@ fn reload(server: &Handle, args: &Args) -> Result<()> {
     Ok(server.reload(configuration.core)?)
 }
 
-fn log(event: &Event) {
+fn log_event(event: &Event) {
     match event {
         Event::Neon(event @ RelayEvent::Refused { .. }) => tracing::warn!("{event}"),
         Event::Neon(

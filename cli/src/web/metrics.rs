@@ -99,8 +99,9 @@ fn troubles(counters: &Counters) -> Vec<Metric> {
 
 const UDP_DROPS: [Count; 3] = [Count::SendErrors, Count::UnexpectedDtls, Count::StunDropped];
 
-fn sizes(Counters { core, dtls, .. }: &Counters) -> Vec<Metric> {
-    let dtls = dtls.clone().unwrap_or_default();
+fn sizes(counters: &Counters) -> Vec<Metric> {
+    let core = &counters.core;
+    let dtls = counters.dtls.clone().unwrap_or_default();
     vec![
         gauge("rooms", "Rooms, empty ones included").is(core.rooms.rooms),
         gauge("sessions", "Neon sessions, those of rooms included").is(core.neon.sessions),
@@ -108,7 +109,7 @@ fn sizes(Counters { core, dtls, .. }: &Counters) -> Vec<Metric> {
         gauge("websockets", "Open WebSockets")
             .with(&[("protocol", "rooms")], core.rooms.connections as f64)
             .with(&[("protocol", "neon")], core.neon_sockets as f64),
-        gauge("queued_bytes", "Waiting for slow rooms clients").is(core.rooms.queued_bytes),
+        gauge("queued_bytes", "Input and output held for connections").is(counters.queued_bytes()),
         gauge("dtls_associations", "Established associations").is(dtls.associations),
         gauge("dtls_pending", "Handshakes under way").is(dtls.pending_handshakes),
     ]

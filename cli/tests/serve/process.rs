@@ -1,5 +1,6 @@
 use std::ops::{Deref, DerefMut};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::mpsc::Receiver;
 
 pub use lanternfish_tests::find;
 
@@ -21,6 +22,10 @@ impl Serving {
 
     pub fn start_on(command: &mut Command, udp: &str) -> Self {
         Self(lanternfish_tests::Serving::start_on(command, udp))
+    }
+
+    pub fn adopt(child: Child, log: Receiver<String>) -> Self {
+        Self(lanternfish_tests::Serving::adopt(child, log))
     }
 }
 

@@ -1,9 +1,10 @@
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use lanternfish_tests::{Certificate, PATIENCE, Reply, WebSocket};
+use lanternfish_tests::{Certificate, PATIENCE, Reply, WebSocket, lines};
 use serde_json::{Value, json};
 use tungstenite::Message;
 
@@ -127,4 +128,45 @@ fn running_out_of_descriptors_stops_no_game_and_passes() {
         drop(crowd);
         assert_eq!(server.get("/health", ""), 200);
     }
+}
+
+#[test]
+fn time_for_which_the_process_was_stopped_counts_against_nobody() {
+    let server = Serving::start(lanternfish(&[]).env("LANTERNFISH__SERVER__PING_TIMEOUT", "5"));
+    let mut player = server.join();
+    server.signal("STOP");
+    std::thread::sleep(Duration::from_secs(6));
+    server.signal("CONT");
+    assert_eq!(server.get("/health", ""), 200);
+    player.send(Message::text(r#"{"type":"Ping"}"#)).unwrap();
+    expect(&mut player, r#"\"Pong"#);
+}
+
+/// A server that has logged more than a pipe and its own queue hold, and that pipe.
+fn with_unread_log() -> (Serving, impl Read + Send) {
+    let mut command = lanternfish(&["--udp=0", "--http=0"]);
+    command.env("LANTERNFISH__LOGGING__LEVEL", "debug");
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let log = child.stderr.take().unwrap();
+    let server = Serving::adopt(child, lines(std::io::empty()));
+    for _ in 0..5000 {
+        tungstenite::client(format!("ws://{}/v3/ws", server.http), server.connect()).unwrap();
+    }
+    (server, log)
+}
+
+#[test]
+fn a_log_that_nobody_reads_does_not_keep_the_server_from_stopping() {
+    let (mut server, _log) = with_unread_log();
+    server.signal("TERM");
+    assert!(server.succeeds());
+}
+
+#[test]
+fn the_log_says_how_many_lines_it_dropped() {
+    let (server, log) = with_unread_log();
+    let log = lines(log);
+    server.signal("TERM");
+    assert!(find(&log, "fell behind").contains("dropped="));
 }

@@ -57,8 +57,6 @@ lanternfish_core::__labels! {
         Paused = "paused",
         /// Connections closed because half-received or unsent messages took too much memory.
         OverMemory = "over_memory",
-        /// Messages for other nodes that were dropped, because the broker was away or behind.
-        BrokerDropped = "broker_dropped",
         /// Events lost because a subscriber had not taken earlier ones.
         EventsMissed = "events_missed",
     }
@@ -76,6 +74,13 @@ pub struct Counters {
     pub buffered_bytes: u64,
     /// DTLS's, if the server has a certificate.
     pub dtls: Option<DtlsCounters>,
+}
+
+impl Counters {
+    /// All bytes held for connections, by the core and by the workers.
+    pub fn queued_bytes(&self) -> usize {
+        self.core.rooms.queued_bytes + self.buffered_bytes as usize
+    }
 }
 
 /// One worker's counts, on cache lines of their own.
