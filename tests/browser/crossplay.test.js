@@ -1,19 +1,15 @@
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { inEachBrowser } from "./support/browsers.js";
+import { countAloud, eventsOf, heard, numbers, openPlayer } from "./support/players.js";
 import {
-  countAloud,
   DRIVERS,
-  eventsOf,
   expectEventually,
   firewall,
-  heard,
-  numbers,
-  openPlayer,
   start,
   startServer,
   until,
-} from "./support.js";
+} from "./support/system.js";
 
 const OUTAGE_MS = 10_000;
 
@@ -66,9 +62,7 @@ async function cutOff(t, server, address, { who, hasResumed, timesHeard }) {
   if (process.env.TIMED) assert(took < 2000);
 }
 
-describe("a browser and native players, on DTLS and with UDP blocked", {
-  concurrency: true,
-}, () => {
+inEachBrowser("a browser and native players, on DTLS and with UDP blocked", 4, (test) => {
   for (const driver of DRIVERS) {
     test(`the game outlives its host and an outage (${driver})`, async (t) => {
       // Each player dials an address of its own, so that the firewall can tell them apart.

@@ -1,21 +1,23 @@
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
+import { inEachBrowser } from "./support/browsers.js";
 import {
   countAloud,
-  DRIVERS,
   eventsOf,
-  expectEventually,
   expectPaths,
-  firewall,
   heard,
   openClient,
   openPlayer,
+  startGame,
+} from "./support/players.js";
+import {
+  DRIVERS,
+  expectEventually,
+  firewall,
   scratch,
   start,
-  startGame,
   startServer,
   until,
-} from "./support.js";
+} from "./support/system.js";
 
 const offersOf = (pages) => Promise.all(pages.map((page) => page.evaluate(() => offers)));
 const sum = (counts) => counts.reduce((a, b) => a + b);
@@ -29,52 +31,55 @@ async function expectAllToHearAll(pages) {
   }
 }
 
-for (const driver of DRIVERS) {
-  test(`three pages form a mesh, and then a star, with our STUN alone (${driver})`, async (t) => {
-    const config = { session: { game_topology_mappings: { star: "host" } } };
-    const server = await startServer(t, { driver, config });
-    const stunAnswers = firewall(t, `udp sport ${server.udp} @th,64,16 0x0101 counter`);
-    const pages = await startGame(t, server.url(), ["Ann", "Bo", "Cy"]);
-    const [ann, bo, cy] = pages;
-    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
-    await expectPaths(bo, { Ann: "direct", Cy: "direct" });
-    await expectPaths(cy, { Ann: "direct", Bo: "direct" });
-    await expectAllToHearAll(pages);
-    assert.equal(sum(await offersOf(pages)), 3);
-    for (const page of pages) {
-      const urls = () =>
-        connections.map((it) => it.getConfiguration().iceServers.flatMap((it) => it.urls));
-      assert.deepEqual(await page.evaluate(urls), Array(2).fill([`stun:127.0.0.1:${server.udp}`]));
-    }
-    await until(() => stunAnswers.counted() > 0);
+inEachBrowser("WebRTC links", 2, (test) => {
+  for (const driver of DRIVERS) {
+    test(`three pages form a mesh, and then a star, with our STUN alone (${driver})`, async (t) => {
+      const config = { session: { game_topology_mappings: { star: "host" } } };
+      const server = await startServer(t, { driver, config });
+      const stunAnswers = firewall(t, `udp sport ${server.udp} @th,64,16 0x0101 counter`);
+      const pages = await startGame(t, server.url(), ["Ann", "Bo", "Cy"]);
+      const [ann, bo, cy] = pages;
+      await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+      await expectPaths(bo, { Ann: "direct", Cy: "direct" });
+      await expectPaths(cy, { Ann: "direct", Bo: "direct" });
+      await expectAllToHearAll(pages);
+      assert.equal(sum(await offersOf(pages)), 3);
+      for (const page of pages) {
+        const urls = () =>
+          connections.map((it) => it.getConfiguration().iceServers.flatMap((it) => it.urls));
+        assert.deepEqual(
+          await page.evaluate(urls),
+          Array(2).fill([`stun:127.0.0.1:${server.udp}`]),
+        );
+      }
+      await until(() => stunAnswers.counted() > 0);
 
-    let code;
-    for (const page of pages) {
-      code = await page.evaluate(
-        async ([name, code]) => {
-          await room.leave();
-          Object.assign(window, { offers: 0, inbox: {}, events: [] });
-          await enter(code ? "joinRoom" : "createRoom", { game: "star", name, code });
-          if (room.isHost) room.on("ready", (ids) => ids.length === 3 && room.start());
-          room.setReady();
-          return room.code;
-        },
-        [page.name, code],
-      );
-    }
-    await expectPaths(ann, { Bo: "direct", Cy: "direct" });
-    await expectPaths(bo, { Ann: "direct", Cy: "relay" });
-    await expectPaths(cy, { Ann: "direct", Bo: "relay" });
-    await expectAllToHearAll(pages);
-    assert.deepEqual(await offersOf(pages), [0, 1, 1]);
+      let code;
+      for (const page of pages) {
+        code = await page.evaluate(
+          async ([name, code]) => {
+            await room.leave();
+            Object.assign(window, { offers: 0, inbox: {}, events: [] });
+            await enter(code ? "joinRoom" : "createRoom", { game: "star", name, code });
+            if (room.isHost) room.on("ready", (ids) => ids.length === 3 && room.start());
+            room.setReady();
+            return room.code;
+          },
+          [page.name, code],
+        );
+      }
+      await expectPaths(ann, { Bo: "direct", Cy: "direct" });
+      await expectPaths(bo, { Ann: "direct", Cy: "relay" });
+      await expectPaths(cy, { Ann: "direct", Bo: "relay" });
+      await expectAllToHearAll(pages);
+      assert.deepEqual(await offersOf(pages), [0, 1, 1]);
 
-    await ann.close();
-    await expectPaths(bo, { Cy: "direct" });
-    assert.deepEqual(await eventsOf(cy, "host"), ["Bo"]);
-  });
-}
+      await ann.close();
+      await expectPaths(bo, { Cy: "direct" });
+      assert.deepEqual(await eventsOf(cy, "host"), ["Bo"]);
+    });
+  }
 
-describe("links", { concurrency: true }, () => {
   test("a broken link loses and doubles nothing, and the others stay direct", async (t) => {
     const server = await startServer(t);
     const [ann, bo] = await startGame(t, server.url(), ["Ann", "Bo"]);
@@ -91,7 +96,7 @@ describe("links", { concurrency: true }, () => {
     await until(async () => (await heard(bo, "Ann")).length > 10);
     // One direction alone, which is the harder break to notice. Ann's first connection is to Bo.
     const sdp = await ann.evaluate(() => connections[0].localDescription.sdp);
-    const ports = [...sdp.matchAll(/ udp \d+ \S+ (\d+) typ/g)].map((it) => it[1]);
+    const ports = [...sdp.matchAll(/ udp \d+ \S+ (\d+) typ/gi)].map((it) => it[1]);
     const block = firewall(t, `udp sport { ${ports} } drop`);
     await expectPaths(ann, { Bo: "relay", Cy: "direct" });
     await expectPaths(bo, { Ann: "relay", Cy: "direct" });
@@ -111,15 +116,16 @@ describe("links", { concurrency: true }, () => {
 
   test("a pair that may only use TURN connects through coturn with our credentials", async (t) => {
     const [secret, folder] = ["known to both servers", scratch(t)];
+    const port = t.browser === "firefox" ? 3478 : 5349;
     const coturn = start(t, "turnserver", [
-      ..."-n -v --listening-ip=127.0.0.1 --relay-ip=127.0.0.1 --listening-port=3478".split(" "),
+      ...`-n -v --listening-ip=127.0.0.1 --relay-ip=127.0.0.1 --listening-port=${port}`.split(" "),
       ..."--no-tls --no-dtls --no-cli --allow-loopback-peers --realm=test --log-file=stdout".split(
         " ",
       ),
       ...["--use-auth-secret", `--static-auth-secret=${secret}`],
       ...[`--pidfile=${folder}/pid`, `--userdb=${folder}/users`],
     ]);
-    const turn = { enabled: true, static_auth_secret: secret, urls: ["turn:127.0.0.1:3478"] };
+    const turn = { enabled: true, static_auth_secret: secret, urls: [`turn:127.0.0.1:${port}`] };
     const server = await startServer(t, { config: { turn } });
     const rtc = { iceTransportPolicy: "relay" };
     const pages = await startGame(t, server.url(), ["Ann", "Bo"], { rtc });

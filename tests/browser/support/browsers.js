@@ -1,0 +1,101 @@
+// Debian's Chromium and Firefox, and tests that run in each.
+
+import assert from "node:assert/strict";
+import { after, describe, test } from "node:test";
+import puppeteer from "puppeteer-core";
+import { DEADLINE_MS } from "./system.js";
+
+const BROWSERS = process.env.BROWSERS.split(" ");
+/** Firefox reports these as errors of the page, although no script failed. */
+const NETWORK_NOTICE = /connection to.* wss?:|^WebRTC: ICE failed|^Cross-Origin Request Blocked/;
+const SETTINGS = {
+  chromium: {
+    browser: "chrome",
+    executablePath: process.env.CHROMIUM,
+    args: [
+      // The network namespace makes every user root, for whom Chromium has no sandbox.
+      "--no-sandbox",
+      "--disable-gpu",
+      "--disable-quic",
+      "--allow-loopback-in-peer-connection",
+      "--disable-features=WebRtcHideLocalIpsWithMdns",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
+    ],
+  },
+  firefox: {
+    browser: "firefox",
+    executablePath: process.env.FIREFOX,
+    extraPrefsFirefox: {
+      "media.peerconnection.ice.loopback": true,
+      "media.peerconnection.ice.obfuscate_host_addresses": false,
+      "media.peerconnection.ice.tcp": false,
+      // Without the permission, Firefox gathers candidates only on the default route.
+      "permissions.default.microphone": 1,
+      "dom.ipc.processPrelaunch.enabled": false,
+    },
+  },
+};
+
+/** A browser of its own, which the caller closes. */
+export const launch = (name) =>
+  puppeteer.launch({ ...SETTINGS[name], acceptInsecureCerts: true, timeout: 3 * DEADLINE_MS });
+
+const shared = {};
+after(() => Promise.all(Object.values(shared).map(async (it) => (await it).close())));
+
+/**
+ * A suite whose tests run in each browser, `concurrency` at a time. `define` is given a function
+ * like `test`, and each test's `t.browser` names its browser.
+ */
+export function inEachBrowser(title, concurrency, define) {
+  describe(title, { concurrency }, () =>
+    define((name, run) => {
+      for (const browser of BROWSERS) {
+        test(`${name} [${browser}]`, (t) => run(Object.assign(t, { browser })));
+      }
+    }),
+  );
+}
+
+/** A page of its own browser context. A script error or a breach of its policy fails the test. */
+export async function openPage(t, url, { viewport, browser } = {}) {
+  if (!browser) shared[t.browser] ??= launch(t.browser);
+  const context = await (browser ?? (await shared[t.browser])).createBrowserContext();
+  t.after(() => context.browser().connected && context.close());
+  // Without the permission, Chromium gathers no candidates on loopback.
+  if (t.browser === "chromium") await context.overridePermissions(url, ["microphone"]);
+  return openTab(t, context, url, viewport);
+}
+
+/** A page that shares its storage with the others of its context. */
+export async function openTab(t, context, url, viewport) {
+  const page = await context.newPage();
+  page.setDefaultTimeout(DEADLINE_MS);
+  if (viewport) await page.setViewport(viewport);
+  const errors = [];
+  page.on("pageerror", ({ message }) => NETWORK_NOTICE.test(message) || errors.push(message));
+  page.on(
+    "console",
+    (line) => /Security.Policy|Trusted/.test(line.text()) && errors.push(line.text()),
+  );
+  t.after(() => assert.deepEqual(errors, []));
+  await page.goto(url);
+  return page;
+}
+
+export const textOf = (page, selector) =>
+  page.evaluate((it) => document.querySelector(it)?.textContent ?? "", selector);
+
+/** Replaces a field's text, as a paste over all of it would. */
+export async function fill(page, selector, text) {
+  await page.waitForSelector(selector, { visible: true });
+  await page.$eval(
+    selector,
+    (field, text) => {
+      field.focus();
+      field.select();
+      document.execCommand(text ? "insertText" : "delete", false, text);
+    },
+    text,
+  );
+}

@@ -1,0 +1,96 @@
+// Servers, other programs and broken networks, each cleaned up after its test.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { networkInterfaces, tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "start these tests with ./run");
+
+export const DRIVERS = ["mio", "tokio"];
+export const LANTERNFISH = `${process.env.BINARIES}/lanternfish`;
+export const DEADLINE_MS = 40_000;
+
+/** Waits until `check` gives something truthy, and returns that. */
+export async function until(check) {
+  const deadline = Date.now() + DEADLINE_MS;
+  for (;;) {
+    const found = await check();
+    if (found) return found;
+    assert(Date.now() < deadline, `never came true: ${check}`);
+    await sleep(25);
+  }
+}
+
+export async function expectEventually(read, expected) {
+  const isSo = async () => JSON.stringify(await read()) === JSON.stringify(expected);
+  await until(isSo).catch(async () => assert.deepEqual(await read(), expected));
+}
+
+export function scratch(t) {
+  const folder = mkdtempSync(join(tmpdir(), "lanternfish-"));
+  t.after(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** Starts a program, and collects the lines of its output. */
+export function start(t, program, args) {
+  const child = spawn(program, args);
+  t.after(() => child.kill("SIGKILL"));
+  const [lines, log] = [[], []];
+  createInterface(child.stdout).on("line", (line) => lines.push(line));
+  createInterface(child.stderr).on("line", (line) => log.push(line));
+  const line = (pattern) =>
+    until(() => {
+      const found = lines.map((it) => it.match(pattern)).find(Boolean);
+      assert(found || child.exitCode === null, `${program} ended: ${log.join("\n")}`);
+      return found;
+    });
+  return { child, lines, log, line, tell: (text) => child.stdin.write(`${text}\n`) };
+}
+
+export function makeCertificate(folder) {
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test";
+  const names = ["-addext", "subjectAltName=IP:127.0.0.1,IP:127.0.0.2"];
+  execFileSync("openssl", [...request.split(" "), ...names, "-out", cert, "-keyout", key], {
+    stdio: "ignore",
+  });
+  return { cert, key };
+}
+
+/** A server on every loopback address, so that each player can dial one of its own. */
+export async function startServer(t, { driver = "mio", config = {}, encrypted = false } = {}) {
+  const folder = scratch(t);
+  const file = join(folder, "config.json");
+  writeFileSync(file, JSON.stringify(config));
+  const { cert, key } = encrypted ? makeCertificate(folder) : {};
+  const server = start(t, LANTERNFISH, [
+    ...["--udp", "0.0.0.0:0", "--http", "0.0.0.0:0", "--runtime", driver, "--config", file],
+    ...(encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"]),
+  ]);
+  const [, udp] = await server.line(/Neon and STUN.*:(\d+)/);
+  const [, port] = await server.line(/Rooms.*:(\d+)/);
+  const pin = encrypted && (await server.line(/to pin +(\S+)/))[1];
+  const url = (host = "127.0.0.1") => `${encrypted ? "https" : "http"}://${host}:${port}/`;
+  return { ...server, udp, port, pin, url };
+}
+
+let tables = 0;
+
+/** Adds firewall rules. `remove` takes them away, and `counted` reads the first counter. */
+export function firewall(t, ...rules) {
+  const table = `t${process.pid}_${tables++}`;
+  const chain = `chain input { type filter hook input priority 0; ${rules.join("; ")}; }`;
+  const nft = (command) => execFileSync("nft", [command], { encoding: "utf8" });
+  nft(`table inet ${table} { ${chain}; }`);
+  const remove = () => nft(`flush table inet ${table}`);
+  t.after(remove);
+  return {
+    remove,
+    counted: () => Number(nft(`list table inet ${table}`).match(/packets (\d+)/)[1]),
+  };
+}
