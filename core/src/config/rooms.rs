@@ -78,6 +78,14 @@ section! {
         room_code_length: usize = 6,
         /// The most seats that a room may have.
         max_players_limit: u8 = 100,
+        /// The most properties that a room may have.
+        max_room_properties: usize = 64,
+        /// Of a room's property keys and their values' JSON, together.
+        max_room_property_bytes: usize = 16 << 10,
+        /// The most properties that a member may have.
+        max_player_properties: usize = 16,
+        /// Of a member's property keys and their values' JSON, together.
+        max_player_property_bytes: usize = 2 << 10,
         /// Whether game data may be MessagePack.
         enable_message_pack_game_data: bool = true,
         /// What a name may hold.

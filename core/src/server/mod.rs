@@ -5,9 +5,13 @@ pub mod cluster;
 mod context;
 mod directory;
 mod edge;
+#[allow(dead_code, reason = "no game is listed yet")]
+mod filter;
 mod game;
 mod messages;
 mod prefetch;
+#[allow(dead_code, reason = "no game is listed yet")]
+mod properties;
 mod router;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 //! `serde_json` skips a raw value without noticing what makes a recipient's parser fail: deep
 //! nesting, a lone surrogate, a number beyond `f64`. The scanner here refuses those too.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -26,6 +27,13 @@ impl Json {
     /// The text.
     pub fn as_str(&self) -> &str {
         self.0.get()
+    }
+
+    /// An object of these keys, each with the text of a JSON value.
+    pub(crate) fn object<'a>(members: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let read = |(key, text)| Some((key, serde_json::from_str::<&RawValue>(text).ok()?));
+        let members: BTreeMap<_, _> = members.filter_map(read).collect();
+        Self(serde_json::value::to_raw_value(&members).unwrap_or_default())
     }
 
     /// The keys and values of an object. Any other value has none.

@@ -1,5 +1,8 @@
 //! The names that lead to games, and how many rooms each game name and app has.
 
+#[allow(dead_code, reason = "no game is listed yet")]
+pub(crate) mod public;
+
 use crate::Config;
 use crate::collections::{Key, Table};
 use crate::random::Random;
