@@ -85,6 +85,9 @@ pub struct LobbySnapshot {
     pub properties: Json,
     /// Every member, the recipient included.
     pub members: Vec<MemberInfo>,
+    /// The room's clock, as in `HeartbeatAck`.
+    #[serde(default)]
+    pub time_us: u64,
 }
 
 /// A request for one page of a game's public rooms.
