@@ -167,6 +167,10 @@ impl Peers {
     }
 
     pub fn handle(&mut self, now: Time, packet: Packet<'_>, events: &mut VecDeque<Event>) {
+        // A new process may get the port of an old one, whose seat is still held.
+        if ![self.me, EVERYONE].contains(&packet.destination) {
+            return;
+        }
         let sent_it = |pair: &Pair| pair.who.client_id == packet.sender && pair.is_here();
         let Some(index) = self.pairs.iter().position(sent_it) else {
             return;

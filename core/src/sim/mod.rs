@@ -25,17 +25,20 @@
 //! A [`Scenario`] is a whole run made up from a seed, with its own peers and faults.
 
 mod actors;
+mod broker;
 mod check;
 mod driver;
+mod faults;
 mod network;
 mod program;
 mod random;
 mod scenario;
+mod service;
 mod simulation;
 mod trace;
 
 pub use check::{Rule, Violation};
-pub use network::{Conditions, Fault};
+pub use faults::{Conditions, Fault};
 pub use program::{Player, RoomsPeer};
 pub use scenario::{Report, Scenario};
 pub use simulation::{Handle, Simulation};

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::broker::{FromBroker, ToBroker};
+use super::faults::{Conditions, Fault};
 use super::random::Rng;
 use super::trace::{Trace, describe_packet};
 use crate::{Closure, ConnId, Frame, Peer, Route, Time};
@@ -12,52 +14,6 @@ use crate::{Closure, ConnId, Frame, Peer, Route, Time};
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a lost segment costs a WebSocket.
 const RETRANSMISSION: Duration = Duration::from_millis(200);
-
-/// How the network treats each packet, in each direction between a peer and the server.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Conditions {
-    /// The shortest delay. Default 10 ms.
-    pub latency: Duration,
-    /// The most that is added to it at random, which reorders datagrams.
-    pub jitter: Duration,
-    /// The share of datagrams lost, from 0 to 1. A WebSocket is delayed instead.
-    pub loss: f64,
-    /// The share of datagrams that arrive twice.
-    pub duplication: f64,
-}
-
-impl Default for Conditions {
-    fn default() -> Self {
-        Self {
-            latency: Duration::from_millis(10),
-            jitter: Duration::ZERO,
-            loss: 0.0,
-            duplication: 0.0,
-        }
-    }
-}
-
-/// Something that happens to one peer.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Its datagrams are lost and its WebSockets wait, for this long.
-    Partition(Duration),
-    /// Only its datagrams are lost, for this long.
-    BlockUdp(Duration),
-    /// Its NAT gives it a new UDP port, and nobody is told.
-    Rebind,
-    /// It gets a new IP address. Its WebSockets go silent, and nobody is told.
-    Roam,
-    /// Its WebSockets are reset, and both ends are told.
-    CutSockets,
-    /// It stops reading its WebSockets for this long, so the server finds them blocked.
-    BlockSockets(Duration),
-    /// Its process is paused for this long. What arrives meanwhile waits for it.
-    Freeze(Duration),
-    /// It loses power, and nobody is told.
-    Crash,
-}
 
 /// What travels on a WebSocket.
 #[derive(Clone)]
@@ -98,6 +54,7 @@ pub(super) enum ToServer {
     Flow(ConnId),
     /// The server reads the socket again.
     Read(ConnId),
+    Broker(FromBroker),
 }
 
 pub(super) enum ToMachine {
@@ -109,7 +66,8 @@ pub(super) enum ToMachine {
 }
 
 pub(super) enum Arrival {
-    Server(ToServer),
+    Node(usize, ToServer),
+    Broker(ToBroker),
     Machine(usize, ToMachine),
 }
 
@@ -118,6 +76,8 @@ pub(super) struct Machine {
     pub rng: Rng,
     pub ip: IpAddr,
     port: u16,
+    /// The node that the load balancer gives its datagrams to.
+    node: Option<usize>,
     association: u64,
     /// A DTLS association does not survive a change of address.
     association_works: bool,
@@ -131,6 +91,7 @@ pub(super) struct Machine {
 
 pub(super) struct Socket {
     pub machine: usize,
+    pub node: usize,
     pub route: Route,
     pub ip: IpAddr,
     pub open_at_server: bool,
@@ -153,6 +114,9 @@ pub(super) struct Network {
     pub machines: Vec<Machine>,
     pub sockets: Vec<Socket>,
     pub trace: Trace,
+    /// The nodes that the load balancer takes to be running, and those of them that are ready.
+    pub running: Vec<usize>,
+    pub ready: Vec<usize>,
     /// No two machines have the same port, so it names the one that a datagram is for.
     ports: BTreeMap<u16, usize>,
     serial: u64,
@@ -187,6 +151,8 @@ impl Network {
             machines: Vec::new(),
             sockets: Vec::new(),
             trace: Trace::default(),
+            running: Vec::new(),
+            ready: Vec::new(),
             ports: BTreeMap::new(),
             serial: 0,
             in_flight: BTreeMap::new(),
@@ -201,6 +167,7 @@ impl Network {
             rng,
             ip,
             port: 0,
+            node: None,
             association: 0,
             association_works: false,
             offline_until: Time::ZERO,
@@ -216,6 +183,12 @@ impl Network {
     pub fn schedule(&mut self, at: Time, arrival: Arrival) {
         self.scheduled += 1;
         self.in_flight.insert((at, self.scheduled), arrival);
+    }
+
+    /// Schedules something for the node that a socket dialled.
+    pub fn schedule_socket(&mut self, at: Time, conn: ConnId, arrival: ToServer) {
+        let node = self.socket(conn).node;
+        self.schedule(at, Arrival::Node(node, arrival));
     }
 
     pub fn next_arrival(&self) -> Option<Time> {
@@ -250,7 +223,10 @@ impl Network {
         let machine = &self.machines[index];
         if machine.has_udp(self.now) && (machine.association_works || !dtls) {
             let (from, bytes) = (machine.peer(dtls), Rc::from(bytes));
-            let arrival = |bytes| Arrival::Server(ToServer::Datagram(from, bytes));
+            let node = machine.node.filter(|node| self.running.contains(node));
+            let node = node.unwrap_or_else(|| self.pick_node(index));
+            self.machines[index].node = Some(node);
+            let arrival = |bytes| Arrival::Node(node, ToServer::Datagram(from, bytes));
             self.carry(index, "from", &bytes, arrival);
         }
     }
@@ -263,8 +239,10 @@ impl Network {
 
     pub fn dial(&mut self, machine: usize, route: Route) -> ConnId {
         let conn = ConnId(self.sockets.len() as u64);
+        let node = self.pick_node(machine);
         self.sockets.push(Socket {
             machine,
+            node,
             route,
             ip: self.machines[machine].ip,
             open_at_server: false,
@@ -295,7 +273,7 @@ impl Network {
             let socket = self.socket(conn);
             socket.last_up = socket.last_up.max(earliest);
             let at = socket.last_up;
-            self.schedule(at, Arrival::Server(ToServer::Segment(conn, segment)));
+            self.schedule_socket(at, conn, ToServer::Segment(conn, segment));
         }
     }
 
@@ -325,7 +303,7 @@ impl Network {
             Fault::BlockSockets(time) => {
                 extend(&mut machine.unread_until, time);
                 for conn in sockets {
-                    self.schedule(now, Arrival::Server(ToServer::Flow(conn)));
+                    self.schedule_socket(now, conn, ToServer::Flow(conn));
                 }
             }
             Fault::Rebind => self.new_port(index),
@@ -347,6 +325,14 @@ impl Network {
         }
     }
 
+    fn pick_node(&mut self, machine: usize) -> usize {
+        match (&self.ready[..], &self.running[..]) {
+            ([], []) => 0,
+            (&[node], _) | ([], &[node]) => node,
+            ([], nodes) | (nodes, _) => self.machines[machine].rng.pick(nodes),
+        }
+    }
+
     /// Every third address is IPv6, each in a /64 of its own.
     fn new_ip(&mut self) -> IpAddr {
         self.serial += 1;
@@ -360,6 +346,7 @@ impl Network {
         self.serial += 1;
         let machine = &mut self.machines[index];
         (machine.port, machine.association_works) = ((self.serial % 60_000) as u16 + 1024, false);
+        machine.node = None;
         self.ports.insert(machine.port, index);
     }
 

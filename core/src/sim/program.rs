@@ -110,7 +110,9 @@ impl NeonLink {
         while let Some(transmit) = end.poll_transmit() {
             match transmit {
                 neon::Transmit::Packet(bytes) => {
-                    cx.checks.neon.watch_host(received, bytes);
+                    if let Some(checks) = &mut cx.checks.neon {
+                        checks.watch_host(received, bytes);
+                    }
                     self.send(cx, bytes);
                 }
                 neon::Transmit::NewPath => {

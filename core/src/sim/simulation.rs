@@ -4,10 +4,11 @@ use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
 use super::check::{Violation, ensure};
-use super::driver::Driver;
-use super::network::{Arrival, Conditions, Fault, Network, Segment, ToMachine};
+use super::faults::{Conditions, Fault, NodeFault};
+use super::network::{Arrival, Network, Segment, ToMachine};
 use super::program::{Context, Input, Player, Program, RoomsPeer};
 use super::random::Rng;
+use super::service::{Deployment, Service};
 use crate::{Closure, Config, ConfigError, Frame, Server, Time, crossplay, neon, rooms};
 
 /// So many steps with the clock standing still are a loop.
@@ -30,10 +31,9 @@ impl<T> Copy for Handle<T> {}
 /// The server and each peer are woken only by what arrives, and exactly when they ask to be.
 pub struct Simulation {
     pub(super) net: Network,
-    pub(super) driver: Driver,
+    pub(super) service: Service,
     seed: u64,
     rng: Rng,
-    dtls: bool,
     programs: Vec<Installed>,
     steps_at_once: u32,
 }
@@ -56,17 +56,27 @@ impl Simulation {
 
     /// The same, with these settings for the server.
     pub fn with_config(seed: u64, config: Config) -> Result<Self, ConfigError> {
-        Self::start(seed, config, false)
+        Self::start(
+            seed,
+            &config,
+            Deployment {
+                dtls: false,
+                nodes: 1,
+            },
+        )
     }
 
-    pub(super) fn start(seed: u64, config: Config, dtls: bool) -> Result<Self, ConfigError> {
-        let mut rng = Rng::new(seed, 1);
+    pub(super) fn start(
+        seed: u64,
+        config: &Config,
+        deployment: Deployment,
+    ) -> Result<Self, ConfigError> {
+        let (mut rng, mut net) = (Rng::new(seed, 1), Network::new());
         Ok(Self {
-            net: Network::new(),
-            driver: Driver::new(config, dtls, rng.seed(), Time::ZERO)?,
+            service: Service::new(&mut net, config, deployment, Rng::new(rng.u64(), 0))?,
+            net,
             seed,
             rng,
-            dtls,
             programs: Vec::new(),
             steps_at_once: 0,
         })
@@ -126,22 +136,11 @@ impl Simulation {
 
     /// Replaces the server with a new one that knows nobody. Every WebSocket is reset.
     pub fn restart_server(&mut self) {
-        self.net
-            .trace
-            .note(self.net.now, || "the server restarts".into());
-        for conn in (0..self.net.sockets.len() as u64).map(crate::ConnId) {
-            if std::mem::take(&mut self.net.socket(conn).open_at_server) {
-                self.net.segment_down(conn, Segment::End(Closure::Lost));
-            }
-        }
-        let config = self.server().config().clone();
-        let new = Driver::new(config, self.dtls, self.rng.seed(), self.now());
-        let old = std::mem::replace(
-            &mut self.driver,
-            new.expect("the settings were valid before"),
-        );
-        (self.driver.digest, self.driver.sent) = (old.digest, old.sent);
-        self.driver.checks.neon.grants = old.checks.neon.grants;
+        let killed = self
+            .service
+            .inject(&mut self.net, 0, NodeFault::Kill(Duration::ZERO));
+        let started = killed.and_then(|()| self.service.wake(&mut self.net, 0));
+        started.expect("neither sends anything");
     }
 
     /// Lets time pass, and stops early if a rule is broken.
@@ -161,7 +160,7 @@ impl Simulation {
 
     /// The server, for its counters and sessions.
     pub fn server(&self) -> &Server {
-        &self.driver.server
+        &self.service.nodes[0].server
     }
 
     /// Starts to write down every packet, frame and fault.
@@ -193,8 +192,8 @@ impl Simulation {
             }
         }
         loop {
-            let server = self.driver.wake_at;
-            let next = Time::earliest([server, self.net.next_arrival()]);
+            let wake = self.service.next_wake();
+            let next = Time::earliest([wake.map(|(at, _)| at), self.net.next_arrival()]);
             let Some(next) = next.filter(|&next| next <= end) else {
                 self.net.now = end;
                 return Ok(());
@@ -210,12 +209,17 @@ impl Simulation {
                 "a deadline never passes"
             );
             self.net.now = self.now().max(next);
-            if server == Some(next) {
-                self.driver.handle_timeout(&mut self.net)?;
+            if let Some((_, node)) = wake.filter(|&(at, _)| at == next) {
+                self.service.wake(&mut self.net, node)?;
                 continue;
             }
             match self.net.take_arrival() {
-                Some(Arrival::Server(arrival)) => self.driver.handle(&mut self.net, arrival)?,
+                Some(Arrival::Node(node, arrival)) => {
+                    self.service.deliver(&mut self.net, node, arrival)?
+                }
+                Some(Arrival::Broker(message)) => {
+                    self.service.broker.handle(&mut self.net, message)
+                }
                 Some(Arrival::Machine(machine, arrival)) => self.deliver(machine, arrival)?,
                 None => {}
             }
@@ -284,7 +288,7 @@ impl Simulation {
                 now: net.now,
                 machine,
                 net,
-                checks: &mut self.driver.checks,
+                checks: &mut self.service.checks,
             },
             input,
         )

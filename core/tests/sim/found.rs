@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use lanternfish_core::crossplay::{self, Path, To};
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST, Transmit};
 use lanternfish_core::{
     Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, Upgrade,
 };
 
-use crate::{RELIABLE, SECOND, session};
+use crate::{RELIABLE, SECOND, room, session};
 
 const REGISTER: Body = Body::HostRegister {
     session: 1,
@@ -219,4 +220,32 @@ fn a_client_that_missed_several_accepts_returns_with_its_first_token() {
         .and_then(&mut accepted)
         .and_then(&mut accepted);
     assert_eq!(accepted(first), Some(newest.unwrap()));
+}
+
+#[test]
+fn a_player_ignores_packets_for_the_seat_that_its_port_had_before() {
+    let (mut sim, [ada, bob]) = room(["Ada", "Bob"]);
+    let (now, to) = (sim.now(), To::Player(sim[bob].client.room().unwrap().me));
+    sim[ada].client.send_reliable(now, to, b"for Bob").unwrap();
+    sim[ada].client.handle_timeout(now + SECOND / 100);
+    let mut sent = Vec::new();
+    while let Some(transmit) = sim[ada].client.poll_transmit() {
+        if let crossplay::Transmit::Packet(_, bytes) = transmit {
+            sent.push(bytes.to_vec());
+        }
+    }
+    let mut is_received_as = |destination| {
+        for bytes in &sent {
+            let packet = Packet {
+                destination,
+                ..Packet::parse(bytes).unwrap()
+            };
+            sim[bob]
+                .client
+                .handle_packet(now, Path::Udp, &packet.to_vec());
+        }
+        std::iter::from_fn(|| sim[bob].client.poll_event())
+            .any(|event| matches!(event, crossplay::Event::Message { .. }))
+    };
+    assert_eq!([9, 3].map(&mut is_received_as), [false, true]);
 }

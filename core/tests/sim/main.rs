@@ -6,8 +6,9 @@ mod scenarios;
 
 use std::time::Duration;
 
+use lanternfish_core::crossplay;
 use lanternfish_core::neon::{Client, ClientConfig, Host, HostConfig};
-use lanternfish_core::sim::{Handle, Simulation};
+use lanternfish_core::sim::{Handle, Player, Simulation};
 
 const RELIABLE: u8 = 0x20;
 const SECOND: Duration = Duration::from_secs(1);
@@ -27,4 +28,20 @@ fn session<const N: usize>(names: [&str; N]) -> (Simulation, Handle<Host>, [Hand
         client
     });
     (sim, host, clients)
+}
+
+/// Cross-play clients in one room, of which the first is the host.
+fn room<const N: usize>(names: [&str; N]) -> (Simulation, [Handle<Player>; N]) {
+    let (mut sim, mut code) = (Simulation::new(1), None::<String>);
+    let players = names.map(|name| {
+        let config = match &code {
+            Some(code) => crossplay::ClientConfig::join("game", code, name),
+            None => crossplay::ClientConfig::create("game", name),
+        };
+        let player = sim.add_player(config).unwrap();
+        sim.run_for(SECOND).unwrap();
+        code = Some(sim[player].client.room().unwrap().code.clone());
+        player
+    });
+    (sim, players)
 }

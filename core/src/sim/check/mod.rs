@@ -24,6 +24,7 @@ use std::time::Duration;
 use neon::NeonChecks;
 use rooms::RoomsChecks;
 
+use super::service::Deployment;
 use super::trace::Clock;
 use crate::counter_set::labels;
 use crate::{Action, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade};
@@ -99,7 +100,8 @@ macro_rules! ensure {
 pub(super) use {broken, ensure};
 
 pub(super) struct Checks {
-    pub neon: NeonChecks,
+    /// These follow a packet through one call into one server, so a cluster has none.
+    pub neon: Option<NeonChecks>,
     rooms: RoomsChecks,
     /// The WebSockets that carry Neon packets. All others are for rooms.
     neon_sockets: BTreeMap<ConnId, Peer>,
@@ -107,17 +109,28 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    pub fn new(config: &Config, dtls: bool) -> Self {
+    pub fn new(config: &Config, deployment: Deployment) -> Self {
+        let is_alone = deployment.nodes == 1;
         Self {
-            neon: NeonChecks::new(&config.neon, dtls),
-            rooms: RoomsChecks::new(config),
+            neon: is_alone.then(|| NeonChecks::new(&config.neon, deployment.dtls)),
+            rooms: RoomsChecks::new(config, is_alone),
             neon_sockets: BTreeMap::new(),
             audit_at: Time::ZERO,
         }
     }
 
+    /// A lone server's games end with it.
+    pub fn node_exited(&mut self) {
+        if let Some(neon) = &mut self.neon {
+            neon.forget_seats();
+            self.rooms.forget_rooms();
+        }
+    }
+
     pub fn datagram_in(&mut self, now: Time, from: Peer, bytes: &[u8]) {
-        self.neon.packet_in(now, from, bytes);
+        if let Some(neon) = &mut self.neon {
+            neon.packet_in(now, from, bytes);
+        }
     }
 
     pub fn opened(&mut self, conn: ConnId, upgrade: Upgrade<'_>) {
@@ -132,7 +145,7 @@ impl Checks {
 
     pub fn frame_in(&mut self, now: Time, conn: ConnId, frame: Frame<'_>) {
         match (self.neon_sockets.get(&conn), frame) {
-            (Some(&peer), Frame::Binary(bytes)) => self.neon.packet_in(now, peer, bytes),
+            (Some(&peer), Frame::Binary(bytes)) => self.datagram_in(now, peer, bytes),
             (Some(_), _) => {}
             (None, _) => self.rooms.frame_in(conn, frame),
         }
@@ -140,24 +153,24 @@ impl Checks {
 
     pub fn set_blocked(&mut self, conn: ConnId, blocked: bool) {
         match self.neon_sockets.get(&conn) {
-            Some(&peer) => self.neon.set_blocked(peer, blocked),
+            Some(&peer) => self
+                .neon
+                .iter_mut()
+                .for_each(|it| it.set_blocked(peer, blocked)),
             None => self.rooms.set_blocked(conn, blocked),
         }
     }
 
     pub fn closed(&mut self, conn: ConnId) {
         match self.neon_sockets.remove(&conn) {
-            Some(peer) => self.neon.socket_closed(peer),
+            Some(peer) => self.neon.iter_mut().for_each(|it| it.socket_closed(peer)),
             None => self.rooms.closed(conn),
         }
     }
 
     pub fn action(&mut self, now: Time, action: &Action<'_>) -> Verdict {
         match *action {
-            Action::Datagram { to, bytes } => {
-                self.neon
-                    .packet_out(now, to, bytes, &mut self.rooms.tickets)
-            }
+            Action::Datagram { to, bytes } => self.packet_out(now, to, bytes),
             Action::Frame { to, frame }
                 if to.iter().any(|conn| self.neon_sockets.contains_key(conn)) =>
             {
@@ -165,30 +178,43 @@ impl Checks {
                 let peers: Option<Vec<Peer>> = peers.collect();
                 let peers =
                     peers.ok_or_else(|| broken!(Isolation, "one frame for both protocols"))?;
-                self.neon
-                    .packet_out(now, &peers, frame.payload(), &mut self.rooms.tickets)
+                self.packet_out(now, &peers, frame.payload())
             }
             Action::Frame { to, frame } => self.rooms.frame_out(to, frame),
             Action::Close { conn, .. } => {
                 self.closed(conn);
                 Ok(())
             }
-            Action::Event(Event::Neon(ref claim)) => {
-                self.neon.check_event(now, claim, &self.rooms.tickets)
-            }
+            Action::Event(Event::Neon(ref claim)) => self
+                .neon
+                .iter_mut()
+                .try_for_each(|it| it.check_event(now, claim, &self.rooms.tickets)),
             _ => Ok(()),
         }
     }
 
-    pub fn call_ended(&mut self, now: Time, server: &Server) -> Verdict {
-        self.neon.call_ended()?;
-        let has_caught_up = server.poll_timeout().is_none_or(|at| at > now);
+    pub fn call_ended(&mut self, now: Time, server: &Server, has_caught_up: bool) -> Verdict {
+        self.neon.iter_mut().try_for_each(NeonChecks::call_ended)?;
         self.rooms.call_ended(has_caught_up)?;
         if has_caught_up && self.audit_at <= now {
             self.audit_at = now + AUDIT_INTERVAL;
-            self.neon.audit(now, &self.rooms.tickets)?;
+            self.neon
+                .iter()
+                .try_for_each(|it| it.audit(now, &self.rooms.tickets))?;
             audit::bounds(server)?;
         }
         Ok(())
+    }
+
+    /// Whether the members of each room agree on it. In a cluster that takes a while without changes.
+    pub fn audit_rooms(&mut self) -> Verdict {
+        self.rooms.audit()
+    }
+
+    fn packet_out(&mut self, now: Time, to: &[Peer], bytes: &[u8]) -> Verdict {
+        let tickets = &mut self.rooms.tickets;
+        self.neon
+            .iter_mut()
+            .try_for_each(|it| it.packet_out(now, to, bytes, tickets))
     }
 }

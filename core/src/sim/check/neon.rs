@@ -49,7 +49,7 @@ pub(in crate::sim) struct NeonChecks {
     pub(super) seats: BTreeMap<Seat, Peer>,
     pub(super) hosts: BTreeMap<i32, Registration>,
     /// By seat and token. Hosts remember them across a restart of the relay.
-    pub grants: BTreeMap<(Seat, u64), Grant>,
+    pub(super) grants: BTreeMap<(Seat, u64), Grant>,
     /// Each seat that was asked for again, with the token shown.
     pub(super) reclaims: BTreeSet<(Seat, u64)>,
     /// Hosts' packets for ids with no seat, which the relay may keep for a newcomer.
@@ -79,6 +79,13 @@ impl NeonChecks {
             owed: Vec::new(),
             unblocked: None,
         }
+    }
+
+    pub(super) fn forget_seats(&mut self) {
+        *self = Self {
+            grants: std::mem::take(&mut self.grants),
+            ..Self::new(&self.config, self.dtls)
+        };
     }
 
     pub(super) fn path(&mut self, peer: Peer) -> &mut Path {

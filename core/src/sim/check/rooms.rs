@@ -38,6 +38,8 @@ pub(super) struct Connection {
 
 pub(super) struct RoomsChecks {
     pub tickets: Tickets,
+    /// Whether one server does it all. In a cluster, news is always on its way.
+    is_alone: bool,
     versions: (u16, u16),
     connections: BTreeMap<ConnId, Connection>,
     offers: Offers,
@@ -51,8 +53,9 @@ pub(super) struct RoomsChecks {
 }
 
 impl RoomsChecks {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, is_alone: bool) -> Self {
         Self {
+            is_alone,
             tickets: Tickets::default(),
             versions: (
                 config.protocol.min_protocol_version,
@@ -66,6 +69,11 @@ impl RoomsChecks {
             checkpoints: BTreeMap::new(),
             data_in: None,
         }
+    }
+
+    pub fn forget_rooms(&mut self) {
+        self.tickets = Tickets::default();
+        self.tokens.clear();
     }
 
     pub fn opened(&mut self, conn: ConnId, route: Route) {
@@ -193,11 +201,17 @@ impl RoomsChecks {
         if has_caught_up {
             self.behind.retain(|_, &mut blocked| blocked);
         }
-        self.tickets.is_current = has_caught_up && self.behind.is_empty();
-        while self.tickets.is_current
-            && let Some(room) = self.changed.pop_first()
-        {
+        self.tickets.is_current = self.is_alone && has_caught_up && self.behind.is_empty();
+        match self.tickets.is_current {
+            true => self.audit(),
+            false => Ok(()),
+        }
+    }
+
+    pub fn audit(&mut self) -> Verdict {
+        while let Some(&room) = self.changed.first() {
             audit::room(room, &self.connections)?;
+            self.changed.remove(&room);
             let memberships = self
                 .connections
                 .values()
@@ -237,7 +251,9 @@ impl RoomsChecks {
         membership.stream(data.from)?.deliver(data.stamp)?;
 
         let room = membership.room;
-        let is_direct = |from| !self.behind.contains_key(from) && !self.behind.contains_key(&to);
+        let is_direct = |from| {
+            self.is_alone && !self.behind.contains_key(from) && !self.behind.contains_key(&to)
+        };
         let Some((from, sent)) = self.data_in.as_ref().filter(|(from, _)| is_direct(from)) else {
             return Ok(());
         };

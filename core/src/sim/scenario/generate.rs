@@ -6,13 +6,16 @@ use std::time::Duration;
 use super::{ActorSpec, Scenario, Setup, Step, StepKind, millis};
 use crate::rooms::wire::{self, Encoding, Topology};
 use crate::sim::actors::{Abilities, Command, Role};
+use crate::sim::faults::NodeFault;
 use crate::sim::random::Rng;
+use crate::sim::service::Deployment;
 use crate::sim::{Conditions, Fault};
 use crate::{Time, Transport};
 
 /// A relay cannot tell a stock host's answers apart if packets 100 ms apart swap places.
 const STOCK_JITTER_MS: usize = 90;
 const LATENCY_MS: RangeInclusive<usize> = 1..=120;
+const NODES: usize = 1;
 const MOST_STEPS: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -51,7 +54,10 @@ impl Scenario {
 impl Generator {
     fn new(mut rng: Rng, seed: u64) -> Self {
         let server = Setup {
-            dtls: rng.one_in(4),
+            deployment: Deployment {
+                dtls: rng.one_in(4),
+                nodes: NODES,
+            },
             tight: rng.one_in(3),
         };
         Self {
@@ -128,7 +134,7 @@ impl Generator {
     }
 
     fn role(&mut self, kind: Group, is_first: bool, shared: Abilities) -> Role {
-        let datagrams = if self.scenario.server.dtls {
+        let datagrams = if self.scenario.server.deployment.dtls {
             Transport::Dtls
         } else {
             Transport::Udp
@@ -201,8 +207,9 @@ impl Generator {
             10..13 if is_in_room(spec) => return self.start_game(at, spec.group),
             13 => return self.fill_queue(at, spec),
             10..20 => StepKind::Command(spec.actor, self.command(spec.role)),
+            28..31 if self.scenario.server.deployment.nodes > 1 => self.node_fault(),
+            30 if self.rng.one_in(2) => self.node_fault(),
             20..30 => StepKind::Fault(spec.actor, self.fault()),
-            30 if self.rng.one_in(4) => StepKind::ServerRestart,
             _ => self.conditions(),
         };
         self.add(at, kind);
@@ -248,6 +255,19 @@ impl Generator {
             Fault::BlockSockets(time),
             Fault::Freeze(time),
         ])
+    }
+
+    fn node_fault(&mut self) -> StepKind {
+        let (nodes, time) = (self.scenario.server.deployment.nodes, self.outage());
+        let faults = [
+            NodeFault::Kill(time),
+            NodeFault::Kill(Duration::ZERO),
+            NodeFault::Stop(time),
+            NodeFault::Pause(time),
+            NodeFault::Partition(time),
+        ];
+        let choices = if nodes > 1 { &faults[..] } else { &faults[..3] };
+        StepKind::Node(self.rng.below(nodes), self.rng.pick(choices))
     }
 
     /// A few outlast the server's timeouts.

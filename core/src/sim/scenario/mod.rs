@@ -10,6 +10,8 @@ use std::time::Duration;
 pub use run::Report;
 
 use super::actors::{Command, Role};
+use super::faults::NodeFault;
+use super::service::Deployment;
 use super::trace::Clock;
 use super::{Conditions, Fault};
 use crate::Time;
@@ -40,7 +42,7 @@ pub struct Scenario {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setup {
-    dtls: bool,
+    deployment: Deployment,
     /// Whether the limits leave little more room than the actors need.
     tight: bool,
 }
@@ -66,7 +68,7 @@ struct Step {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum StepKind {
     Network(Conditions),
-    ServerRestart,
+    Node(usize, NodeFault),
     Fault(usize, Fault),
     Command(usize, Command),
 }
@@ -75,7 +77,7 @@ impl StepKind {
     fn actor(self) -> Option<usize> {
         match self {
             Self::Fault(actor, _) | Self::Command(actor, _) => Some(actor),
-            Self::Network(_) | Self::ServerRestart => None,
+            Self::Network(_) | Self::Node(..) => None,
         }
     }
 }
@@ -97,12 +99,15 @@ impl fmt::Display for Scenario {
         } else {
             "default"
         };
-        let dtls = if self.server.dtls {
+        let dtls = if self.server.deployment.dtls {
             ", DTLS beside plain UDP"
         } else {
             ""
         };
-        writeln!(f, "server: {limits} limits{dtls}")?;
+        match self.server.deployment.nodes {
+            1 => writeln!(f, "server: {limits} limits{dtls}"),
+            nodes => writeln!(f, "cluster of {nodes}: {limits} limits{dtls}"),
+        }?;
         for ActorSpec {
             actor,
             group,
@@ -126,7 +131,7 @@ impl fmt::Display for Scenario {
             write!(f, "{:>10}  ", Clock(*at).to_string())?;
             match kind {
                 StepKind::Network(conditions) => writeln!(f, "the network has {conditions:?}"),
-                StepKind::ServerRestart => writeln!(f, "the server restarts"),
+                StepKind::Node(node, fault) => writeln!(f, "node{node} suffers {fault:?}"),
                 StepKind::Fault(actor, fault) => writeln!(f, "p{actor} suffers {fault:?}"),
                 StepKind::Command(actor, command) => writeln!(f, "p{actor}: {command:?}"),
             }?;

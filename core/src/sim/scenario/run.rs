@@ -9,6 +9,8 @@ use std::time::Duration;
 use super::{ActorSpec, Scenario, StepKind};
 use crate::sim::actors::{Actor, Command, MessageLog, Role, Via};
 use crate::sim::check::{Verdict, broken, ensure};
+use crate::sim::faults::NodeFault;
+use crate::sim::service::Node;
 use crate::sim::{Conditions, Fault, Handle, Simulation, Violation};
 use crate::{Config, Time};
 
@@ -17,6 +19,7 @@ const RECOVERY: Duration = Duration::from_secs(120);
 const PROBE_TIME: Duration = Duration::from_millis(500);
 /// Longer than every window and budget that the server keeps.
 const CLEANUP_TIME: Duration = Duration::from_secs(3600);
+const CLEANUP_STEP: Duration = Duration::from_secs(20);
 const SHARED_NAT: [u8; 4] = [192, 0, 2, 1];
 
 /// What came of a run.
@@ -93,7 +96,8 @@ impl Scenario {
             StepKind::Command(..) => false,
             StepKind::Fault(actor, _) => is_stock && actor == host.actor,
             StepKind::Network(conditions) => is_stock && conditions.loss > 0.0,
-            StepKind::ServerRestart => is_stock,
+            StepKind::Node(_, NodeFault::Stop(_)) => true,
+            StepKind::Node(..) => is_stock || self.server.deployment.nodes > 1,
         };
         matches!(spec.role, Role::Host(_) | Role::Client(_))
             && !self.script.iter().any(|step| upsets(step.kind))
@@ -102,7 +106,11 @@ impl Scenario {
 
 impl<'a> Run<'a> {
     fn new(scenario: &'a Scenario) -> Self {
-        let sim = Simulation::start(scenario.seed, scenario.config(), scenario.server.dtls);
+        let sim = Simulation::start(
+            scenario.seed,
+            &scenario.config(),
+            scenario.server.deployment,
+        );
         let (mut sim, log) = (sim.expect("valid settings"), Rc::default());
         let actors = scenario.actors.iter().map(|spec| {
             let keeps_seat = scenario.keeps_seat(spec);
@@ -147,8 +155,8 @@ impl<'a> Run<'a> {
         Report {
             violation: verdict.err().map(|violation| Violation { at, ..violation }),
             simulated: self.left_at.unwrap_or(at).since(Time::ZERO),
-            sent: self.sim.driver.sent,
-            digest: self.sim.driver.digest.finish(),
+            sent: self.sim.service.sent,
+            digest: self.sim.service.digest.finish(),
             trace: self.sim.trace().into(),
         }
     }
@@ -164,7 +172,9 @@ impl<'a> Run<'a> {
                 .find(|(spec, _)| Some(spec.actor) == step.kind.actor());
             match (step.kind, actor) {
                 (StepKind::Network(conditions), _) => self.sim.set_conditions(conditions),
-                (StepKind::ServerRestart, _) => self.sim.restart_server(),
+                (StepKind::Node(node, fault), _) => {
+                    self.sim.service.inject(&mut self.sim.net, node, fault)?
+                }
                 (StepKind::Fault(_, fault), Some(&(_, handle))) => self.sim.inject(handle, fault),
                 (StepKind::Command(_, command), Some(&(_, handle))) => {
                     self.sim[handle].commands.push(command)
@@ -211,7 +221,8 @@ impl<'a> Run<'a> {
         self.sim.run_for(PROBE_TIME)?;
         let heard = ready
             .and_then(|()| self.check_seats())
-            .and_then(|()| self.check_heard());
+            .and_then(|()| self.check_heard())
+            .and_then(|()| self.sim.service.checks.audit_rooms());
         if heard.is_err() {
             self.sim.run_for(PROBE_TIME)?;
         }
@@ -266,16 +277,27 @@ impl<'a> Run<'a> {
                 self.sim.inject(handle, Fault::Crash);
             }
         }
-        self.sim.run_for(CLEANUP_TIME)?;
-        let (entries, timer) = (
-            self.sim.server().entries(),
-            self.sim.server().poll_timeout(),
-        );
-        ensure!(
-            entries == 0 && timer.is_none(),
-            NoLeak,
-            "the server has {entries} entries, and the timer {timer:?}"
-        );
+        let deadline = self.sim.now() + CLEANUP_TIME;
+        loop {
+            self.sim.run_for(CLEANUP_STEP)?;
+            let outcome = self.check_empty();
+            if outcome.is_ok() || self.sim.now() >= deadline {
+                return outcome;
+            }
+        }
+    }
+
+    fn check_empty(&self) -> Verdict {
+        // A node of a cluster renews its lease for ever.
+        let is_alone = self.scenario.server.deployment.nodes == 1;
+        for Node { name, server, .. } in &self.sim.service.nodes {
+            let (entries, timer) = (server.entries(), server.poll_timeout().filter(|_| is_alone));
+            ensure!(
+                entries == 0 && timer.is_none(),
+                NoLeak,
+                "{name} has {entries} entries, and the timer {timer:?}"
+            );
+        }
         Ok(())
     }
 

@@ -1,0 +1,205 @@
+//! All that players dial: one server, or the nodes of a cluster and their broker.
+
+use std::hash::DefaultHasher;
+use std::time::Duration;
+
+use super::broker::Broker;
+use super::check::{Checks, Verdict};
+use super::faults::NodeFault;
+use super::network::{Network, Segment, ToServer};
+use super::random::Rng;
+use crate::{Closure, Config, ConfigError, ConnId, Server, Time, UdpEndpoint};
+
+/// The wall clock when a simulation starts.
+const UNIX_TIME: Duration = Duration::from_secs(1_800_000_000);
+
+/// How the service is deployed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Deployment {
+    pub dtls: bool,
+    /// With more than one, they form a cluster.
+    pub nodes: usize,
+}
+
+pub(super) struct Service {
+    pub nodes: Vec<Node>,
+    pub broker: Broker,
+    pub checks: Checks,
+    /// Of all that players have been sent, and when.
+    pub digest: DefaultHasher,
+    pub sent: u64,
+    deployment: Deployment,
+    rng: Rng,
+}
+
+pub(super) struct Node {
+    pub name: String,
+    pub server: Server,
+    pub state: NodeState,
+    /// The server's own deadline.
+    pub timeout: Option<Time>,
+    /// How long it stays down once it has shut down.
+    restart_delay: Option<Duration>,
+    /// What arrived while it was paused.
+    waiting: Vec<ToServer>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum NodeState {
+    Running,
+    PausedUntil(Time),
+    DownUntil(Time),
+}
+
+impl Service {
+    pub fn new(
+        net: &mut Network,
+        config: &Config,
+        deployment: Deployment,
+        mut rng: Rng,
+    ) -> Result<Self, ConfigError> {
+        let mut service = Self {
+            nodes: Vec::new(),
+            broker: Broker::new(deployment.nodes, Rng::new(rng.u64(), 0)),
+            checks: Checks::new(config, deployment),
+            digest: DefaultHasher::new(),
+            sent: 0,
+            deployment,
+            rng,
+        };
+        for index in 0..deployment.nodes {
+            let node = service.start(net, index, config.clone())?;
+            service.nodes.push(node);
+        }
+        Ok(service)
+    }
+
+    /// The earliest time at which a node must run, and that node.
+    pub fn next_wake(&self) -> Option<(Time, usize)> {
+        let wake = |(index, node): (usize, &Node)| match node.state {
+            NodeState::Running => Some((node.timeout?, index)),
+            NodeState::PausedUntil(at) | NodeState::DownUntil(at) => Some((at, index)),
+        };
+        self.nodes.iter().enumerate().filter_map(wake).min()
+    }
+
+    pub fn wake(&mut self, net: &mut Network, index: usize) -> Verdict {
+        let node = &mut self.nodes[index];
+        match std::mem::replace(&mut node.state, NodeState::Running) {
+            NodeState::Running => self.call(net, index, Server::handle_timeout)?,
+            NodeState::PausedUntil(_) => {
+                net.trace
+                    .note(net.now, || format!("{} runs again", node.name));
+                let waiting = std::mem::take(&mut node.waiting);
+                // A driver may look at its sockets or at its timer first.
+                if self.rng.one_in(2) {
+                    self.call(net, index, Server::handle_timeout)?;
+                }
+                for arrival in waiting {
+                    self.handle(net, index, arrival)?;
+                }
+            }
+            NodeState::DownUntil(_) => {
+                net.trace.note(net.now, || format!("{} starts", node.name));
+                let config = node.server.config().clone();
+                let started = self.start(net, index, config);
+                self.nodes[index] = started.expect("the settings were valid before");
+            }
+        }
+        self.exit_if_finished(net, index);
+        Ok(())
+    }
+
+    pub fn deliver(&mut self, net: &mut Network, index: usize, arrival: ToServer) -> Verdict {
+        match (self.nodes[index].state, arrival) {
+            (NodeState::Running, arrival) => {
+                self.handle(net, index, arrival)?;
+                self.exit_if_finished(net, index);
+            }
+            (NodeState::PausedUntil(_), arrival) => self.nodes[index].waiting.push(arrival),
+            (NodeState::DownUntil(_), ToServer::Segment(conn, Segment::Open)) => {
+                net.segment_down(conn, Segment::End(Closure::Lost));
+            }
+            (NodeState::DownUntil(_), _) => {}
+        }
+        Ok(())
+    }
+
+    pub fn inject(&mut self, net: &mut Network, index: usize, fault: NodeFault) -> Verdict {
+        let (now, node) = (net.now, &mut self.nodes[index]);
+        net.trace
+            .note(now, || format!("{} suffers {fault:?}", node.name));
+        match (fault, node.state) {
+            (NodeFault::Partition(time), _) => {
+                let until = &mut self.broker.links[index].down_until;
+                *until = (*until).max(now + time);
+            }
+            (NodeFault::Kill(time), NodeState::Running | NodeState::PausedUntil(_)) => {
+                self.exit(net, index, time);
+            }
+            (NodeFault::Stop(time), NodeState::Running) => {
+                node.restart_delay = Some(time);
+                self.call(net, index, Server::shut_down)?;
+                self.exit_if_finished(net, index);
+            }
+            (NodeFault::Pause(time), NodeState::Running) => {
+                node.state = NodeState::PausedUntil(now + time);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(
+        &mut self,
+        net: &mut Network,
+        index: usize,
+        config: Config,
+    ) -> Result<Node, ConfigError> {
+        let unix_time = UNIX_TIME + net.now.since(Time::ZERO);
+        let mut server = Server::new(config, self.rng.seed(), net.now, unix_time)?;
+        server.set_udp_endpoint(UdpEndpoint {
+            port: 7777,
+            dtls: self.deployment.dtls,
+            ..UdpEndpoint::default()
+        });
+        let mut name = "server".into();
+        if self.deployment.nodes > 1 {
+            self.broker.links[index].id = Some(server.join_cluster(self.rng.seed(), net.now)?);
+            name = format!("node{index}");
+        }
+        net.running.push(index);
+        Ok(Node {
+            name,
+            timeout: server.poll_timeout(),
+            server,
+            state: NodeState::Running,
+            restart_delay: None,
+            waiting: Vec::new(),
+        })
+    }
+
+    fn exit_if_finished(&mut self, net: &mut Network, index: usize) {
+        let node = &self.nodes[index];
+        if let Some(delay) = node.restart_delay.filter(|_| node.server.is_finished()) {
+            self.exit(net, index, delay);
+        }
+    }
+
+    /// Ends a node's process, which resets its WebSockets.
+    fn exit(&mut self, net: &mut Network, index: usize, restart_delay: Duration) {
+        let node = &mut self.nodes[index];
+        (node.state, node.restart_delay) = (NodeState::DownUntil(net.now + restart_delay), None);
+        self.broker.links[index].id = None;
+        net.running.retain(|&it| it != index);
+        net.ready.retain(|&it| it != index);
+        for conn in (0..net.sockets.len() as u64).map(ConnId) {
+            let socket = net.socket(conn);
+            if socket.node == index && std::mem::take(&mut socket.open_at_server) {
+                net.segment_down(conn, Segment::End(Closure::Lost));
+                self.checks.closed(conn);
+            }
+        }
+        self.checks.node_exited();
+    }
+}
