@@ -139,6 +139,7 @@ impl Service {
             }
             (NodeFault::Stop(time), NodeState::Running) => {
                 node.restart_delay = Some(time);
+                self.checks.node_shuts_down();
                 self.call(net, index, Server::shut_down)?;
                 self.exit_if_finished(net, index);
             }

@@ -39,6 +39,8 @@ pub(super) enum Role {
 pub(super) enum Command {
     /// Sends this many messages of all kinds, one at each interval.
     Chat(usize, Duration),
+    /// For a rogue: sends the same thing this many times at once.
+    Repeat(usize),
     /// Sends one message that the whole group should get.
     Probe,
     /// Quits, and starts again later.

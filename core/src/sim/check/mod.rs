@@ -119,6 +119,12 @@ impl Checks {
         }
     }
 
+    pub fn node_shuts_down(&mut self) {
+        self.neon
+            .iter_mut()
+            .for_each(|it| it.is_shutting_down = true);
+    }
+
     /// A lone server's games end with it.
     pub fn node_exited(&mut self) {
         if let Some(neon) = &mut self.neon {

@@ -45,6 +45,7 @@ pub(super) struct Path {
 pub(in crate::sim) struct NeonChecks {
     pub(super) config: RelayConfig,
     pub(super) dtls: bool,
+    pub(super) is_shutting_down: bool,
     pub(super) paths: Table<Peer, Path>,
     pub(super) seats: BTreeMap<Seat, Peer>,
     pub(super) hosts: BTreeMap<i32, Registration>,
@@ -67,6 +68,7 @@ impl NeonChecks {
         Self {
             config: config.clone(),
             dtls,
+            is_shutting_down: false,
             paths: Table::new(&mut Random::new([0; 32])),
             seats: BTreeMap::new(),
             hosts: BTreeMap::new(),
@@ -266,7 +268,7 @@ impl NeonChecks {
         let (session, id) =
             seat.ok_or_else(|| broken!(Isolation, "{to} has no seat and got a notice"))?;
         let is_true = !self.seats.contains_key(&(session, gone))
-            || id == HOST && self.is_reclaimed((session, gone));
+            || id == HOST && (self.is_shutting_down || self.is_reclaimed((session, gone)));
         ensure!(
             is_true,
             Seating,

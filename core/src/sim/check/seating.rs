@@ -276,7 +276,7 @@ impl NeonChecks {
             self.timeout(),
             self.source.is_some_and(|(from, _)| from == peer),
         );
-        let is_reclaimed = self.is_reclaimed(seat);
+        let (is_reclaimed, is_shutting_down) = (self.is_reclaimed(seat), self.is_shutting_down);
         let path = self.path(peer);
         // An unproved address may not have paid for a ping, and a blocked socket's is still queued.
         let was_warned = path.pinged_at > path.heard_at || !path.proved || path.queues;
@@ -288,7 +288,8 @@ impl NeonChecks {
                     || is_reclaimed
             }
             Departure::GaveWay => !path.proved,
-            Departure::Replaced | Departure::Shutdown => true,
+            Departure::Replaced => true,
+            Departure::Shutdown => is_shutting_down,
         };
         ensure!(
             has_reason,

@@ -222,6 +222,7 @@ impl Generator {
 
     fn command(&mut self, role: Role) -> Command {
         match (self.rng.below(4), role) {
+            (0, Role::Rogue) => Command::Repeat(self.rng.pick(&[4, 20, 20, 150])),
             (_, Role::Rogue) => self.chat(),
             (0, _) => Command::PowerCut(self.outage()),
             (1, _) => Command::Quit,

@@ -1,14 +1,15 @@
 //! A peer that gets into its group's session and room, and then breaks the rules of both.
 
+mod messages;
+
 use serde_json::{Value, json};
 
-use super::rooms::{join_request, pick_moderation};
+use super::rooms::join_request;
 use super::{Command, GAME, Game, Process};
-use crate::neon::wire::{Body, EVERYONE, HOST, Packet, SessionConfig};
+use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::rooms::wire::{ClientMessage, ServerMessage, Uuid};
 use crate::sim::check::Verdict;
 use crate::sim::program::{Context, Input, Program};
-use crate::sim::random::Rng;
 use crate::{ConnId, Frame, Route, Time};
 
 /// More than a client may send at once.
@@ -22,6 +23,7 @@ pub(super) struct Rogue {
     room: Uuid,
     generation: Uuid,
     players: Vec<Uuid>,
+    requests: u32,
     has_quit: bool,
 }
 
@@ -46,6 +48,7 @@ impl Rogue {
             room: Uuid::nil(),
             generation: Uuid::nil(),
             players: vec![Uuid::nil()],
+            requests: 0,
             has_quit: false,
         }
     }
@@ -98,57 +101,23 @@ impl Rogue {
     }
 
     fn break_neon(&mut self, cx: &mut Context<'_>) {
-        let (own_session, me, own_token) = self.seat;
-        let rng = cx.rng();
-        let ids = [EVERYONE, HOST, 2, 3, 4, me, me, u8::MAX];
-        let (sender, destination, client) = (rng.pick(&ids), rng.pick(&ids), rng.pick(&ids));
-        let session = rng.pick(&[
-            own_session,
-            own_session,
-            self.process.session(),
-            1,
-            2,
-            0,
-            99,
-        ]);
-        let (guess, tag) = (rng.u64(), None);
-        let token = rng.pick(&[own_token, guess]);
-        let game = Body::Game {
-            packet_type: rng.pick(&[0x10, 0x11, 0x20]),
-            payload: b"rogue",
-        };
-        let body = match rng.below(12) {
-            0 => Body::ConnectAccept {
-                client,
-                session,
-                token: guess,
-                tag,
-            },
-            1 => Body::ConnectDeny {
-                reason: "Forged",
-                tag,
-            },
-            2 => Body::SessionConfig(SessionConfig::default()),
-            3 => Body::HostRegister {
-                session,
-                token: guess,
-            },
-            4..=6 => Body::ReconnectRequest {
-                token,
-                session,
-                client,
-            },
-            7 => Body::DisconnectNotice,
-            8 => Body::Pong(guess),
-            9 => return self.swarm(cx, session),
-            10 if rng.one_in(8) => return (0..FLOOD).for_each(|_| send(cx, me, u8::MAX, game)),
-            _ => game,
-        };
-        let mut bytes = Packet::new(sender, destination, body).to_vec();
-        if rng.one_in(10) {
-            bytes.truncate(rng.below(bytes.len()));
+        match cx.rng().below(96) {
+            0..8 => {
+                let session = self.pick_session(cx.rng());
+                self.swarm(cx, session);
+            }
+            8 => {
+                let game = Body::Game {
+                    packet_type: 0x10,
+                    payload: b"rogue",
+                };
+                (0..FLOOD).for_each(|_| send(cx, self.seat.1, u8::MAX, game));
+            }
+            _ => {
+                let packet = self.pick_packet(cx.rng());
+                cx.net.datagram_up(cx.machine, false, &packet);
+            }
         }
-        cx.net.datagram_up(cx.machine, false, &bytes);
     }
 
     /// Asks for many things, each from a socket that it then abandons.
@@ -191,57 +160,32 @@ impl Rogue {
                 Frame::Text(r#"{"type":"GameData","data":{"data":["#),
             ),
             _ => {
-                let message = self.pick_message(cx.rng());
-                cx.send_frame(self.conn, Frame::Text(&message.to_string()));
+                let mut message = self.pick_message(cx.rng());
+                self.send_message(cx, &mut message);
             }
         }
     }
 
-    fn pick_message(&self, rng: &mut Rng) -> Value {
-        let (player, id) = (rng.pick(&self.players), Uuid::from_u64_pair(rng.u64(), 0));
-        let code = format!(
-            "ROOM{:02}",
-            rng.pick(&[self.process.group, self.process.group, 0, 1, 50, 51, 52])
-        );
-        let name = self.process.name();
-        let (kind, data) = match rng.below(13) {
-            0 => (rng.pick(&["LeaveRoom", "LeaveSpectator"]), Value::Null),
-            1 => (rng.pick(&["PlayerReady", "StartGame", "Ping"]), Value::Null),
-            2 | 3 => (
-                "JoinRoom",
-                json!({"game_name": GAME, "room_code": code, "player_name": name, "max_players": 100}),
-            ),
-            4 => (
-                "JoinAsSpectator",
-                json!({"game_name": GAME, "room_code": code, "spectator_name": name}),
-            ),
-            5 => (
-                "Reconnect",
-                json!({"player_id": player, "room_id": self.room, "auth_token": id}),
-            ),
-            6 | 7 => (
-                "Signal",
-                json!({"to": player, "generation": self.generation, "signal": 1}),
-            ),
-            8 => (
-                "AuthorityRequest",
-                json!({"become_authority": rng.one_in(2)}),
-            ),
-            9 => ("SetRoomState", json!({"state": "rogue"})),
-            10 => (
-                "RoomOperation",
-                json!({"operation_id": id, "operation": pick_moderation(rng, player)}),
-            ),
-            11 => (
-                "GameData",
-                json!({"data": 1, "class": rng.pick(&["latest", "volatile"])}),
-            ),
-            _ => (
-                "GameData",
-                json!({"data": 1, "from_player": player, "seq": 1, "epoch": 1}),
-            ),
-        };
-        json!({"type": kind, "data": data})
+    /// Repeats one or two messages, such as a join and a leave, as fast as it can.
+    fn repeat(&mut self, cx: &mut Context<'_>, count: usize) {
+        if cx.rng().one_in(4) {
+            let packet = self.pick_packet(cx.rng());
+            return (0..count).for_each(|_| cx.net.datagram_up(cx.machine, false, &packet));
+        }
+        let kinds = cx.rng().within(1..=2);
+        let mut messages: Vec<_> = (0..kinds).map(|_| self.pick_message(cx.rng())).collect();
+        for index in 0..count {
+            self.send_message(cx, &mut messages[index % kinds]);
+        }
+    }
+
+    /// A request is carried out only if its id is new.
+    fn send_message(&mut self, cx: &mut Context<'_>, message: &mut Value) {
+        if message["type"] == "Request" {
+            self.requests += 1;
+            message["data"]["id"] = self.requests.into();
+        }
+        cx.send_frame(self.conn, Frame::Text(&message.to_string()));
     }
 }
 
@@ -309,6 +253,7 @@ impl Game for Rogue {
             Command::Start => {
                 cx.send_frame(self.conn, Frame::Text(&ClientMessage::StartGame.to_text()))
             }
+            Command::Repeat(count) => self.repeat(cx, count),
             _ if cx.rng().one_in(2) => self.break_neon(cx),
             _ => self.break_rooms(cx),
         }
