@@ -8,15 +8,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use lanternfish_core::{Peer, Time};
-use lanternfish_runtime::secure::{DtlsClient, DtlsLimits, DtlsServer, Identity, Trust};
+use lanternfish_runtime::secure::{
+    DtlsClient, DtlsLimits, DtlsOutput, DtlsServer, Identity, Trust,
+};
 
 const NAME: &str = "relay.test";
 const PACKET: &[u8] = b"the only packet that is ever sealed";
 
-static IDENTITY: LazyLock<Identity> = LazyLock::new(|| {
-    let made = rcgen::generate_simple_self_signed([NAME.into()]).expect("a certificate");
-    Identity::from_pem(made.cert.pem(), made.signing_key.serialize_pem()).expect("our own PEM")
-});
+static IDENTITY: LazyLock<Identity> = LazyLock::new(|| Identity::generate().expect("a key"));
 
 struct Link {
     server: DtlsServer,
@@ -97,19 +96,21 @@ impl Link {
         self.collect();
         match self.in_flight.pop_front() {
             Some((true, mut datagram)) => {
-                let reply = |answer: &[u8]| self.in_flight.push_back((false, answer.to_vec()));
-                let opened = self.server.open(self.now, peer(1), &mut datagram, reply);
-                if let Some((sender, packet)) = opened {
-                    assert_eq!(&datagram[packet], PACKET);
-                    let mut echo = Vec::new();
-                    assert!(self.server.seal(sender, PACKET, &mut echo));
-                    self.in_flight.push_back((false, echo));
-                }
+                let mut send = |datagram: &[u8]| self.in_flight.push_back((false, datagram.into()));
+                (self.server).open(self.now, peer(1), &mut datagram, |output| match output {
+                    DtlsOutput::Packet(sender, packet) => {
+                        assert_eq!(packet, PACKET);
+                        let mut echo = Vec::new();
+                        assert!(self.server.seal(sender, PACKET, &mut echo));
+                        send(&echo);
+                    }
+                    DtlsOutput::Reply(reply) => send(reply),
+                    DtlsOutput::HandshakeQueued => {}
+                });
+                while self.server.advance_handshake(self.now, |_, it| send(it)) {}
             }
             Some((false, mut datagram)) => {
-                if let Ok(Some(packet)) = self.client.open(self.now, &mut datagram) {
-                    assert_eq!(&datagram[packet], PACKET);
-                }
+                _ = (self.client).open(self.now, &mut datagram, |it| assert_eq!(it, PACKET));
             }
             None => {}
         }
@@ -119,10 +120,14 @@ impl Link {
 /// Sends a datagram from an address that never gets its cookie.
 fn assert_not_amplified(server: &DtlsServer, now: Time, datagram: &[u8]) {
     let mut answered = 0;
-    let count = |answer: &[u8]| answered += answer.len();
-    assert_eq!(
-        server.open(now, peer(2), &mut datagram.to_vec(), count),
-        None
+    server.open(
+        now,
+        peer(2),
+        &mut datagram.to_vec(),
+        |output| match output {
+            DtlsOutput::Reply(reply) => answered += reply.len(),
+            other => panic!("{other:?}"),
+        },
     );
     assert!(answered <= datagram.len());
 }

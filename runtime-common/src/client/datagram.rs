@@ -17,6 +17,10 @@ const FIRST_TURN: Duration = Duration::from_secs(1);
 /// Holds what a full session sends while a game is busy with one slow frame.
 const RECEIVE_BUFFER: usize = 2 << 20;
 
+/// How often a DTLS handshake that fails is started again. A new socket escapes whatever was meant
+/// for an earlier user of the old one's port.
+const HANDSHAKE_RETRIES: u8 = 2;
+
 const READS_IN_A_TURN: usize = 64;
 const MAX_EARLY_PACKETS: usize = 16;
 
@@ -33,7 +37,7 @@ struct Path<R: Reactor> {
     dtls: Option<DtlsClient>,
 }
 
-/// The state of a link that has heard nothing yet.
+/// The state of a link that has heard nothing yet, or whose handshake has not ended.
 struct Search {
     remote: Remote,
     token: Token,
@@ -42,6 +46,8 @@ struct Search {
     others: Vec<SocketAddr>,
     turn: Duration,
     turn_ends: Time,
+    is_answered: bool,
+    retries_left: u8,
 }
 
 impl Search {
@@ -131,6 +137,8 @@ impl<R: Reactor> DatagramLink<R> {
             others,
             turn: FIRST_TURN,
             turn_ends: cx.now,
+            is_answered: false,
+            retries_left: HANDSHAKE_RETRIES,
         });
         Ok(Self {
             path: search.next(cx, io::ErrorKind::NotFound.into())?,
@@ -145,7 +153,7 @@ impl<R: Reactor> DatagramLink<R> {
 
     pub fn send(&mut self, cx: &mut Context<R>, packet: &[u8]) -> io::Result<()> {
         let mut sent = self.path.send(cx, packet);
-        if self.search.is_some() || !self.is_ready() {
+        if self.search.is_some() {
             if self.early.len() < MAX_EARLY_PACKETS {
                 self.early.push(packet.to_vec());
             }
@@ -157,7 +165,9 @@ impl<R: Reactor> DatagramLink<R> {
     /// Before the relay has been heard, a socket's error moves the search on. After, it is only a
     /// loss: anyone can forge ICMP, and silence will show a path that is really dead.
     fn survive(&mut self, cx: &mut Context<R>, mut outcome: io::Result<()>) -> io::Result<()> {
-        while let (Err(error), Some(search)) = (outcome, &mut self.search) {
+        while let (Err(error), Some(search)) = (outcome, &mut self.search)
+            && !search.is_answered
+        {
             self.path = search.next(cx, error)?;
             outcome = (self.early.iter())
                 .try_for_each(|packet| self.path.send(cx, packet))
@@ -173,19 +183,19 @@ impl<R: Reactor> DatagramLink<R> {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) => return self.survive(cx, Err(error)),
             };
-            if let Some(search) = self.search.take() {
+            if let Some(search) = &mut self.search {
                 search.remote.answered_at(search.trying);
+                search.is_answered = true;
             }
             let datagram = &mut cx.input[..length];
             let Some(dtls) = &mut self.path.dtls else {
+                self.search = None;
                 self.early.clear();
                 deliver(datagram);
                 continue;
             };
-            match dtls.open(cx.now, datagram) {
-                Ok(Some(packet)) => deliver(&datagram[packet]),
-                outcome => self.after_handshake_step(cx, outcome.map(drop))?,
-            }
+            let step = dtls.open(cx.now, datagram, &mut deliver);
+            self.after_handshake_step(cx, step)?;
         }
         Ok(())
     }
@@ -196,13 +206,29 @@ impl<R: Reactor> DatagramLink<R> {
         step: io::Result<()>,
     ) -> io::Result<()> {
         let sent = self.path.send_handshake();
-        step?;
-        if self.is_ready() {
+        if let Err(error) = step {
+            return self.retry_handshake(cx, error);
+        }
+        if self.is_ready() && self.search.take().is_some() {
             for packet in std::mem::take(&mut self.early) {
                 self.send(cx, &packet)?;
             }
         }
         self.survive(cx, sent)
+    }
+
+    /// A refused certificate would be refused again, and a timeout has taken a minute already.
+    fn retry_handshake(&mut self, cx: &mut Context<R>, error: io::Error) -> io::Result<()> {
+        use io::ErrorKind::{PermissionDenied, TimedOut};
+        let is_final = matches!(error.kind(), PermissionDenied | TimedOut);
+        let Some(search) = (self.search.as_mut()).filter(|it| it.retries_left > 0 && !is_final)
+        else {
+            return Err(error);
+        };
+        search.retries_left -= 1;
+        search.is_answered = false;
+        search.others.push(search.trying);
+        self.survive(cx, Err(error))
     }
 
     pub fn poll_timeout(&self) -> Option<Time> {
@@ -212,7 +238,7 @@ impl<R: Reactor> DatagramLink<R> {
 
     fn turn_ends(&self) -> Option<Time> {
         let search = self.search.as_ref()?;
-        (!search.others.is_empty()).then_some(search.turn_ends)
+        (!search.others.is_empty() && !search.is_answered).then_some(search.turn_ends)
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context<R>) -> io::Result<()> {

@@ -22,6 +22,11 @@ impl Fingerprint {
         hash.copy_from_slice(digest(&SHA256, certificate).as_ref());
         Self(hash)
     }
+
+    /// The name by which a DTLS client asks for this certificate, which a renewal may have replaced.
+    pub(super) fn server_name(self) -> String {
+        format!("{}.pin.invalid", hex::encode(&self.0[..16]))
+    }
 }
 
 impl FromStr for Fingerprint {

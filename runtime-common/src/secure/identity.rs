@@ -1,6 +1,6 @@
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -14,6 +14,7 @@ use super::{Fingerprint, PemError, RING};
 pub struct Identity {
     pub(super) certified: Arc<CertifiedKey>,
     pub(super) tls: Arc<ServerConfig>,
+    fingerprint: Fingerprint,
 }
 
 impl Identity {
@@ -31,6 +32,13 @@ impl Identity {
         )
     }
 
+    /// A new P-256 key with a self-signed certificate, which clients can trust only by pinning it.
+    pub fn generate() -> io::Result<Self> {
+        let names = ["lanternfish.invalid".to_owned()];
+        let made = rcgen::generate_simple_self_signed(names).map_err(io::Error::other)?;
+        Self::from_pem(made.cert.pem(), made.signing_key.serialize_pem()).map_err(io::Error::other)
+    }
+
     fn new(chain: &Pem, key: &Pem) -> Result<Self, PemError> {
         let certified = Arc::new(certify(chain, key)?);
         let mut tls = ServerConfig::builder_with_provider(RING.clone())
@@ -42,6 +50,7 @@ impl Identity {
         tls.session_storage = Arc::new(NoServerSessionStorage {});
         tls.send_tls13_tickets = 0;
         Ok(Self {
+            fingerprint: Fingerprint::of(&certified.cert[0]),
             certified,
             tls: Arc::new(tls),
         })
@@ -49,7 +58,7 @@ impl Identity {
 
     /// What clients pin to trust this server.
     pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of(&self.certified.cert[0])
+        self.fingerprint
     }
 }
 

@@ -1,6 +1,7 @@
 //! Encryption, with no I/O: a server's [`Identity`], a client's [`Trust`], DTLS and TLS.
 
 mod dtls;
+mod fair_queue;
 mod fingerprint;
 mod identity;
 mod pem;
@@ -9,9 +10,10 @@ mod tls;
 mod trust;
 
 pub use dtls::{
-    DTLS_OVERHEAD, DtlsClient, DtlsCounters, DtlsDrop, DtlsLimits, DtlsServer, HandshakeStep,
-    MAX_DTLS_PACKET, is_dtls,
+    DTLS_OVERHEAD, DtlsClient, DtlsCounters, DtlsDrop, DtlsLimits, DtlsOutput, DtlsServer,
+    HandshakeStep, MAX_DTLS_PACKET, is_dtls,
 };
+pub(crate) use fair_queue::FairQueue;
 pub use fingerprint::{Fingerprint, FingerprintError};
 pub use identity::Identity;
 pub use pem::PemError;

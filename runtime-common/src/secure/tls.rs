@@ -91,6 +91,19 @@ impl Tls {
         let _ = self.exchange(&mut [], Write::Close, &mut Vec::new(), wire);
     }
 
+    /// Whether [`Tls::receive`] may still have public-key cryptography to do.
+    pub fn is_handshaking(&self) -> bool {
+        match &self.side {
+            Side::Client(connection) => connection.is_handshaking(),
+            Side::Server(connection) => connection.is_handshaking(),
+        }
+    }
+
+    /// The memory that half-received records take.
+    pub fn buffered_bytes(&self) -> usize {
+        self.unfinished.capacity()
+    }
+
     /// Whether the other end has said that it will send nothing more.
     pub fn peer_closed(&self) -> bool {
         self.peer_closed

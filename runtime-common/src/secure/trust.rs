@@ -26,14 +26,26 @@ struct Loaded {
 }
 
 /// Read at the first encrypted connection, and only then.
-static SYSTEM: LazyLock<Loaded> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Loaded::new(Rule::Roots(roots, Vec::new()))
-});
+static SYSTEM: LazyLock<Loaded> = LazyLock::new(|| Loaded::new(system_rule()));
+
+#[cfg(not(target_os = "android"))]
+fn system_rule() -> Rule {
+    // It fails on a system with no roots, where every certificate has an unknown issuer.
+    let no_roots = |_| Rule::Roots(RootCertStore::empty(), Vec::new());
+    let verifier = rustls_platform_verifier::Verifier::new(RING.clone());
+    verifier.map_or_else(no_roots, |verifier| Rule::Platform(Box::new(verifier)))
+}
+
+/// Android's verifier panics unless the app has given it a JVM and a Kotlin class.
+#[cfg(target_os = "android")]
+fn system_rule() -> Rule {
+    let roots = webpki_roots::TLS_SERVER_ROOTS.iter().cloned();
+    Rule::Roots(roots.collect(), Vec::new())
+}
 
 impl Trust {
-    /// Believes a certificate for the dialled name that leads to one of the system's roots.
+    /// Believes a certificate for the dialled name that the platform's verifier accepts. On
+    /// Android, one that leads to Mozilla's roots.
     pub fn system() -> Self {
         Self(None)
     }
@@ -81,6 +93,13 @@ impl Trust {
         self.loaded();
     }
 
+    pub(super) fn pinned(&self) -> Option<Fingerprint> {
+        match *self.0.as_deref()?.rule {
+            Rule::Pin(pin) => Some(pin),
+            _ => None,
+        }
+    }
+
     pub(super) fn tls(&self) -> Arc<ClientConfig> {
         self.loaded().tls.clone()
     }
@@ -97,7 +116,7 @@ impl Trust {
 impl fmt::Debug for Trust {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.as_deref().map(|loaded| &*loaded.rule) {
-            None => f.write_str("Trust::system"),
+            None | Some(Rule::Platform(_)) => f.write_str("Trust::system"),
             Some(Rule::Roots(..)) => f.write_str("Trust::ca"),
             Some(Rule::Pin(pin)) => write!(f, "Trust::pin({pin})"),
             Some(Rule::Anyone) => f.write_str("Trust::dangerously_accept_any_certificate"),
@@ -145,6 +164,8 @@ impl Loaded {
 
 #[derive(Debug)]
 enum Rule {
+    #[cfg_attr(target_os = "android", allow(dead_code))]
+    Platform(Box<dyn ServerCertVerifier>),
     /// Roots, and the certificates that the user gave for them.
     Roots(RootCertStore, Vec<CertificateDer<'static>>),
     Pin(Fingerprint),
@@ -168,10 +189,17 @@ impl ServerCertVerifier for Rule {
         leaf: &CertificateDer<'_>,
         rest: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp: &[u8],
+        ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self {
+            Self::Platform(verifier) => {
+                let verdict = verifier.verify_server_cert(leaf, rest, name, ocsp, now);
+                verdict.map_err(|error| match is_ca_as_leaf(&error) {
+                    true => CertificateError::UnknownIssuer.into(),
+                    false => error,
+                })?;
+            }
             Self::Roots(roots, given) => {
                 let parsed = ParsedCertificate::try_from(leaf)?;
                 let algorithms = RING.signature_verification_algorithms.all;

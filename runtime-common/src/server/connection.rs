@@ -2,13 +2,17 @@
 //! then perhaps a WebSocket.
 
 use std::collections::VecDeque;
+use std::io;
 use std::net::{IpAddr, Shutdown};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lanternfish_core::{ConnId, Time};
+use parking_lot::Mutex;
 use socket2::SockRef;
 
 use super::Count;
+use super::handshakes::TlsStep;
 use super::inbox::Input;
 use super::worker::Turn;
 use crate::http::{
@@ -22,6 +26,8 @@ use crate::websocket::{Decoder, Message, Role};
 pub(super) const LINGER: Duration = Duration::from_secs(1);
 /// The first byte of a TLS handshake, with which no HTTP request starts.
 const TLS_HANDSHAKE: u8 = 0x16;
+/// One read of a connection that is not yet a WebSocket. It may have to wait in a queue.
+const OPENING_READ: usize = 8 << 10;
 /// Pings go unanswered past this backlog, or a client that never reads could grow it for ever.
 const BACKLOG_WITH_PONGS: usize = 64 * 1024;
 /// One read can bring 10,000 frames. The rest wait for later turns, and the socket with them.
@@ -65,6 +71,11 @@ pub(super) struct Connection<R: Reactor> {
 enum Phase {
     ProxyHeader(ProxyReader),
     Silent,
+    /// A handshake thread has the TLS, with `bytes` of input. Nothing is read meanwhile.
+    HandshakeStep {
+        step: Arc<Mutex<TlsStep>>,
+        bytes: usize,
+    },
     Request(RequestReader),
     Open {
         decoder: Decoder,
@@ -126,7 +137,8 @@ impl<R: Reactor> Connection<R> {
 
     /// Whether it should be read without a report from the reactor.
     pub fn wants_read(&self) -> bool {
-        (self.has_unread || self.has_undecoded()) && !self.is_paused()
+        let waits = self.is_paused() || matches!(self.phase, Phase::HandshakeStep { .. });
+        (self.has_unread || self.has_undecoded()) && !waits
     }
 
     fn has_undecoded(&self) -> bool {
@@ -136,11 +148,13 @@ impl<R: Reactor> Connection<R> {
     /// The memory that input and output take.
     pub fn buffered_bytes(&self) -> [usize; 2] {
         let input = match &self.phase {
+            Phase::HandshakeStep { bytes, .. } => *bytes,
             Phase::Request(reader) => reader.buffered_bytes(),
             Phase::Open { decoder, .. } => decoder.buffered_bytes(),
             _ => 0,
         };
-        [input, self.unsent.len()]
+        let records = self.tls.as_ref().map_or(0, |tls| tls.buffered_bytes());
+        [input + records, self.unsent.len()]
     }
 
     /// Takes one turn's share of input. Returns false if the connection is over.
@@ -154,13 +168,17 @@ impl<R: Reactor> Connection<R> {
             decrypted,
             wire,
         } = buffers;
+        let received = match self.is_open() || self.is_closing() {
+            true => &mut received[..],
+            false => &mut received[..OPENING_READ],
+        };
         let mut input = match reactor.read(&mut self.socket, received) {
             Ok(0) => return false,
             Ok(_) if self.is_closing() => return true,
             Ok(len) => &mut received[..len],
             Err(error) => {
                 self.has_unread = false;
-                return error.kind() == std::io::ErrorKind::WouldBlock;
+                return error.kind() == io::ErrorKind::WouldBlock;
             }
         };
         if let Phase::ProxyHeader(reader) = &mut self.phase {
@@ -181,11 +199,23 @@ impl<R: Reactor> Connection<R> {
         if input.is_empty() {
             return true;
         }
-        if let Phase::Silent = self.phase {
+        let is_first = matches!(self.phase, Phase::Silent);
+        if is_first {
             self.phase = Phase::Request(RequestReader::default());
-            let dtls = turn.shared().dtls.as_ref();
-            let dtls = dtls.filter(|_| input[0] == TLS_HANDSHAKE);
-            self.tls = dtls.and_then(|dtls| Tls::server(&dtls.identity()).ok().map(Box::new));
+            let identity = (input[0] == TLS_HANDSHAKE).then(|| turn.shared().certificate());
+            self.tls = (identity.flatten()).and_then(|it| Tls::server(&it).ok().map(Box::new));
+        }
+        if let Some(tls) = self.tls.take_if(|tls| tls.is_handshaking()) {
+            let (bytes, handshakes) = (
+                tls.buffered_bytes() + input.len(),
+                &turn.shared().handshakes,
+            );
+            let Some(step) = handshakes.queue_tls(self.id, self.peer, tls, input, is_first) else {
+                turn.count(Count::Shed, 1);
+                return false;
+            };
+            self.phase = Phase::HandshakeStep { step, bytes };
+            return true;
         }
         let Some(tls) = &mut self.tls else {
             self.take(input, reactor, wire, turn);
@@ -195,12 +225,44 @@ impl<R: Reactor> Connection<R> {
         wire.clear();
         let outcome = tls.receive(input, decrypted, wire);
         self.transmit(reactor, wire);
-        if let Err(error) = outcome {
-            tracing::debug!(peer = %self.peer, %error, "TLS failed");
-            turn.count(Count::TlsErrors, 1);
+        self.take_decrypted(outcome.map(|()| &mut decrypted[..]), reactor, wire, turn)
+    }
+
+    /// Takes the TLS back from a handshake thread. Returns false if the connection is over.
+    pub fn finish_handshake_step(
+        &mut self,
+        reactor: &mut R,
+        wire: &mut Vec<u8>,
+        turn: &mut Turn<'_>,
+    ) -> bool {
+        let next = Phase::Request(RequestReader::default());
+        let Phase::HandshakeStep { step, .. } = std::mem::replace(&mut self.phase, next) else {
             return false;
+        };
+        let Some(mut step) = Arc::into_inner(step).map(Mutex::into_inner) else {
+            return false;
+        };
+        self.tls = Some(step.tls);
+        self.transmit(reactor, &step.reply);
+        let decrypted = step.outcome.map(|()| &mut step.decrypted[..]);
+        self.take_decrypted(decrypted, reactor, wire, turn)
+    }
+
+    fn take_decrypted(
+        &mut self,
+        decrypted: io::Result<&mut [u8]>,
+        reactor: &mut R,
+        wire: &mut Vec<u8>,
+        turn: &mut Turn<'_>,
+    ) -> bool {
+        match decrypted {
+            Ok(input) => self.take(input, reactor, wire, turn),
+            Err(error) => {
+                tracing::debug!(peer = %self.peer, %error, "TLS failed");
+                turn.count(Count::TlsErrors, 1);
+                return false;
+            }
         }
-        self.take(decrypted, reactor, wire, turn);
         !self.has_ended_tls()
     }
 

@@ -185,6 +185,14 @@ impl<R: Reactor> Connections<R> {
         }
     }
 
+    pub fn finish_handshake_step(&mut self, reactor: &mut R, turn: &mut Turn<'_>, conn: ConnId) {
+        if let Some((key, _)) = self.find(conn) {
+            self.update(key, turn, |connection, buffers, turn| {
+                connection.finish_handshake_step(reactor, &mut buffers.wire, turn)
+            });
+        }
+    }
+
     pub fn set_paused(&mut self, turn: &mut Turn<'_>, conn: ConnId, is_paused: bool) {
         turn.count(Count::Paused, is_paused.into());
         if let Some((key, _)) = self.find(conn) {

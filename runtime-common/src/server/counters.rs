@@ -25,7 +25,7 @@ lanternfish_core::__labels! {
         XdpSent = "xdp_sent",
         /// AF_XDP frames dropped for a wrong length or checksum, or an impossible source.
         XdpMalformed = "xdp_malformed",
-        /// DTLS datagrams to a server with no certificate.
+        /// DTLS datagrams to a server that has no key for them.
         UnexpectedDtls = "unexpected_dtls",
         /// STUN requests answered.
         StunAnswered = "stun_answered",
@@ -72,7 +72,7 @@ pub struct Counters {
     pub driver: CounterSet<Count>,
     /// Bytes of half-received and unsent messages that the workers hold now.
     pub buffered_bytes: u64,
-    /// DTLS's, if the server has a certificate.
+    /// DTLS's, if the server has a certificate or is behind a proxy.
     pub dtls: Option<DtlsCounters>,
 }
 

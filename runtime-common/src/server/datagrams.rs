@@ -5,7 +5,7 @@ use lanternfish_core::Peer;
 use super::Count;
 use super::mailbox::Mailbox;
 use super::worker::Turn;
-use crate::secure::is_dtls;
+use crate::secure::{DtlsOutput, is_dtls};
 use crate::stun;
 use crate::udp::{Datagrams, UdpPort};
 
@@ -35,7 +35,7 @@ pub(super) fn receive(
             Some((lane, queue)) => lane.receive(queue, &mut malformed, deliver),
             None => port.receive(|from, datagram| deliver(from, None, datagram)),
         };
-        // A reply may have cost a handshake's signature, so do not go on to make many more.
+        // Replies count toward no limit, so they are sent before more are made.
         if exhausted || turn.inbox.is_full() || !replies.is_empty() {
             break;
         }
@@ -53,10 +53,11 @@ fn sort(from: Peer, datagram: &mut [u8], turn: &mut Turn<'_>, replies: &mut Data
         let Some(dtls) = &turn.shared().dtls else {
             return turn.count(Count::UnexpectedDtls, 1);
         };
-        let reply = |reply: &[u8]| replies.push([from], reply);
-        if let Some((peer, packet)) = dtls.open(turn.now, from, datagram, reply) {
-            turn.inbox.datagrams.push([peer], &datagram[packet]);
-        }
+        dtls.open(turn.now, from, datagram, |output| match output {
+            DtlsOutput::Packet(peer, packet) => turn.inbox.datagrams.push([peer], packet),
+            DtlsOutput::Reply(reply) => replies.push([from], reply),
+            DtlsOutput::HandshakeQueued => turn.shared().handshakes.wake(),
+        });
     } else if !stun::is_stun(datagram) {
         turn.inbox.datagrams.push([from], datagram);
     } else if let Some(answer) = stun::answer(datagram, from.remote()) {

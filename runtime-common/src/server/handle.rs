@@ -42,7 +42,7 @@ impl Handle {
 
     /// What clients pin, if the server has a certificate.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
-        Some(self.shared.dtls.as_ref()?.identity().fingerprint())
+        Some(self.shared.certificate()?.fingerprint())
     }
 
     /// The counters as they stand.
@@ -78,7 +78,7 @@ impl Handle {
     /// names. Nobody is dropped. After an error nothing has changed.
     pub fn reload(&self, mut config: Config) -> Result<(), Error> {
         let identity = read_files(&mut config)?;
-        if identity.is_some() && self.shared.dtls.is_none() {
+        if identity.is_some() && !self.shared.has_certificate {
             return Err(needs_restart());
         }
         (self.shared.hub).with_server(|server| server.reload(config))?;
@@ -87,8 +87,8 @@ impl Handle {
 
     /// Replaces the certificate of a server that was started with one. Nobody is dropped.
     pub fn set_identity(&self, identity: Identity) -> Result<(), Error> {
-        let dtls = self.shared.dtls.as_ref().ok_or_else(needs_restart)?;
-        dtls.set_identity(identity);
+        let dtls = (self.shared.dtls.as_ref()).filter(|_| self.shared.has_certificate);
+        dtls.ok_or_else(needs_restart)?.set_identity(identity);
         self.shared.announce_udp_endpoint();
         Ok(())
     }

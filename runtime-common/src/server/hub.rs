@@ -1,6 +1,5 @@
 //! The one core, under the one lock.
 
-use std::net::{SocketAddr, TcpStream};
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
@@ -125,10 +124,10 @@ impl Hub {
         self.unlock(state);
     }
 
-    /// Gives a new connection to a worker.
-    pub fn hand_over(&self, worker: usize, accepted: (TcpStream, SocketAddr)) {
+    /// Adds to a worker's mailbox, and wakes the worker.
+    pub fn post(&self, worker: usize, add: impl FnOnce(&mut Mailbox)) {
         let mut state = self.state.lock();
-        state.post.mailbox(worker).accepted.push(accepted);
+        add(state.post.mailbox(worker));
         self.unlock(state);
     }
 

@@ -55,7 +55,9 @@ impl<R: Reactor> Listener<R> {
             match reactor.accept(&mut self.socket) {
                 Ok(accepted) => {
                     turn.count(Count::Accepted, 1);
-                    turn.shared().hub.hand_over(self.next_worker, accepted);
+                    turn.shared()
+                        .hub
+                        .post(self.next_worker, |it| it.accepted.push(accepted));
                     self.next_worker = (self.next_worker + 1) % turn.shared().counts.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,

@@ -22,12 +22,16 @@ pub(super) struct Mailbox {
     pub accepted: Vec<(TcpStream, SocketAddr)>,
     /// Connections whose reading is to pause, or to resume, in order.
     pub pauses: Vec<(ConnId, bool)>,
+    /// Connections whose TLS handshake has taken the step that they queued.
+    pub handshake_steps: Vec<ConnId>,
 }
 
 impl Mailbox {
     fn is_empty(&self) -> bool {
         let has_datagrams = !self.plain.is_empty() || !self.for_dtls.is_empty();
-        let has_changes = !self.accepted.is_empty() || !self.pauses.is_empty();
+        let has_changes = !self.accepted.is_empty()
+            || !self.pauses.is_empty()
+            || !self.handshake_steps.is_empty();
         !has_datagrams && self.writes.entries.is_empty() && !has_changes
     }
 }

@@ -4,6 +4,7 @@
 //! decrypts and decodes what is ready; locks the one core, feeds it that batch and collects its
 //! mailbox; then encrypts and writes. The core's output goes into mailboxes under the lock, and only
 //! a connection's own worker writes to it, so order holds from each sender to each recipient.
+//! TLS and DTLS handshakes run on other threads, and answer through the same mailboxes.
 
 mod broker;
 mod connection;
@@ -11,6 +12,7 @@ mod connections;
 mod counters;
 mod datagrams;
 mod handle;
+mod handshakes;
 mod hub;
 mod inbox;
 mod listener;
@@ -35,16 +37,20 @@ use lanternfish_core::{Config, UdpEndpoint};
 
 use crate::http::Site;
 use crate::reactor::Reactor;
-use crate::secure::{DtlsLimits, DtlsServer};
+use crate::secure::{DtlsLimits, DtlsServer, Identity};
 use crate::udp::UdpPort;
 use crate::xdp::{self, XdpMode};
 use counters::Counts;
+use handshakes::Handshakes;
 use hub::Hub;
 
 /// What the workers and handles of one server share.
 struct Shared {
     hub: Hub,
+    /// Present with a certificate, and also behind a proxy, where it has a key of its own making.
     dtls: Option<DtlsServer>,
+    has_certificate: bool,
+    handshakes: Handshakes,
     site: Site,
     routes: Option<Routes>,
     /// One for each worker.
@@ -59,6 +65,12 @@ struct Shared {
 }
 
 impl Shared {
+    /// The certificate that the operator gave.
+    fn certificate(&self) -> Option<Identity> {
+        let dtls = self.dtls.as_ref().filter(|_| self.has_certificate);
+        dtls.map(DtlsServer::identity)
+    }
+
     /// Tells the core how players reach the UDP port, and which certificate they will find there.
     fn announce_udp_endpoint(&self) {
         let identity = self.dtls.as_ref().map(DtlsServer::identity);
@@ -111,9 +123,14 @@ pub fn start<R: Reactor>(
     let udp_address = ports[0].socket().local_addr()?;
     let xdp_mode = attach_xdp(&settings, udp_address, &mut ports)?;
     let has_certificate = settings.identity.is_some();
+    // Players whose WebSocket a proxy encrypts need an encrypted path for datagrams too.
+    let needs_key = !has_certificate && !config.security.trusted_proxies.is_empty();
+    let identity = (needs_key.then(Identity::generate).transpose()?).or(settings.identity);
     let shared = Shared {
         site: Site::new(config, has_certificate, settings.allow_plaintext),
-        dtls: (settings.identity).map(|identity| DtlsServer::new(identity, dtls_limits(config))),
+        dtls: identity.map(|identity| DtlsServer::new(identity, dtls_limits(config))),
+        has_certificate,
+        handshakes: Handshakes::new(),
         routes: settings.routes,
         counts: ports.iter().map(|_| Counts::default()).collect(),
         udp_address,
@@ -146,5 +163,6 @@ pub fn start<R: Reactor>(
         Worker::new(index, handle, reactor, port, listener.take(), running)
     });
     let workers = workers.collect::<io::Result<_>>()?;
+    handshakes::spawn(&handle.shared)?;
     Ok((handle, workers))
 }

@@ -165,6 +165,7 @@ impl<R: Reactor> Worker<R> {
 
 impl<R: Reactor> Drop for Worker<R> {
     fn drop(&mut self) {
+        self.handle.shared.handshakes.stop();
         self.handle.shared.hub.leave(self.index);
     }
 }
@@ -235,6 +236,9 @@ impl<R: Reactor> Sockets<R> {
             None => send(),
         }
         (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
+        for conn in self.mailbox.handshake_steps.drain(..) {
+            (self.connections).finish_handshake_step(&mut self.reactor, turn, conn);
+        }
         for (conn, is_paused) in self.mailbox.pauses.drain(..) {
             self.connections.set_paused(turn, conn, is_paused);
         }

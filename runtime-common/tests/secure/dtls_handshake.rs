@@ -143,10 +143,12 @@ fn a_client_that_offers_only_cbc_is_refused() {
 fn a_cookie_serves_only_its_own_address_and_not_for_long() {
     let mut net = Net::new();
     let hello = net.second_hello(&mut net.dial(address(1, 1)));
-    assert!(net.answers(address(1, 2), &hello).is_empty());
-    assert!(net.answers(address(2, 1), &hello).is_empty());
+    let is_challenged =
+        |net: &Net, path| matches!(&net.answers(path, &hello)[..], [it] if it.len() == 44);
+    assert!(is_challenged(&net, address(1, 2)) && is_challenged(&net, address(2, 1)));
     net.wait(Duration::from_secs(120));
-    assert!(net.answers(address(1, 1), &hello).is_empty());
+    assert!(is_challenged(&net, address(1, 1)));
+    assert_eq!(net.server.counters().pending_handshakes, 0);
     assert_eq!(net.drops(DtlsDrop::BadCookie), 3);
 }
 
@@ -163,4 +165,39 @@ fn a_new_identity_disturbs_no_association_or_handshake() {
     assert_eq!(net.round_trip(&mut seated), peer);
     net.shake(&mut shaking, |_| true).unwrap();
     net.connect(address(1, 3));
+}
+
+#[test]
+fn a_client_whose_cookie_went_stale_completes_with_a_new_one() {
+    let mut net = Net::new();
+    let mut caller = net.dial(address(1, 1));
+    let hello = net.second_hello(&mut caller);
+    net.wait(Duration::from_secs(120));
+    caller.open(&net.answers(caller.path, &hello)[0]).unwrap();
+    net.shake(&mut caller, |_| true).unwrap();
+    net.round_trip(&mut caller);
+}
+
+#[test]
+fn a_client_ignores_what_was_meant_for_an_earlier_user_of_its_port() {
+    let (mut net, path) = (Net::new(), address(1, 1));
+    let deserted = net.answers(path, &net.second_hello(&mut net.dial(path)));
+    let mut caller = net.dial(path);
+    for datagram in deserted {
+        caller.open(&datagram).unwrap();
+    }
+    net.shake(&mut caller, |_| true).unwrap();
+    net.round_trip(&mut caller);
+}
+
+#[test]
+fn a_client_that_pins_a_replaced_certificate_is_still_shown_it() {
+    let mut net = Net::new();
+    let renewed = Pki::new();
+    for _ in 0..100 {
+        net.server.set_identity(renewed.identity());
+    }
+    net.connect(address(1, 1));
+    net.trust = Trust::ca_pem(&renewed.root).unwrap();
+    net.connect(address(1, 2));
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use allocation_counter::measure;
 use lanternfish_core::Peer;
-use lanternfish_runtime::secure::{DtlsDrop, DtlsLimits, HandshakeStep};
+use lanternfish_runtime::secure::{DtlsDrop, DtlsLimits, DtlsOutput, HandshakeStep};
 
 use crate::support::{Net, Pki, address, fragment};
 
@@ -43,10 +43,13 @@ fn an_association_is_small_and_its_packets_allocate_nothing() {
 
     let (mut up, mut down) = (caller.seal(&[1; 100]), Vec::with_capacity(200));
     let used = measure(|| {
-        let opened = net.server.open(net.now, caller.path, &mut up, |_| {});
-        assert!(net.server.seal(peer, &up[opened.unwrap().1], &mut down));
+        (net.server).open(net.now, caller.path, &mut up, |output| {
+            assert_eq!(output, DtlsOutput::Packet(peer, &[1; 100]));
+            assert!(net.server.seal(peer, &[1; 100], &mut down));
+        });
     });
     assert_eq!(used.count_total, 0);
+    assert!(!down.is_empty());
 }
 
 #[test]
@@ -136,4 +139,37 @@ fn an_address_that_keeps_starting_over_throttles_itself_alone() {
     assert_eq!(net.now, lanternfish_core::Time::ZERO);
     net.wait(Duration::from_secs(1));
     net.connect(address(1, 1));
+}
+
+#[test]
+fn hellos_wait_in_a_bounded_queue_that_serves_each_address_in_turn() {
+    let mut net = Net::new();
+    let (mut seated, peer) = net.connect(address(9, 1));
+    let paths = (0..300).map(|port| address(1, port)).chain([address(2, 1)]);
+    let hellos = Vec::from_iter(paths.map(|it| (it, net.second_hello(&mut net.dial(it)))));
+    for (path, hello) in &hellos {
+        (net.server).open(net.now, *path, &mut hello.clone(), |output| {
+            assert_eq!(output, DtlsOutput::HandshakeQueued);
+        });
+    }
+    assert_eq!(net.drops(DtlsDrop::Full), 300 - 256);
+    assert_eq!(net.round_trip(&mut seated), peer);
+
+    let mut served = Vec::new();
+    while net
+        .server
+        .advance_handshake(net.now, |to, _| served.push(to))
+    {}
+    served.dedup();
+    assert_eq!((served.len(), served[1]), (257, address(2, 1)));
+}
+
+#[test]
+fn a_waiting_handshake_holds_little_and_takes_one_place() {
+    let (net, path) = (Net::new(), address(1, 1));
+    let hello = net.second_hello(&mut net.dial(path));
+    let held = measure(|| (0..1000).for_each(|_| drop(net.packets(path, &hello))));
+    assert!(held.bytes_current < 20 << 10, "{held:?}");
+    assert!(net.server.advance_handshake(net.now, |_, _| {}));
+    assert!(!net.server.advance_handshake(net.now, |_, _| {}));
 }

@@ -22,6 +22,21 @@ fn a_packet_of_up_to_16_kib_is_one_record_in_one_datagram() {
 }
 
 #[test]
+fn every_record_of_a_datagram_is_read() {
+    let mut net = Net::new();
+    let (mut caller, peer) = net.connect(address(1, 1));
+    let [one, two] = [b"one", b"two"].map(|packet| caller.seal(packet));
+    let packets = net.packets(caller.path, &[&one[..], &one, &two, b"junk"].concat());
+    assert_eq!(packets, [(peer, b"one".into()), (peer, b"two".into())]);
+
+    let (mut down, mut packets) = (Vec::new(), Vec::new());
+    assert!(net.server.seal(peer, b"one", &mut down) && net.server.seal(peer, b"two", &mut down));
+    let deliver = |packet: &[u8]| packets.push(packet.to_vec());
+    caller.dtls.open(net.now, &mut down, deliver).unwrap();
+    assert_eq!(packets, [b"one", b"two"]);
+}
+
+#[test]
 fn a_record_counts_once_in_any_order() {
     let mut net = Net::new();
     let (mut caller, _) = net.connect(address(1, 1));

@@ -3,7 +3,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lanternfish_core::{Peer, Time};
-use lanternfish_runtime::secure::{DtlsClient, DtlsDrop, DtlsLimits, DtlsServer, Identity, Trust};
+use lanternfish_runtime::secure::{
+    DtlsClient, DtlsDrop, DtlsLimits, DtlsOutput, DtlsServer, Identity, Trust,
+};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 pub const NAME: &str = "relay.test";
@@ -73,9 +75,11 @@ impl Caller {
     }
 
     pub fn open(&mut self, datagram: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let mut datagram = datagram.to_vec();
-        let packet = self.dtls.open(Time::ZERO, &mut datagram)?;
-        Ok(packet.map(|packet| datagram[packet].to_vec()))
+        let mut packet = None;
+        (self.dtls).open(Time::ZERO, &mut datagram.to_vec(), |it| {
+            packet = Some(it.to_vec())
+        })?;
+        Ok(packet)
     }
 }
 
@@ -100,16 +104,33 @@ impl Net {
     /// What the server answers to a datagram that must not yield a packet.
     pub fn answers(&self, from: Peer, datagram: &[u8]) -> Vec<Vec<u8>> {
         let mut answers = Vec::new();
-        let reply = |answer: &[u8]| answers.push(answer.to_vec());
-        let packet = (self.server).open(self.now, from, &mut datagram.to_vec(), reply);
-        assert_eq!(packet, None);
+        (self.server).open(
+            self.now,
+            from,
+            &mut datagram.to_vec(),
+            |output| match output {
+                DtlsOutput::Packet(..) => panic!("{output:?}"),
+                DtlsOutput::Reply(answer) => answers.push(answer.to_vec()),
+                DtlsOutput::HandshakeQueued => {}
+            },
+        );
+        while (self.server).advance_handshake(self.now, |_, it| answers.push(it.to_vec())) {}
         answers
     }
 
+    /// The packets in a datagram. Any step of a handshake is left waiting.
+    pub fn packets(&self, from: Peer, datagram: &[u8]) -> Vec<(Peer, Vec<u8>)> {
+        let mut packets = Vec::new();
+        (self.server).open(self.now, from, &mut datagram.to_vec(), |output| {
+            if let DtlsOutput::Packet(peer, packet) = output {
+                packets.push((peer, packet.to_vec()));
+            }
+        });
+        packets
+    }
+
     pub fn open(&self, from: Peer, datagram: &[u8]) -> Option<(Peer, Vec<u8>)> {
-        let mut datagram = datagram.to_vec();
-        let (peer, packet) = self.server.open(self.now, from, &mut datagram, |_| {})?;
-        Some((peer, datagram[packet].to_vec()))
+        self.packets(from, datagram).pop()
     }
 
     /// The client's second hello, which holds the cookie, not yet delivered.
@@ -130,7 +151,7 @@ impl Net {
                 if passes(&datagram) {
                     for mut answer in self.answers(caller.path, &datagram) {
                         if passes(&answer) {
-                            caller.dtls.open(self.now, &mut answer)?;
+                            caller.dtls.open(self.now, &mut answer, |_| {})?;
                         }
                     }
                 }

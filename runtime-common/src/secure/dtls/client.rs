@@ -1,6 +1,5 @@
 use std::collections::VecDeque;
 use std::io;
-use std::ops::Range;
 use std::time::Duration;
 
 use lanternfish_core::Time;
@@ -25,7 +24,7 @@ pub struct DtlsClient {
 }
 
 enum State {
-    Shaking {
+    Handshaking {
         handshake: Box<Handshake>,
         wait: Duration,
         repeat_at: Time,
@@ -40,7 +39,7 @@ impl DtlsClient {
         let mut handshake = Box::new(Handshake::connect(trust, host)?);
         Ok(Self {
             transmits: std::iter::from_fn(|| handshake.poll_transmit()).collect(),
-            state: State::Shaking {
+            state: State::Handshaking {
                 handshake,
                 wait: FIRST_WAIT,
                 repeat_at: now + FIRST_WAIT,
@@ -53,24 +52,33 @@ impl DtlsClient {
         matches!(self.state, State::Ready(_))
     }
 
-    /// Reads a datagram from the server. If it held a packet, that is decrypted in place and the
-    /// result says where. Datagrams that are forged, damaged or repeated are ignored.
-    pub fn open(&mut self, now: Time, datagram: &mut [u8]) -> io::Result<Option<Range<usize>>> {
-        let State::Ready(session) = &mut self.state else {
-            let read = |handshake: &mut Handshake| {
-                Record::all(datagram).try_for_each(|record| handshake.read(record))
+    /// Reads a datagram from the server, and passes `deliver` each packet in it, decrypted in
+    /// place. Records that are forged, damaged or repeated are ignored.
+    pub fn open(
+        &mut self,
+        now: Time,
+        datagram: &mut [u8],
+        mut deliver: impl FnMut(&[u8]),
+    ) -> io::Result<()> {
+        for record in Record::all_mut(datagram) {
+            let State::Ready(session) = &mut self.state else {
+                let read = |handshake: &mut Handshake| {
+                    Record::first(record).map_or(Ok(()), |record| handshake.read(record))
+                };
+                self.advance(now, |_| FIRST_WAIT, read)?;
+                continue;
             };
-            return self.shake(now, |_| FIRST_WAIT, read).map(|()| None);
-        };
-        match session.open(datagram) {
-            Ok(Opened::Packet(packet)) => Ok(Some(packet)),
-            Ok(Opened::Closed) => {
-                self.close();
-                let cause = "the server closed the DTLS association";
-                Err(io::Error::new(io::ErrorKind::ConnectionAborted, cause))
+            match session.open(record) {
+                Ok(Opened::Packet(packet)) => deliver(&record[packet]),
+                Ok(Opened::Closed) => {
+                    self.close();
+                    let cause = "the server closed the DTLS association";
+                    return Err(io::Error::new(io::ErrorKind::ConnectionAborted, cause));
+                }
+                _ => {}
             }
-            _ => Ok(None),
         }
+        Ok(())
     }
 
     /// Appends to `out` the datagram that carries `packet`. Returns false, and appends nothing, if
@@ -97,7 +105,7 @@ impl DtlsClient {
     /// When to call [`DtlsClient::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Time> {
         match self.state {
-            State::Shaking { repeat_at, .. } => Some(repeat_at),
+            State::Handshaking { repeat_at, .. } => Some(repeat_at),
             _ => None,
         }
     }
@@ -108,17 +116,17 @@ impl DtlsClient {
             return Ok(());
         }
         let longer = |wait: Duration| LONGEST_WAIT.min(wait * 3 / 2);
-        self.shake(now, longer, Handshake::repeat)
+        self.advance(now, longer, Handshake::repeat)
     }
 
     /// Takes one step of the handshake. If that sends a flight, the next wait starts.
-    fn shake(
+    fn advance(
         &mut self,
         now: Time,
         next_wait: impl FnOnce(Duration) -> Duration,
         step: impl FnOnce(&mut Handshake) -> io::Result<()>,
     ) -> io::Result<()> {
-        let State::Shaking {
+        let State::Handshaking {
             handshake,
             wait,
             repeat_at,

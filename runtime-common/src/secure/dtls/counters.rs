@@ -5,7 +5,7 @@ use lanternfish_core::{__labels as labels, CounterSet, Label};
 labels! {
     /// What became of a DTLS handshake.
     pub enum HandshakeStep {
-        /// A first hello was sent a cookie, and forgotten.
+        /// A hello without a good cookie was sent a cookie, and forgotten.
         Challenged = "challenged",
         /// A client brought its cookie back.
         Started = "started",
@@ -29,9 +29,9 @@ labels! {
         Forged = "forged",
         /// It has arrived before, or is too old to tell.
         Replayed = "replayed",
-        /// Its packet is longer than 16 KiB.
+        /// Its packet is longer than 16 KiB, or it is a hello of over 8 KiB.
         TooLarge = "too_large",
-        /// Its cookie is stale, or was made for another hello or address.
+        /// Its cookie is stale, or was made for another hello or address. A new one is sent.
         BadCookie = "bad_cookie",
         /// It continues a handshake that is not under way.
         NoHandshake = "no_handshake",

@@ -17,9 +17,10 @@ use rustls::AlertDescription;
 use super::hello::{self, Hello};
 use super::provider::{Provider, Signer};
 use super::record::{self, ALERT, CHANGE_CIPHER_SPEC, FIRST_ENCRYPTED, HANDSHAKE, Record};
+use super::rewrite::Rewrite;
 use super::session::Session;
 use crate::secure::trust::{explain, server_name};
-use crate::secure::{Identity, Trust};
+use crate::secure::{Fingerprint, Identity, Trust};
 
 /// The library leaves the record and message headers out of its count.
 const MTU: usize = 1200 - record::HEADER - hello::MESSAGE_HEADER;
@@ -45,15 +46,22 @@ pub struct Handshake {
     budget: usize,
     /// Added to the numbers of unencrypted records, to pass those of the cookie exchange.
     first_number: u64,
+    /// A client's state until the server's first message. What comes before that was meant for an
+    /// earlier user of the port, and the library would keep it and read it as the answer.
+    awaits_first_message: bool,
     complete: bool,
 }
 
 impl Handshake {
     pub fn connect(trust: &Trust, host: &str) -> io::Result<Self> {
         let mut handshake = Self::new(Provider::new(false), SERVER_BYTES);
+        handshake.awaits_first_message = true;
+        let asked_name = trust
+            .pinned()
+            .map_or(host.to_owned(), Fingerprint::server_name);
         let (trust, name) = (trust.clone(), server_name(host)?);
         let refusal = handshake.refusal.clone();
-        let config = (handshake.config().with_server_name(host.to_owned()))
+        let config = (handshake.config().with_server_name(asked_name))
             .with_verify_peer_certificate(Some(Arc::new(move |chain, _| {
                 trust.verify(chain, &name).map_err(|error| {
                     *refusal.lock() = Some(explain(error));
@@ -87,6 +95,7 @@ impl Handshake {
             refusal: Arc::default(),
             budget,
             first_number: 0,
+            awaits_first_message: false,
             complete: false,
         }
     }
@@ -104,22 +113,17 @@ impl Handshake {
             .with_insecure_skip_verify(true)
     }
 
-    /// Answers a hello whose cookie is good, and which came in record `number`.
-    ///
-    /// The library insists on a cookie exchange of its own, and misreads a session id. So it is led
-    /// through that exchange here, with hellos that lack the id. Both sides still sign the hello
-    /// that crossed the network, since the provider hashes that one.
-    pub fn accept(&mut self, hello: &Hello<'_>, number: u64) -> io::Result<()> {
+    /// Answers a hello whose cookie is good, and which came as message `sequence` in record
+    /// `number`. The library is first led through its own cookie exchange.
+    pub fn accept(&mut self, hello: &Hello<'_>, sequence: u16, number: u64) -> io::Result<()> {
+        (self.provider.rewrite).get_or_init(|| Arc::new(Rewrite::new(hello, sequence)));
         self.first_number = number.saturating_sub(1);
         self.feed(&plain_record(0, &hello.without_session(0, &[])))?;
         let challenge = self.endpoint.poll_transmit();
         let cookie = (challenge.as_ref())
             .and_then(|challenge| hello::cookie_in_challenge(&challenge.message))
             .ok_or_else(|| failure(Error::ErrLengthMismatch))?;
-        let shown = hello.without_session(1, cookie);
-        let record = plain_record(1, &shown);
-        self.provider.substitute(shown, hello.as_sent());
-        self.feed(&record)
+        self.feed(&plain_record(1, &hello.without_session(1, cookie)))
     }
 
     /// Takes a record from the other side. An error ends the handshake, perhaps with an alert left
@@ -134,12 +138,23 @@ impl Handshake {
                     AlertDescription::from(code)
                 ),
             )),
+            (HANDSHAKE, body @ [_, ..]) if !record.is_encrypted() => {
+                self.awaits_first_message &= body.get(4..6) != Some(&[0, 0]);
+                let mut bytes = record.bytes.to_vec();
+                if let Some(rewrite) = self.provider.rewrite.get() {
+                    rewrite.incoming(&mut bytes[record::HEADER..]);
+                }
+                self.feed(&bytes)
+            }
             (CHANGE_CIPHER_SPEC, [1]) | (HANDSHAKE, [_, ..]) => self.feed(record.bytes),
             _ => Ok(()),
         }
     }
 
     fn feed(&mut self, record: &[u8]) -> io::Result<()> {
+        if self.awaits_first_message {
+            return Ok(());
+        }
         self.budget = (self.budget.checked_sub(record.len()))
             .ok_or_else(|| io::Error::other("the DTLS handshake is too long"))?;
         let events = (self.endpoint.read(*NOW, OTHER_SIDE, None, record.into()))
@@ -165,8 +180,14 @@ impl Handshake {
                 true => record.number,
                 false => (self.first_number + record.number) % FIRST_ENCRYPTED,
             };
-            datagram.extend(record::header(record.kind, number, record.body().len()));
-            datagram.extend(record.body());
+            let body = match self.provider.rewrite.get() {
+                Some(rewrite) if record.kind == HANDSHAKE && !record.is_encrypted() => {
+                    rewrite.as_sent(record.body())
+                }
+                _ => record.body().to_vec(),
+            };
+            datagram.extend(record::header(record.kind, number, body.len()));
+            datagram.extend(body);
         }
         Some(datagram)
     }

@@ -11,7 +11,13 @@ use super::record::{self, HANDSHAKE, Record};
 pub const MESSAGE_HEADER: usize = 12;
 
 const CLIENT_HELLO: u8 = 1;
+pub const SERVER_HELLO: u8 = 2;
 const HELLO_VERIFY_REQUEST: u8 = 3;
+
+const SERVER_NAME: u16 = 0;
+const RENEGOTIATION_INFO: u16 = 0xFF01;
+/// A cipher suite that stands for [`RENEGOTIATION_INFO`] (RFC 5746).
+const RENEGOTIATION_SUITE: [u8; 2] = [0, 0xFF];
 
 /// Room for several post-quantum key shares.
 const MAX_HELLO: usize = 6 << 10;
@@ -23,7 +29,7 @@ pub type Cookie = [u8; 16];
 
 /// A piece of a ClientHello.
 pub struct Fragment<'a> {
-    /// 0 for a first hello, and 1 for the one that brings the cookie back.
+    /// 0 for a first hello, and one more for each cookie that the client has been sent.
     pub sequence: u16,
     pub total: usize,
     pub offset: usize,
@@ -75,12 +81,32 @@ impl<'a> Hello<'a> {
     }
 
     /// The message that brought the cookie back, as a transcript holds it.
-    pub fn as_sent(&self) -> Vec<u8> {
-        message(CLIENT_HELLO, 1, &[self.bytes])
+    pub fn as_sent(&self, sequence: u16) -> Vec<u8> {
+        message(CLIENT_HELLO, sequence, &[self.bytes])
+    }
+
+    fn suites_and_extensions(&self) -> (&'a [u8], Extensions<'a>) {
+        let mut rest = self.rest;
+        let suites = take_long_vector(&mut rest).unwrap_or_default();
+        let _compression = take_vector(&mut rest);
+        (suites, Extensions::new(rest))
+    }
+
+    pub fn offered_extensions(&self) -> impl Iterator<Item = u16> {
+        let (suites, extensions) = self.suites_and_extensions();
+        let by_suite = suites.chunks(2).any(|suite| suite == RENEGOTIATION_SUITE);
+        (extensions.map(|(kind, _)| kind)).chain(by_suite.then_some(RENEGOTIATION_INFO))
+    }
+
+    /// The name that the client asks for (RFC 6066).
+    pub fn server_name(&self) -> Option<&'a [u8]> {
+        let mut extensions = self.suites_and_extensions().1;
+        let (_, mut body) = extensions.find(|&(kind, _)| kind == SERVER_NAME)?;
+        take_long_vector(&mut take_long_vector(&mut body)?.strip_prefix(&[0])?)
     }
 
     /// The same offer as a message with another cookie and no session id.
-    pub fn without_session(&self, sequence: u8, cookie: &[u8]) -> Vec<u8> {
+    pub fn without_session(&self, sequence: u16, cookie: &[u8]) -> Vec<u8> {
         let lengths = [0, cookie.len() as u8];
         let parts = [self.version_and_random, &lengths, cookie, self.rest];
         message(CLIENT_HELLO, sequence, &parts)
@@ -92,11 +118,37 @@ fn take_vector<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
+fn take_u16(bytes: &mut &[u8]) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.split_off(..2)?.first_chunk()?))
+}
+
+fn take_long_vector<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = usize::from(take_u16(bytes)?);
+    bytes.split_off(..length)
+}
+
+/// The kind and body of each extension in the list that ends a hello.
+pub struct Extensions<'a>(&'a [u8]);
+
+impl<'a> Extensions<'a> {
+    pub fn new(mut list: &'a [u8]) -> Self {
+        Self(take_long_vector(&mut list).unwrap_or_default())
+    }
+}
+
+impl<'a> Iterator for Extensions<'a> {
+    type Item = (u16, &'a [u8]);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((take_u16(&mut self.0)?, take_long_vector(&mut self.0)?))
+    }
+}
+
 /// A handshake message in one fragment.
-fn message(kind: u8, sequence: u8, parts: &[&[u8]]) -> Vec<u8> {
+pub fn message(kind: u8, sequence: u16, parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
-    let [.., a, b, c] = body.len().to_be_bytes();
-    [&[kind, a, b, c, 0, sequence, 0, 0, 0, a, b, c], &*body].concat()
+    let ([.., a, b, c], [high, low]) = (body.len().to_be_bytes(), sequence.to_be_bytes());
+    [&[kind, a, b, c, high, low, 0, 0, 0, a, b, c], &*body].concat()
 }
 
 /// The cookie in a datagram that is one HelloVerifyRequest.
@@ -113,12 +165,19 @@ impl Cookies {
         Self(key.expect("the system has a source of randomness"))
     }
 
-    /// The answer to a first hello in record `number`. Its 44 bytes are fewer than any hello's.
-    pub fn challenge(&self, now: Time, from: Peer, hello: &Hello<'_>, number: u64) -> Vec<u8> {
+    /// The answer to a hello that is message `sequence` in record `number`. Its 44 bytes are fewer
+    /// than any hello's.
+    pub fn challenge(
+        &self,
+        now: Time,
+        from: Peer,
+        hello: &Hello<'_>,
+        (sequence, number): (u16, u64),
+    ) -> Vec<u8> {
         let cookie = self.cookie(period(now), from, hello);
         // This message names DTLS 1.0, whichever version follows.
         let head = [0xFE, 0xFF, cookie.len() as u8];
-        let body = message(HELLO_VERIFY_REQUEST, 0, &[&head, &cookie]);
+        let body = message(HELLO_VERIFY_REQUEST, sequence, &[&head, &cookie]);
         [&record::header(HANDSHAKE, number, body.len()), &*body].concat()
     }
 

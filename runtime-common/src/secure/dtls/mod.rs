@@ -1,8 +1,8 @@
 //! DTLS 1.2 with ECDHE and AES-128-GCM.
 //!
-//! `rtc-dtls` runs each handshake, and only `handshake` and `provider` know of it. Before it stands
-//! a cookie exchange that keeps no state (`hello`). After it, the agreed keys move to a `Session`,
-//! which protects records in place at a tenth of the memory.
+//! `rtc-dtls` runs each handshake, and only `handshake`, `provider` and `rewrite` know of it.
+//! Before it stands a cookie exchange that keeps no state (`hello`). After it, the agreed keys
+//! move to a `Session`, which protects records in place at a tenth of the memory.
 
 mod associations;
 mod client;
@@ -12,12 +12,13 @@ mod hello;
 mod pending;
 mod provider;
 mod record;
+mod rewrite;
 mod server;
 mod session;
 
 pub use client::DtlsClient;
 pub use counters::{DtlsCounters, DtlsDrop, HandshakeStep};
-pub use server::{DtlsLimits, DtlsServer};
+pub use server::{DtlsLimits, DtlsOutput, DtlsServer};
 pub use session::{DTLS_OVERHEAD, MAX_DTLS_PACKET};
 
 /// Whether a datagram is DTLS, on a port that also carries Neon packets and STUN.

@@ -1,7 +1,7 @@
 //! The cryptography that `rtc-dtls` is given for one handshake: ring's, with two additions.
 //!
-//! It remembers the record keys, which the library does not hand out. And it hashes the hello that
-//! the client really sent in place of the one that the library was shown (see `Handshake::accept`).
+//! It remembers the record keys, which the library does not hand out. And on a server it hashes
+//! and encrypts the messages that cross the network, not those that the library sees (see `rewrite`).
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +14,8 @@ use rtc_crypto::{
     RTCCryptoProvider, RTCRandom, SignatureScheme, SigningKey,
 };
 
+use super::record::HANDSHAKE;
+use super::rewrite::Rewrite;
 use super::session::{Direction, Session};
 use crate::secure::Identity;
 
@@ -22,7 +24,8 @@ type Result<T> = std::result::Result<T, CryptoError>;
 pub struct Provider {
     is_server: bool,
     keys: Arc<Mutex<Keys>>,
-    hello: OnceLock<Substitute>,
+    /// Set once a server has the hello.
+    pub rewrite: OnceLock<Arc<Rewrite>>,
 }
 
 #[derive(Default)]
@@ -31,23 +34,13 @@ struct Keys {
     receiving: Option<Direction>,
 }
 
-struct Substitute {
-    shown: Vec<u8>,
-    real: Vec<u8>,
-}
-
 impl Provider {
     pub fn new(is_server: bool) -> Self {
         Self {
             is_server,
             keys: Arc::default(),
-            hello: OnceLock::new(),
+            rewrite: OnceLock::new(),
         }
-    }
-
-    /// From now on, a transcript that starts with `shown` is hashed as starting with `real`.
-    pub fn substitute(&self, shown: Vec<u8>, real: Vec<u8>) {
-        self.hello.get_or_init(|| Substitute { shown, real });
     }
 
     /// Takes over from the library, which must not encrypt again: a nonce would be used twice.
@@ -78,13 +71,12 @@ impl RTCCrypto for Provider {
         RingCrypto.supports(algorithm) && !(self.is_server && is_costly)
     }
 
+    /// The library hashes nothing but transcripts.
     fn hash(&self, algorithm: HashAlgorithm, data: &[u8]) -> Result<Vec<u8>> {
-        if let Some(hello) = self.hello.get()
-            && let Some(rest) = data.strip_prefix(hello.shown.as_slice())
-        {
-            return RingCrypto.hash(algorithm, &[&hello.real, rest].concat());
+        match self.rewrite.get() {
+            Some(rewrite) => RingCrypto.hash(algorithm, &rewrite.transcript(data)),
+            None => RingCrypto.hash(algorithm, data),
         }
-        RingCrypto.hash(algorithm, data)
     }
 
     fn new_hmac(&self, algorithm: HmacAlgorithm, key: &[u8]) -> Result<Box<dyn Mac>> {
@@ -101,6 +93,7 @@ impl RTCCrypto for Provider {
             inner: RingCrypto.new_aead(algorithm, key)?,
             key: LessSafeKey::new(copy),
             keys: self.keys.clone(),
+            rewrite: self.rewrite.get().cloned(),
         }))
     }
 
@@ -124,9 +117,15 @@ struct Cipher {
     inner: Box<dyn AeadCipher>,
     key: LessSafeKey,
     keys: Arc<Mutex<Keys>>,
+    rewrite: Option<Arc<Rewrite>>,
 }
 
 impl Cipher {
+    /// The rewrite, if the record with this associated data holds handshake messages.
+    fn rewrite(&self, aad: &[u8]) -> Option<&Rewrite> {
+        (self.rewrite.as_deref()).filter(|_| aad.get(8) == Some(&HANDSHAKE))
+    }
+
     fn after(&self, nonce: &[u8], aad: &[u8]) -> Option<Direction> {
         Some(Direction {
             key: self.key.clone(),
@@ -149,6 +148,9 @@ impl AeadCipher for Cipher {
         tag: &mut [u8],
     ) -> Result<()> {
         self.keys.lock().sending = self.after(nonce, aad);
+        if let Some(rewrite) = self.rewrite(aad) {
+            rewrite.outgoing(text);
+        }
         self.inner.seal_in_place(nonce, aad, text, tag)
     }
 
@@ -160,6 +162,9 @@ impl AeadCipher for Cipher {
         tag: &[u8],
     ) -> Result<()> {
         self.inner.open_in_place(nonce, aad, text, tag)?;
+        if let Some(rewrite) = self.rewrite(aad) {
+            rewrite.incoming(text);
+        }
         self.keys.lock().receiving = self.after(nonce, aad);
         Ok(())
     }

@@ -2,6 +2,9 @@
 
 pub const HEADER: usize = 13;
 
+/// How many records of one datagram are read.
+const MAX_RECORDS: usize = 64;
+
 pub const CHANGE_CIPHER_SPEC: u8 = 20;
 pub const ALERT: u8 = 21;
 pub const HANDSHAKE: u8 = 22;
@@ -41,6 +44,13 @@ impl<'a> Record<'a> {
             datagram = &datagram[record.bytes.len()..];
             Some(record)
         })
+    }
+
+    /// The same, for decrypting in place, and no more than a sender has reason to put together.
+    #[inline]
+    pub fn all_mut(mut datagram: &mut [u8]) -> impl Iterator<Item = &mut [u8]> {
+        let next = move || datagram.split_off_mut(..Record::first(datagram)?.bytes.len());
+        std::iter::from_fn(next).take(MAX_RECORDS)
     }
 
     pub fn body(&self) -> &'a [u8] {

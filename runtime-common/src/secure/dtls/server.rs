@@ -1,5 +1,4 @@
-use std::io;
-use std::ops::Range;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -8,11 +7,10 @@ use parking_lot::Mutex;
 
 use super::associations::{Association, Associations, SHARDS};
 use super::counters::SharedTally;
-use super::handshake::Handshake;
 use super::hello::{Cookie, Cookies, Fragment, Hello};
-use super::pending::{Pending, PendingTable};
+use super::pending::{PendingTable, Step};
 use super::record::{APPLICATION_DATA, HANDSHAKE, Record};
-use super::session::Opened;
+use super::session::{Opened, Session};
 use super::{DtlsCounters, DtlsDrop, HandshakeStep};
 use crate::secure::Identity;
 
@@ -20,8 +18,21 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const SHARDS_IN_A_SWEEP: usize = SHARDS / 16;
 const NO_SWEEP: u64 = u64::MAX;
 
-/// Takes the datagrams that answer the one being read.
-type Reply<'a> = &'a mut dyn FnMut(&[u8]);
+/// Over a year of weekly renewals.
+const KEPT_IDENTITIES: usize = 64;
+
+/// What comes of a datagram that a [`DtlsServer`] reads.
+#[derive(Debug, Eq, PartialEq)]
+pub enum DtlsOutput<'a> {
+    /// A packet, and its sender as a DTLS peer.
+    Packet(Peer, &'a [u8]),
+    /// A datagram to send back.
+    Reply(&'a [u8]),
+    /// There is work for [`DtlsServer::advance_handshake`].
+    HandshakeQueued,
+}
+
+type Output<'a> = &'a mut dyn FnMut(DtlsOutput<'_>);
 
 /// Bounds on the associations of a [`DtlsServer`].
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +60,8 @@ impl Default for DtlsLimits {
 ///
 /// It sends only in answer to a datagram: when a flight is lost, the client's timer recovers it.
 pub struct DtlsServer {
-    identity: Mutex<Identity>,
+    /// The current one, then those that it replaced.
+    identities: Mutex<VecDeque<Identity>>,
     cookies: Cookies,
     pending: Mutex<PendingTable>,
     associations: Associations,
@@ -64,7 +76,7 @@ impl DtlsServer {
     /// A server with no associations.
     pub fn new(identity: Identity, limits: DtlsLimits) -> Self {
         Self {
-            identity: Mutex::new(identity),
+            identities: Mutex::new([identity].into()),
             cookies: Cookies::new(),
             pending: Mutex::new(PendingTable::new(limits)),
             associations: Associations::new(limits),
@@ -75,42 +87,83 @@ impl DtlsServer {
         }
     }
 
-    /// The identity that new handshakes are shown.
+    /// The identity that new handshakes are shown, unless they ask for an earlier one.
     pub fn identity(&self) -> Identity {
-        self.identity.lock().clone()
+        self.identity_named(None)
     }
 
-    /// Changes the identity, and disturbs no association or handshake.
+    /// Changes the identity, and disturbs no association or handshake. A client that pins one of
+    /// the last 64 is still shown that one.
     pub fn set_identity(&self, identity: Identity) {
-        *self.identity.lock() = identity;
+        let mut identities = self.identities.lock();
+        identities.retain(|old| old.fingerprint() != identity.fingerprint());
+        identities.push_front(identity);
+        identities.truncate(KEPT_IDENTITIES);
     }
 
-    /// Reads a datagram from the UDP peer `from`, passing `reply` any to send back.
-    ///
-    /// If it held a packet, that is decrypted in place. The result is then the sender, as a DTLS
-    /// peer, and where in `datagram` the packet lies.
+    fn identity_named(&self, name: Option<&[u8]>) -> Identity {
+        let identities = self.identities.lock();
+        let pinned = name.and_then(|name| {
+            let mut all = identities.iter();
+            all.find(|it| name.eq_ignore_ascii_case(it.fingerprint().server_name().as_bytes()))
+        });
+        pinned.unwrap_or(&identities[0]).clone()
+    }
+
+    /// Reads a datagram from the UDP peer `from`, decrypting in place. It does no public-key
+    /// cryptography: that waits for [`DtlsServer::advance_handshake`].
     pub fn open(
         &self,
         now: Time,
         from: Peer,
         datagram: &mut [u8],
-        mut reply: impl FnMut(&[u8]),
-    ) -> Option<(Peer, Range<usize>)> {
-        if datagram.first() == Some(&APPLICATION_DATA) {
-            return self.counted(self.open_packet(now, from, datagram));
+        mut output: impl FnMut(DtlsOutput<'_>),
+    ) {
+        self.counted(Record::first(datagram).ok_or(DtlsDrop::Malformed));
+        for bytes in Record::all_mut(datagram) {
+            if bytes[0] == APPLICATION_DATA {
+                if let Some((peer, packet)) = self.counted(self.open_packet(now, from, bytes)) {
+                    output(DtlsOutput::Packet(peer, packet));
+                }
+            } else if let Some(record) = Record::first(bytes) {
+                if !Fragment::is_in(record) {
+                    self.counted(self.read_control(from, record, &mut output));
+                } else if let Some(Some(challenge)) =
+                    self.counted(self.read_hello(now, from, record, &mut output))
+                {
+                    // One datagram draws one cookie at most, however many hellos it holds.
+                    self.handshakes.add(HandshakeStep::Challenged, 1);
+                    return output(DtlsOutput::Reply(&challenge));
+                }
+            }
         }
-        self.counted(Record::first(datagram).ok_or(DtlsDrop::Malformed))?;
-        // One datagram draws one cookie at most, however many hellos it holds.
-        let mut challenged = false;
-        for record in Record::all(datagram) {
-            let outcome = if Fragment::is_in(record) {
-                self.read_hellos(now, from, record, &mut challenged, &mut reply)
-            } else {
-                self.read_control(now, from, record, &mut reply)
-            };
-            self.counted(outcome);
+    }
+
+    /// Takes one step of the handshake whose turn it is, and passes `send` the datagrams for its
+    /// client. Returns false if none was waiting. A step may take milliseconds.
+    pub fn advance_handshake(&self, now: Time, mut send: impl FnMut(Peer, &[u8])) -> bool {
+        let Some(mut step) = self.pending.lock().next_step() else {
+            return false;
+        };
+        let identity = |name: Option<&[u8]>| self.identity_named(name);
+        let read = Record::all(&step.records).try_for_each(|it| step.stage.read(now, it, identity));
+        let path = step.path;
+        let next = || step.stage.handshake()?.poll_transmit();
+        let mut flight: Vec<_> = std::iter::from_fn(next).collect();
+        if let Err(error) = read {
+            tracing::debug!(peer = %path, %error, "DTLS handshake failed");
+            let was_pending = self.pending.lock().remove(step.number);
+            self.handshakes
+                .add(HandshakeStep::Failed, was_pending.into());
+        } else if let Some(session) = step.stage.handshake().and_then(|it| it.take_session()) {
+            if (self.counted(self.complete(now, &step, session, flight.concat()))).is_none() {
+                flight.clear();
+            }
+        } else {
+            self.pending.lock().put_back(step);
         }
-        None
+        flight.iter().for_each(|datagram| send(path, datagram));
+        true
     }
 
     /// Appends to `out` the datagram that carries `packet` to the DTLS peer `to`, which is longer
@@ -164,70 +217,68 @@ impl DtlsServer {
         outcome.map_err(|reason| self.drops.add(reason, 1)).ok()
     }
 
-    fn open_packet(
+    fn open_packet<'a>(
         &self,
         now: Time,
         from: Peer,
-        datagram: &mut [u8],
-    ) -> Result<(Peer, Range<usize>), DtlsDrop> {
+        record: &'a mut [u8],
+    ) -> Result<(Peer, &'a [u8]), DtlsDrop> {
         self.associations.with(from, |association| {
-            let Opened::Packet(packet) = association.session.open(datagram)? else {
+            let Opened::Packet(packet) = association.session.open(record)? else {
                 return Err(DtlsDrop::Malformed);
             };
             association.heard = now;
             association.last_flight = Vec::new();
-            Ok((association.peer, packet))
+            Ok((association.peer, &record[packet]))
         })
     }
 
-    fn read_hellos(
+    /// Queues a hello, or returns the challenge for one that has no good cookie.
+    fn read_hello(
         &self,
         now: Time,
         from: Peer,
         record: Record<'_>,
-        challenged: &mut bool,
-        reply: Reply<'_>,
-    ) -> Result<(), DtlsDrop> {
-        let mut body = record.body();
-        while !body.is_empty() {
-            let piece = Fragment::take(&mut body).ok_or(DtlsDrop::Malformed)?;
-            let start = || Hello::parse(piece.bytes).ok_or(DtlsDrop::Malformed);
-            match (piece.sequence, piece.offset) {
-                (0, 0) if !*challenged => {
-                    reply(&self.cookies.challenge(now, from, &start()?, record.number));
-                    self.handshakes.add(HandshakeStep::Challenged, 1);
-                    *challenged = true;
-                    continue;
-                }
-                (0, _) => continue,
-                (1, 0) => {
-                    let cookie = self.cookies.check(now, from, &start()?);
-                    self.begin(now, from, cookie.ok_or(DtlsDrop::BadCookie)?, piece.total)?;
-                }
-                (1, _) => {}
-                _ => return Err(DtlsDrop::NoHandshake),
+        output: Output<'_>,
+    ) -> Result<Option<Vec<u8>>, DtlsDrop> {
+        let piece = Fragment::take(&mut record.body()).ok_or(DtlsDrop::Malformed)?;
+        match (piece.sequence, piece.offset) {
+            (0, 1..) => return Ok(None),
+            (_, 1..) => self.pending.lock().push_record(from, record)?,
+            (sequence, 0) => {
+                let hello = Hello::parse(piece.bytes).ok_or(DtlsDrop::Malformed)?;
+                let check = || self.cookies.check(now, from, &hello);
+                let Some(cookie) = (sequence > 0).then(check).flatten() else {
+                    self.drops.add(DtlsDrop::BadCookie, (sequence > 0).into());
+                    let numbers = (sequence, record.number);
+                    return Ok(Some(self.cookies.challenge(now, from, &hello, numbers)));
+                };
+                self.admit(now, from, cookie, piece.total, record)?;
             }
-            self.advance(now, from, reply, |pending| {
-                pending.read_hello(now, &piece, record.number)
-            })?;
         }
-        Ok(())
+        output(DtlsOutput::HandshakeQueued);
+        Ok(None)
     }
 
-    /// Starts the handshake that `cookie` admits, unless it has been started before.
-    fn begin(&self, now: Time, from: Peer, cookie: Cookie, total: usize) -> Result<(), DtlsDrop> {
-        if self.associations.with(from, |live| Ok(live.cookie)) == Ok(cookie) {
+    /// Gives the start of a hello to the handshake that `cookie` admits, which may be a new one.
+    fn admit(
+        &self,
+        now: Time,
+        from: Peer,
+        cookie: Cookie,
+        total: usize,
+        record: Record<'_>,
+    ) -> Result<(), DtlsDrop> {
+        // Held throughout, or a handshake could end between the two checks and be started again.
+        let mut table = self.pending.lock();
+        if table.cookie(from) == Some(cookie) {
+            return table.push_record(from, record);
+        } else if self.associations.with(from, |live| Ok(live.cookie)) == Ok(cookie) {
             return Err(DtlsDrop::Replayed);
-        }
-        let under_way = self.pending.lock().get(from);
-        if under_way.is_some_and(|(_, pending)| pending.lock().cookie == cookie) {
-            return Ok(());
         } else if !self.associations.has_room(from) {
             return Err(DtlsDrop::Full);
         }
-        let handshake = Handshake::listen(&self.identity()).map_err(|_| DtlsDrop::NoHandshake)?;
-        let mut table = self.pending.lock();
-        let displaced = table.insert(now, from, Pending::new(cookie, handshake, total))?;
+        let displaced = table.insert(now, from, cookie, total, record)?;
         (self.next_sweep).fetch_min((now + SWEEP_INTERVAL).as_nanos(), Relaxed);
         (self.handshakes).add(HandshakeStep::Abandoned, displaced.into());
         self.handshakes.add(HandshakeStep::Started, 1);
@@ -238,30 +289,31 @@ impl DtlsServer {
     /// authenticate it, and otherwise to the handshake that runs beside it.
     fn read_control(
         &self,
-        now: Time,
         from: Peer,
         record: Record<'_>,
-        reply: Reply<'_>,
+        output: Output<'_>,
     ) -> Result<(), DtlsDrop> {
         let mut reason = DtlsDrop::NoHandshake;
         if record.is_encrypted() {
-            match self.read_encrypted_control(from, record, reply) {
+            match self.read_encrypted_control(from, record, output) {
                 Err(unread) if record.kind == HANDSHAKE => reason = unread,
                 outcome => return outcome,
             }
         }
-        self.advance(now, from, reply, |pending| pending.read(record))
-            .map_err(|drop| match drop {
-                DtlsDrop::NoHandshake => reason,
-                other => other,
-            })
+        let pushed = self.pending.lock().push_record(from, record);
+        pushed.map_err(|drop| match drop {
+            DtlsDrop::NoHandshake => reason,
+            other => other,
+        })?;
+        output(DtlsOutput::HandshakeQueued);
+        Ok(())
     }
 
     fn read_encrypted_control(
         &self,
         from: Peer,
         record: Record<'_>,
-        reply: Reply<'_>,
+        output: Output<'_>,
     ) -> Result<(), DtlsDrop> {
         let (answer, closed) = self.associations.with(from, |live| {
             Ok(match live.session.open(&mut record.bytes.to_vec())? {
@@ -274,45 +326,33 @@ impl DtlsServer {
             self.associations.remove(peer);
         }
         if !answer.is_empty() {
-            reply(&answer);
+            output(DtlsOutput::Reply(&answer));
         }
         Ok(())
     }
 
-    /// Takes one step of the handshake on this path, and files its association if that ends it.
-    fn advance(
+    /// Makes the association that a handshake has agreed.
+    fn complete(
         &self,
         now: Time,
-        from: Peer,
-        reply: Reply<'_>,
-        step: impl FnOnce(&mut Pending) -> io::Result<()>,
+        step: &Step,
+        session: Session,
+        last_flight: Vec<u8>,
     ) -> Result<(), DtlsDrop> {
-        let found = self.pending.lock().get(from);
-        let (number, pending) = found.ok_or(DtlsDrop::NoHandshake)?;
-        let mut pending = pending.lock();
-        if let Err(error) = step(&mut pending) {
-            tracing::debug!(peer = %from, %error, "DTLS handshake failed");
-            self.end(number, HandshakeStep::Failed);
-        }
-        let flight: Vec<_> = std::iter::from_fn(|| pending.handshake.poll_transmit()).collect();
-        if let Some(session) = pending.handshake.take_session() {
-            let filed = self.associations.insert(Association {
-                peer: from.with_dtls(number),
-                heard: now,
-                session,
-                cookie: pending.cookie,
-                last_flight: flight.concat(),
-            });
-            let step = filed.map_or(HandshakeStep::Failed, |()| HandshakeStep::Completed);
-            self.end(number, step);
-            filed?;
-        }
-        flight.iter().for_each(|datagram| reply(datagram));
-        Ok(())
-    }
-
-    fn end(&self, number: u64, step: HandshakeStep) {
         let mut table = self.pending.lock();
-        self.handshakes.add(step, table.remove(number).into());
+        if !table.remove(step.number) {
+            // It timed out or gave way during this step.
+            return Err(DtlsDrop::NoHandshake);
+        }
+        let inserted = self.associations.insert(Association {
+            peer: step.path.with_dtls(step.number),
+            heard: now,
+            session,
+            cookie: step.cookie,
+            last_flight,
+        });
+        let outcome = inserted.map_or(HandshakeStep::Failed, |()| HandshakeStep::Completed);
+        self.handshakes.add(outcome, 1);
+        inserted
     }
 }

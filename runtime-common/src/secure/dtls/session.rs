@@ -39,7 +39,7 @@ impl Direction {
 
 /// What an authentic record held.
 pub enum Opened {
-    /// A packet, at this place in the datagram.
+    /// A packet, at this place in the record.
     Packet(Range<usize>),
     /// The end of the other side's handshake, again: it may have missed ours.
     Finished,
@@ -99,16 +99,14 @@ impl Session {
         Ok(())
     }
 
-    /// Decrypts, in place, a datagram that is one record.
-    pub fn open(&mut self, datagram: &mut [u8]) -> Result<Opened, DtlsDrop> {
-        let Record { kind, number, .. } = Record::first(datagram)
-            .filter(|record| record.bytes.len() == datagram.len())
-            .ok_or(DtlsDrop::Malformed)?;
-        let length = (datagram.len().checked_sub(DTLS_OVERHEAD)).ok_or(DtlsDrop::Malformed)?;
+    /// Decrypts, in place, one whole record.
+    pub fn open(&mut self, record: &mut [u8]) -> Result<Opened, DtlsDrop> {
+        let Record { kind, number, .. } = Record::first(record).ok_or(DtlsDrop::Malformed)?;
+        let length = (record.len().checked_sub(DTLS_OVERHEAD)).ok_or(DtlsDrop::Malformed)?;
         if length > MAX_DTLS_PACKET {
             return Err(DtlsDrop::TooLarge);
         }
-        let (header, sealed) = datagram.split_at_mut(PLAINTEXT_START);
+        let (header, sealed) = record.split_at_mut(PLAINTEXT_START);
         let nonce = self.receiving.nonce(&header[HEADER..]);
         let body = (self.receiving.key)
             .open_in_place(nonce, aad(header, length), sealed)
