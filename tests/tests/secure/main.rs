@@ -1,5 +1,7 @@
 //! DTLS and TLS over real sockets, on both drivers.
 
+mod editing_proxy;
+mod handshakes;
 #[cfg(feature = "outside")]
 mod openssl_files;
 #[cfg(feature = "outside")]

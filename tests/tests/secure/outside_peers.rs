@@ -1,4 +1,4 @@
-//! OpenSSL and Java at the other end.
+//! OpenSSL, Java, wolfSSL and Mbed TLS at the other end.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::SocketAddr;
@@ -10,9 +10,10 @@ use lanternfish_core::Transport;
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{CloseReason, Event, HOST};
 use lanternfish_mio::{Address, Trust};
-use lanternfish_runtime::secure::HandshakeStep;
+use lanternfish_runtime::secure::{DtlsDrop, HandshakeStep};
 use lanternfish_tests::{Driver, PATIENCE, Setup, TestServer, on_every_driver, wait_until};
 
+use crate::editing_proxy::editing_proxy;
 use crate::openssl_files::{file, identity};
 use crate::support::{Client, EchoHost, Nat, address_of, named};
 
@@ -278,5 +279,78 @@ fn java_connects_again_with_a_session_id() {
         let accepts = (printed.lines()).filter_map(|line| line.split_once(" 454e0102"));
         let session_id_lengths: Vec<_> = accepts.map(|(length, _)| length).collect();
         assert_eq!(session_id_lengths, ["0", "32"], "{output:?}");
+    }
+}
+
+/// A way to the server on which the first cookie is spoiled, as a restart or a long pause would.
+fn with_stale_cookie(server: &TestServer) -> SocketAddr {
+    let mut flip = 1;
+    editing_proxy(server.udp_addr(), move |_, datagram| {
+        *datagram.last_mut().unwrap() ^= std::mem::take(&mut flip);
+    })
+}
+
+fn stale_cookies(server: &TestServer) -> u64 {
+    (server.counters().dtls.unwrap().drops).get(DtlsDrop::BadCookie)
+}
+
+#[test]
+fn openssl_completes_after_a_stale_cookie() {
+    let server = serve(Setup::new(Driver::Mio, 1), "ec");
+    OpenSsl::client(with_stale_cookie(&server), "-dtls1_2").register();
+    assert_ne!(stale_cookies(&server), 0);
+}
+
+/// Builds `dtls_host.c`, and returns a check that it can host a session at an address.
+fn c_host(name: &str, flags: &str) -> impl Fn(SocketAddr, i32) + use<> {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/secure/dtls_host.c");
+    let (program, mut cc) = (file(name), Command::new("cc"));
+    let built = cc
+        .arg(source)
+        .arg("-o")
+        .arg(&program)
+        .args(flags.split(' '));
+    assert!(built.status().unwrap().success());
+    move |at, session| {
+        let mut child = (Command::new(&program)
+            .arg(at.port().to_string())
+            .arg(file("ca.pem")))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+        let packet = Packet::new(HOST, 0, register(session)).to_vec();
+        child.stdin.take().unwrap().write_all(&packet).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let answer = Packet::parse(&output.stdout).unwrap().body;
+        assert!(matches!(answer, Body::ConnectAccept { .. }), "{answer:?}");
+    }
+}
+
+fn server_for_each_key() -> impl Iterator<Item = TestServer> {
+    let kinds = [
+        (Driver::Mio, "ec"),
+        (Driver::Tokio, "rsa"),
+        (Driver::Mio, "p384"),
+    ];
+    (kinds.into_iter()).map(|(driver, key)| serve(Setup::new(driver, 1), key))
+}
+
+/// wolfSSL 5.5 takes no second cookie: it fails with `DUPLICATE_MSG_E`.
+#[test]
+fn wolfssl_hosts_a_session() {
+    let host = c_host("wolfssl", "-DWITH_WOLFSSL -lwolfssl");
+    server_for_each_key().for_each(|server| host(server.udp_addr(), 1));
+}
+
+#[test]
+fn mbed_tls_hosts_a_session_even_after_a_stale_cookie() {
+    let host = c_host("mbedtls", "-lmbedtls -lmbedx509 -lmbedcrypto");
+    for server in server_for_each_key() {
+        host(server.udp_addr(), 1);
+        host(with_stale_cookie(&server), 2);
+        assert_ne!(stale_cookies(&server), 0);
     }
 }
