@@ -13,9 +13,10 @@ pub struct UdpEndpoint {
     pub host: Option<String>,
     /// The public port.
     pub port: u16,
-    /// Whether players must use DTLS.
+    /// Whether all players must use DTLS. Those whose WebSocket is encrypted always must.
     pub dtls: bool,
-    /// The SHA-256 of the server's certificate, for players to pin.
+    /// The SHA-256 of the server's certificate, for players to pin. Without `dtls`, it says
+    /// that DTLS is there for those who need it.
     pub certificate_sha256: Option<[u8; 32]>,
 }
 

@@ -47,6 +47,8 @@ pub(crate) struct Profile {
     pub level: ProtocolLevel,
     pub encoding: Encoding,
     pub operations: bool,
+    /// Whether its WebSocket is. Its other paths must then be too.
+    pub encrypted: bool,
     /// Indexed by [`Transport`].
     pub transports: [bool; 3],
     /// Indexed by [`Topology`].
@@ -64,6 +66,7 @@ impl Profile {
             },
             encoding: Encoding::Json,
             operations: false,
+            encrypted: false,
             transports: [true, false, false],
             topologies: [true, false, false],
         }

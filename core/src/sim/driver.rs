@@ -8,7 +8,7 @@ use super::check::Verdict;
 use super::network::{Network, Segment, ToServer};
 use super::service::Service;
 use super::trace::{describe_frame, describe_packet};
-use crate::{Action, Actions, Closure, ConnId, Event, Server, Time, Upgrade};
+use crate::{Action, Actions, Closure, ConnId, Event, Route, Server, Time, Upgrade};
 
 impl Service {
     /// Gives a running node what has arrived for it.
@@ -83,7 +83,8 @@ impl Service {
             route: socket.route,
             remote: socket.ip,
             host: "relay.test",
-            encrypted: true,
+            // Without DTLS, a player on an encrypted rooms socket would be given no UDP port.
+            encrypted: self.deployment.dtls || socket.route == Route::Neon,
         };
         self.note_in(net, conn, || format!("opens {:?}", upgrade.route));
         net.segment_down(conn, Segment::Open);

@@ -28,7 +28,7 @@ pub(super) struct Service {
     /// Of all that players have been sent, and when.
     pub digest: DefaultHasher,
     pub sent: u64,
-    deployment: Deployment,
+    pub deployment: Deployment,
     rng: Rng,
 }
 

@@ -230,7 +230,7 @@ impl World {
             route,
             remote: [192, 0, 2, 1].into(),
             host: "game.example",
-            encrypted: true,
+            encrypted: false,
         };
         self.call(at, |it, now, out| it.handle_open(now, conn, upgrade, out));
         Socket(at, conn)

@@ -97,6 +97,40 @@ fn only_holders_get_tickets_and_rosters() {
 }
 
 #[test]
+fn an_encrypted_player_gets_only_encrypted_paths() {
+    let mut world = world_with_udp();
+    let ticket_of = |world: &mut World, encrypted, name| {
+        world.encrypted = encrypted;
+        let player = world.join(holder(v3()), "ROOM01", name);
+        world.latest(player.conn, "RelayTicket")
+    };
+    let without_dtls = ticket_of(&mut world, true, "A");
+    assert!(without_dtls.get("udp_port").is_none());
+    assert!(!redeem(&mut world, peer(1), &without_dtls));
+
+    world.server.set_udp_endpoint(UdpEndpoint {
+        port: 7777,
+        certificate_sha256: Some([0x0a; 32]),
+        ..UdpEndpoint::default()
+    });
+    let ticket = ticket_of(&mut world, true, "B");
+    assert_eq!(
+        (&ticket["udp_port"], &ticket["dtls"]),
+        (&json!(7777), &json!(true))
+    );
+    assert_eq!(ticket["certificate_sha256"], "0a".repeat(32));
+    assert!(!redeem(&mut world, peer(2), &ticket));
+    assert!(redeem(&mut world, peer(2).with_dtls(1), &ticket));
+    assert!(!redeem(&mut world, peer(2), &ticket));
+
+    // A plain player may choose DTLS, and still fall back.
+    let plain = ticket_of(&mut world, false, "C");
+    assert_eq!(plain["dtls"], false);
+    assert!(redeem(&mut world, peer(3).with_dtls(2), &plain));
+    assert!(redeem(&mut world, peer(3), &plain));
+}
+
+#[test]
 fn the_session_follows_its_host_and_voids_the_departed() {
     let mut world = world_with_udp();
     let players = ["A", "B", "C"].map(|name| world.join(holder(v3()), "ROOM01", name));

@@ -82,6 +82,7 @@ pub struct World {
     pub events: Vec<Event>,
     /// The address of the next connection.
     pub remote: IpAddr,
+    pub encrypted: bool,
 }
 
 pub fn config(settings: Value) -> Config {
@@ -120,6 +121,7 @@ impl World {
             datagrams: Vec::new(),
             events: Vec::new(),
             remote: [192, 0, 2, 1].into(),
+            encrypted: false,
         }
     }
 
@@ -175,7 +177,7 @@ impl World {
             route,
             remote: self.remote,
             host: "game.example",
-            encrypted: true,
+            encrypted: self.encrypted,
         };
         self.call(|server, now, actions| server.handle_open(now, conn, upgrade, actions));
         conn

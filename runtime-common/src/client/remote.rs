@@ -59,6 +59,11 @@ impl Remote {
 
     /// Where this server's ticket leads. It blocks to look up a name that the ticket brings.
     pub(super) fn follow(&self, ticket: &RelayTicket) -> io::Result<Self> {
+        let mut ticket = ticket.clone();
+        // A proxy may not have told the server that this WebSocket is encrypted.
+        if self.transport().is_encrypted() {
+            ticket.require_encryption();
+        }
         let port = ticket.udp_port.ok_or(io::ErrorKind::NotFound)?;
         let mut place = Place::clone(&self.place);
         place.transport = if ticket.dtls {

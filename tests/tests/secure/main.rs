@@ -10,3 +10,4 @@ mod relay;
 #[allow(dead_code, unused_imports, reason = "the clients' tests use the rest")]
 #[path = "../clients/support.rs"]
 mod support;
+mod tickets;

@@ -140,10 +140,20 @@ pub struct RelayTicket {
     pub token: u64,
     /// Absent: the host that the client dialled.
     pub udp_host: Option<String>,
-    /// Absent: the server has no UDP port, so the session is reached through `/neon`.
+    /// Absent: the server has no UDP port that this player may use, so the session is reached through `/neon`.
     pub udp_port: Option<u16>,
-    /// Whether the UDP port speaks DTLS.
+    /// Whether this player must use DTLS on the UDP port.
     pub dtls: bool,
-    /// In hex, to pin.
+    /// In hex, to pin. Present whenever the UDP port has DTLS under a known certificate.
     pub certificate_sha256: Option<String>,
+}
+
+impl RelayTicket {
+    /// Leaves only what a player with an encrypted WebSocket may use: DTLS, or else no UDP port.
+    pub fn require_encryption(&mut self) {
+        self.dtls |= self.certificate_sha256.is_some();
+        if !self.dtls {
+            (self.udp_host, self.udp_port) = (None, None);
+        }
+    }
 }

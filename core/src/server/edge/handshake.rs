@@ -134,7 +134,10 @@ impl Connections {
         };
         let config = cx.config;
         let app = config.security.app(&request.app_id);
-        let profile = negotiate(config, &request, version);
+        let profile = Profile {
+            encrypted: conn.profile.encrypted,
+            ..negotiate(config, &request, version)
+        };
         (conn.fresh, conn.auth_deadline, conn.profile) = (false, None, profile);
         conn.app = Some(request.app_id.as_str().into());
         if let Some(bytes) = app.and_then(|app| app.max_relay_bytes) {

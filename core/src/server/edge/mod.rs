@@ -132,7 +132,10 @@ impl Connections {
             self.open.insert(Connection {
                 id,
                 backlog: None,
-                profile: Profile::basic(version),
+                profile: Profile {
+                    encrypted: upgrade.encrypted,
+                    ..Profile::basic(version)
+                },
                 fresh: true,
                 gaps_ahead: Vec::new(),
                 counts: DeliveryCounts::default(),

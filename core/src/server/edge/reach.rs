@@ -33,6 +33,9 @@ impl Connection {
                 ticket.udp_host.clone_from(&udp.host);
                 (ticket.udp_port, ticket.dtls) = (Some(udp.port), udp.dtls);
                 ticket.certificate_sha256 = udp.certificate_sha256.map(hex);
+                if self.profile.encrypted {
+                    ticket.require_encryption();
+                }
             }
             _ => {}
         }

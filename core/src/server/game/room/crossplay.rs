@@ -35,7 +35,7 @@ impl Room {
         if !member.profile.has_crossplay() {
             return;
         }
-        let conn = member.conn;
+        let (conn, encrypted) = (member.conn, member.profile.encrypted);
         let Some(client_id) = member.person.client_id.or_else(|| self.take_client_id()) else {
             return;
         };
@@ -45,7 +45,7 @@ impl Room {
         let ticket = RelayTicket {
             session_id,
             client_id,
-            token: cx.games.issue_ticket(self.key, client_id),
+            token: cx.games.issue_ticket(self.key, client_id, encrypted),
             udp_host: None,
             udp_port: None,
             dtls: false,

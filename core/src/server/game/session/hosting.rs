@@ -52,7 +52,7 @@ impl Games {
             .zip(session.grant(HOST))
             .ok_or(Refusal::NoSession)?;
         let same_ip = host.remote().ip() == from.remote().ip();
-        if self.relay.downgrades(&grant, &from) {
+        if grant.is_downgraded_by(&from) {
             Err(Refusal::EncryptionRequired)
         } else if grant.is_current(token) && host == from {
             self.answer_again(

@@ -160,11 +160,6 @@ impl Relay {
     pub fn forbids_plaintext(&self, from: &Peer) -> bool {
         self.dtls && !self.config.allow_plaintext && !from.transport().is_encrypted()
     }
-
-    /// With DTLS on, plaintext may not act on what an encrypted peer holds.
-    fn downgrades(&self, grant: &state::Grant, peer: &Peer) -> bool {
-        self.dtls && grant.encrypted && !peer.transport().is_encrypted()
-    }
 }
 
 fn status(session: &Session) -> SessionStatus {

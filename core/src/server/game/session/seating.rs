@@ -104,7 +104,7 @@ impl Games {
             id: seat.id,
             peer: seat.peer,
         });
-        grant.encrypted = seat.peer.transport().is_encrypted();
+        grant.encrypted |= self.relay.dtls && seat.peer.transport().is_encrypted();
         session.set_grant(grant);
         session.cancel_disconnect(seat.id);
         session.add_seat(seat);

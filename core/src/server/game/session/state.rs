@@ -5,8 +5,8 @@ use subtle::ConstantTimeEq;
 
 use super::admission::queue::Admission;
 use super::seat::Seat;
-use crate::Time;
 use crate::neon::wire::HOST;
+use crate::{Peer, Time};
 
 pub(crate) struct Session {
     pub id: i32,
@@ -30,7 +30,8 @@ pub(crate) struct Grant {
     /// The token that this one replaced, which works until the client is known to have the new one.
     previous: Option<u64>,
     is_confirmed: bool,
-    /// Whether its last holder was encrypted.
+    /// Whether only an encrypted peer may use it: it is a ticket that went over an encrypted
+    /// WebSocket or, where DTLS is required, its last user was encrypted.
     pub encrypted: bool,
 }
 
@@ -74,6 +75,14 @@ impl Grant {
 
     fn replaced(&self, token: u64) -> bool {
         self.previous.is_some_and(|it| it.ct_eq(&token).into())
+    }
+
+    pub fn with_encryption(self, encrypted: bool) -> Self {
+        Self { encrypted, ..self }
+    }
+
+    pub fn is_downgraded_by(&self, peer: &Peer) -> bool {
+        self.encrypted && !peer.transport().is_encrypted()
     }
 
     pub fn matches(&self, token: u64) -> bool {

@@ -25,11 +25,12 @@ impl Games {
         }
     }
 
-    /// Returns the token that takes `client`'s seat. Earlier tokens for the seat are void.
-    pub fn issue_ticket(&mut self, key: Key, client: u8) -> u64 {
+    /// Returns the token that takes `client`'s seat, over encrypted paths only if `encrypted`.
+    /// Earlier tokens for the seat are void.
+    pub fn issue_ticket(&mut self, key: Key, client: u8, encrypted: bool) -> u64 {
         let token = self.random.u64();
         if let Some(session) = self.table.session_mut(key) {
-            session.set_grant(Grant::new(client, token, None));
+            session.set_grant(Grant::new(client, token, None).with_encryption(encrypted));
         }
         token
     }
@@ -71,11 +72,12 @@ impl Games {
             .grant(client)
             .filter(|grant| grant.matches(token))
             .ok_or(Refusal::BadTicket)?;
-        if self.relay.downgrades(&grant, &from) {
+        if grant.is_downgraded_by(&from) {
             return Err(Refusal::EncryptionRequired);
         }
         if grant.is_current(token) {
-            grant = Grant::new(client, self.random.u64(), Some(token));
+            grant =
+                Grant::new(client, self.random.u64(), Some(token)).with_encryption(grant.encrypted);
         }
         let seat = self.new_seat(cx, client, from, Credit::for_request(len));
         self.seat_peer(cx, key, seat, grant);

@@ -65,7 +65,7 @@ impl Games {
                     .session(key)
                     .and_then(|session| session.grant(client));
                 let grant = grant.filter(|_| CLIENT_IDS.contains(&client));
-                if grant.is_some_and(|grant| self.relay.downgrades(grant, &from)) {
+                if grant.is_some_and(|grant| grant.is_downgraded_by(&from)) {
                     return Err(Refusal::EncryptionRequired);
                 }
                 let granted = grant
