@@ -244,7 +244,9 @@ fn desert_handshakes(server: &TestServer, trust: &Trust, deserts_dtls: bool) {
             let mut flight = std::iter::from_fn(|| client.poll_transmit()).collect::<Vec<_>>();
             while flight.is_empty() {
                 let len = socket.recv(&mut datagram).unwrap();
-                client.open(Time::ZERO, &mut datagram[..len]).unwrap();
+                client
+                    .open(Time::ZERO, &mut datagram[..len], |_| {})
+                    .unwrap();
                 flight.extend(std::iter::from_fn(|| client.poll_transmit()));
             }
             flight.iter().for_each(|it| _ = socket.send(it).unwrap());

@@ -575,7 +575,7 @@ Lf lf_server_new(const LfServerConfig *config,
 Lf lf_server_free(LfServer *server);
 
 // Says how players reach the UDP port, for cross-play. `host` is NULL if it is the one that they dial
-// for WebSockets. With `dtls`, plaintext is refused; `sha256` is then NULL or the certificate's 32 bytes.
+// for WebSockets. With `dtls`, plaintext is refused. `sha256` is NULL or your DTLS certificate's 32 bytes.
 Lf lf_server_set_udp_endpoint(const LfServer *server,
                               const char *host,
                               uint16_t port,

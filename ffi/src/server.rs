@@ -100,7 +100,7 @@ pub unsafe extern "C" fn lf_server_free(server: *mut LfServer) -> Lf {
 }
 
 /// Says how players reach the UDP port, for cross-play. `host` is NULL if it is the one that they dial
-/// for WebSockets. With `dtls`, plaintext is refused; `sha256` is then NULL or the certificate's 32 bytes.
+/// for WebSockets. With `dtls`, plaintext is refused. `sha256` is NULL or your DTLS certificate's 32 bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lf_server_set_udp_endpoint(
     server: Option<&LfServer>,

@@ -121,7 +121,10 @@ fn play_on_websocket(game: &mut Game, remote: &Remote) -> Verdict<Duration> {
 }
 
 fn check_datagrams(game: &mut Game, remote: &Remote, report: &mut Report) -> Option<()> {
-    let ticket = game.ticket();
+    let mut ticket = game.ticket();
+    if remote.transport().is_encrypted() {
+        ticket.require_encryption();
+    }
     let host = ticket.udp_host.as_deref().unwrap_or(remote.host());
     let (host, port) = (host.trim_matches(['[', ']']), ticket.udp_port?);
     let blocked = format!(

@@ -14,10 +14,12 @@ use crate::support::{Client, EchoHost, address_at, address_of, named, server_for
 #[test]
 fn a_burst_of_tls_handshakes_all_complete_beside_a_game() {
     on_every_driver(|setup| {
-        let server = server_for(setup, Transport::Wss);
+        let server = setup.start_with(|settings| {
+            settings.identity = Some(Identity::generate().unwrap());
+            settings.config.websocket.http_header_read_timeout_secs = PATIENCE.as_secs();
+        });
         let relay = address_of(&server, Transport::Wss);
         let _host = EchoHost::start(setup.driver, &relay);
-        let mut ada = Client::seated(setup.driver, &relay, named("Ada"));
         let trust = Trust::pin(server.fingerprint().unwrap());
         let dial = |index| {
             let (mut tls, mut hello) = (Tls::client(&trust, "localhost").unwrap(), Vec::new());
@@ -30,7 +32,7 @@ fn a_burst_of_tls_handshakes_all_complete_beside_a_game() {
             (index % 4 != 0).then_some((tls, socket))
         };
         let staying: Vec<_> = (0..60).filter_map(dial).collect();
-        ada.echo(b"meanwhile");
+        Client::seated(setup.driver, &relay, named("Ada")).echo(b"meanwhile");
         for (mut tls, mut socket) in staying {
             let (mut buffer, mut response) = ([0; 4096], Vec::new());
             while !response.ends_with(b"\r\n\r\nOK") {

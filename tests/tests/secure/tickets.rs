@@ -81,7 +81,8 @@ fn behind_a_tls_proxy_datagrams_are_encrypted_whatever_the_proxy_says() {
     on_every_driver(|setup| {
         for headers in ["X-Forwarded-Proto: https\r\n", ""] {
             let server = setup.start_with(|settings| {
-                settings.config.security.trusted_proxies = vec!["127.0.0.1".parse().unwrap()];
+                settings.config.security.trusted_proxies =
+                    serde_json::from_str(r#"["127.0.0.1"]"#).unwrap();
             });
             assert_eq!(server.fingerprint(), None);
             let mut player = create(setup.driver, &tls_proxy(server.http_addr(), headers));
