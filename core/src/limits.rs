@@ -36,6 +36,15 @@ impl Rate {
         }
     }
 
+    /// The same rate, of which only `burst`'s worth may be used at once.
+    pub fn with_burst(self, burst: Duration) -> Self {
+        let burst_nanos = Time::from(burst).as_nanos();
+        Self {
+            burst_nanos,
+            ..self
+        }
+    }
+
     #[inline]
     fn nanos_for(self, amount: u64) -> u64 {
         amount.saturating_mul(self.unit_cost) >> 16
@@ -74,6 +83,24 @@ impl Bucket {
             self.full_at = full_at;
         }
         enough
+    }
+
+    /// Takes `amount`, and goes into debt if there is not that much.
+    #[inline]
+    pub fn charge(&mut self, now: Time, rate: Rate, amount: u64) {
+        self.full_at = (self.full_at.max(now.as_nanos())).saturating_add(rate.nanos_for(amount));
+    }
+
+    /// When it is out of debt.
+    #[inline]
+    pub fn ready_at(self, rate: Rate) -> Time {
+        Time::from_nanos(self.full_at.saturating_sub(rate.burst_nanos))
+    }
+
+    /// How much it lacks to be full.
+    pub fn used(self, now: Time, rate: Rate) -> u64 {
+        let nanos = self.full_at.saturating_sub(now.as_nanos());
+        nanos.saturating_mul(1 << 16) / rate.unit_cost.max(1)
     }
 
     pub fn refund(&mut self, rate: Rate, amount: u64) {

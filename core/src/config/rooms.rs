@@ -38,9 +38,9 @@ section! {
 }
 
 section! {
-    /// Budgets. Each may be spent at once, and refills evenly over `time_window`.
+    /// Rate limits. Each that names no period may be spent at once, and refills over `time_window`.
     pub struct RateLimitConfig {
-        /// The period of every budget.
+        /// Their period.
         time_window: u64 = 60,
         /// Rooms that a connection may create.
         max_room_creations: u64 = 5,
@@ -60,6 +60,12 @@ section! {
         max_room_creations_per_ip: u64 = 2048,
         /// One address's attempts to join, spectate or reconnect.
         max_join_attempts_per_ip: u64 = 8192,
+        /// The work that a connection may cause in a second before it is slowed, in bytes of output.
+        max_work_bytes_per_second: u64 = 64 << 20,
+        /// What it may add in a second to the queue of a reader that is far behind.
+        max_queued_bytes_per_second: u64 = 512 << 10,
+        /// Connect tokens that the server checks in a second. Further ones wait their turn.
+        max_token_checks_per_second: u64 = 4000,
     }
 }
 

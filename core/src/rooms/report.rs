@@ -180,7 +180,7 @@ pub struct ServerCounters {
     pub connections: usize,
     /// Rooms, empty ones included.
     pub rooms: usize,
-    /// Bytes waiting for blocked connections.
+    /// Bytes of output waiting for blocked connections, and of input that must wait.
     pub queued_bytes: usize,
     /// Text and binary messages received.
     pub messages_in: u64,

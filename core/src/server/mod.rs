@@ -37,6 +37,8 @@ pub struct Counters {
     pub neon: neon::RelayCounters,
     /// WebSockets open on `/neon` now.
     pub neon_sockets: usize,
+    /// Bytes waiting for those that are blocked.
+    pub neon_queued_bytes: usize,
     /// The rooms server's.
     pub rooms: rooms::ServerCounters,
     /// The node's, in a cluster.
@@ -250,6 +252,7 @@ impl Server {
     pub fn counters(&self) -> Counters {
         Counters {
             neon: self.router.games.relay_counters(),
+            neon_queued_bytes: self.router.neon_sockets.queued_bytes,
             neon_sockets: self.router.neon_sockets.len(),
             rooms: self.router.room_counters(),
             cluster: self.router.cluster_counters(),

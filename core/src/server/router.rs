@@ -1,7 +1,7 @@
 //! Takes each input from the edge to its game, and the game's output back to the edge.
 
 use super::cluster::{Abroad, Cluster, Routes};
-use super::edge::{Connections, NeonSockets, Outlet};
+use super::edge::{Connections, FanOut, NeonSockets};
 use super::game::{GameContext, Games, Output, Room};
 use super::messages::{ConnKey, Notice, Request};
 use super::{Action, Context, Event};
@@ -17,10 +17,12 @@ const TIMEOUT_WORK: u64 = 32;
 const SEATS_PER_FRAME: usize = 8;
 /// How many sockets on `/neon` one call may check or close.
 const SOCKETS_PER_CALL: usize = 128;
+/// How many connections' shares of work one call may spend on held input.
+const SHARES_PER_CALL: u64 = 8;
 
 pub(crate) struct Router {
     pub connections: Connections,
-    pub outlet: Outlet,
+    pub fan_out: FanOut,
     pub neon_sockets: NeonSockets,
     pub games: Games,
     pub cluster: Option<Box<Cluster>>,
@@ -32,7 +34,7 @@ pub(crate) struct Router {
 struct Delivery<'d, 'a, 'b> {
     cx: &'d mut Context<'a, 'b>,
     connections: &'d mut Connections,
-    outlet: &'d mut Outlet,
+    fan_out: &'d mut FanOut,
     neon_sockets: &'d mut NeonSockets,
     cluster: &'d mut Option<Box<Cluster>>,
     abroad: &'d mut Option<Box<Abroad>>,
@@ -44,7 +46,7 @@ impl Output for Delivery<'_, '_, '_> {
         if let Some(abroad) = self.abroad.as_mut().filter(|it| it.guests.len() > 0) {
             abroad.guests.deliver(self.cx, self.cluster, to, &notice);
         }
-        self.outlet.deliver(self.cx, self.connections, to, notice);
+        self.fan_out.deliver(self.cx, self.connections, to, notice);
     }
 
     fn send(&mut self, to: &[Peer], bytes: &[u8]) {
@@ -69,8 +71,8 @@ impl Router {
     pub fn new(config: &Config, mut random: Random) -> Self {
         Self {
             connections: Connections::new(config, random.fork()),
-            outlet: Outlet::default(),
-            neon_sockets: NeonSockets::new(&mut random),
+            fan_out: FanOut::default(),
+            neon_sockets: NeonSockets::new(config, &mut random),
             games: Games::new(config, random),
             cluster: None,
             abroad: None,
@@ -87,14 +89,12 @@ impl Router {
 
     pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, upgrade: Upgrade<'_>) {
         // A number that is given twice must not leave the first socket's state behind.
-        self.handle_close(cx, conn, Closure::Lost);
+        self.end_socket(cx, conn, Closure::Lost);
         if upgrade.route != Route::Neon {
             return self.connections.handle_open(cx, conn, upgrade);
         }
-        let (sockets, limits) = (&mut self.neon_sockets, &cx.config.security);
-        if sockets.len() >= limits.max_connections
-            || sockets.held_by(upgrade.remote.into()) >= limits.max_connections_per_ip
-        {
+        let sockets = &mut self.neon_sockets;
+        if !sockets.has_room_for(cx.config, upgrade.remote) {
             return (cx.actions)(Action::Close {
                 conn,
                 code: Some(1013),
@@ -112,10 +112,8 @@ impl Router {
     pub fn handle_frame(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, frame: Frame<'_>) {
         match (self.neon_sockets.touch(cx.now, conn), frame) {
             (None, _) => {
-                if self.hold(cx, conn, frame).is_none()
-                    && let Some(request) = self.connections.handle_frame(cx, conn, frame)
-                {
-                    self.route(cx, request);
+                if let Some(key) = self.connections.admit(cx, conn, frame) {
+                    self.handle_admitted(cx, key, frame);
                 }
                 self.route_departures(cx);
             }
@@ -128,7 +126,41 @@ impl Router {
         }
     }
 
+    /// Acts on a rooms frame, and charges its sender for all that follows. Returns the work.
+    #[inline]
+    fn handle_admitted(&mut self, cx: &mut Context<'_, '_>, key: ConnKey, frame: Frame<'_>) -> u64 {
+        self.connections.begin_input(frame);
+        if let Some(request) = self.connections.handle_frame(cx, key, frame) {
+            self.route(cx, request);
+        }
+        self.connections.end_input(cx, key, frame)
+    }
+
+    /// Gives one share each to some of the connections whose held input is due.
+    fn replay_held(&mut self, cx: &mut Context<'_, '_>) {
+        let (mut served, mut work) = (Vec::new(), 0);
+        while work / SHARES_PER_CALL < self.connections.share()
+            && let Some(key) = self.connections.begin_replay(cx.now)
+        {
+            while let Some(held) = self.connections.take_held(cx.now, key) {
+                work += self.handle_admitted(cx, key, held.frame());
+                self.route_departures(cx);
+            }
+            served.push(key);
+        }
+        for key in served {
+            self.connections.schedule_replay(cx, key);
+            self.route_departures(cx);
+        }
+    }
+
     pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
+        if !self.connections.hold_close(cx.now, conn, closure) {
+            self.end_socket(cx, conn, closure);
+        }
+    }
+
+    fn end_socket(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
         match self.neon_sockets.remove(conn) {
             Some(peer) => self.unseat(cx, peer),
             None => self.connections.handle_close(cx, conn, closure),
@@ -150,6 +182,7 @@ impl Router {
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context<'_, '_>, shutting_down: bool) {
+        self.replay_held(cx);
         let (sent_before, mut seats) = (self.connections.counters.messages_out, 0);
         for fired in 0.. {
             let sent = self.connections.counters.messages_out - sent_before;
@@ -240,7 +273,7 @@ impl Router {
         let out = &mut Delivery {
             cx,
             connections: &mut self.connections,
-            outlet: &mut self.outlet,
+            fan_out: &mut self.fan_out,
             neon_sockets: &mut self.neon_sockets,
             cluster: &mut self.cluster,
             abroad: &mut self.abroad,
@@ -262,8 +295,11 @@ impl Router {
     /// A connection that closes while its room is sending departs once the room has finished.
     #[inline]
     pub fn route_departures(&mut self, cx: &mut Context<'_, '_>) {
-        while let Some(request) = self.connections.poll_departure() {
+        while let Some((request, account)) = self.connections.poll_departure() {
+            let interrupted = std::mem::take(&mut self.connections.cost);
             self.route(cx, request);
+            let cost = std::mem::replace(&mut self.connections.cost, interrupted);
+            self.connections.charge_visit(cx.now, account, cost.work);
         }
         if let Some(abroad) = &mut self.abroad {
             abroad.sweep();

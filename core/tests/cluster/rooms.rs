@@ -216,7 +216,10 @@ fn what_is_held_for_a_waiting_socket_is_bounded() {
 
 #[test]
 fn a_snapshot_longer_than_any_message_arrives_whole() {
-    let mut world = World::new(json!({"server": {"default_max_players": 100}}));
+    let mut world = World::new(json!({
+        "server": {"default_max_players": 100},
+        "rate_limit": {"max_work_bytes_per_second": u64::MAX},
+    }));
     let info = json!({"type": "custom", "data": "x".repeat(8000)});
     let players = [0; 40].map(|at| world.join(at, "ROOM01").0);
     let (far, _) = world.join(1, "ROOM01");

@@ -94,8 +94,12 @@ fn a_drain_warns_after_a_late_handshake_and_creates_nothing() {
         world.ask(late, "JoinRoom", seat("ROOM01", "A")),
         ["RoomJoinFailed SERVER_DRAINING"]
     );
-    let newer = world.open(Route::RoomsV3);
-    assert_eq!(world.kinds(newer), ["close 4000"]);
+    let [stock, maybe_member] = [Route::RoomsV2, Route::RoomsV3].map(|it| world.open(it));
+    assert_eq!(world.kinds(stock), ["close 4000"]);
+    assert_eq!(
+        world.ask(maybe_member, "JoinRoom", seat("ROOM02", "B")),
+        ["RoomJoinFailed SERVER_DRAINING"]
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod client;
 mod cost;
 mod crossplay;
 mod delivery;
+mod fairness;
 mod game_data;
 mod golden;
 mod invariants;

@@ -50,6 +50,9 @@ pub struct Socket {
     pub inbox: Vec<Sent>,
     pub ignores_pings: bool,
     pub ping: Option<Vec<u8>>,
+    pub is_paused: bool,
+    /// How often it has been paused.
+    pub pauses: usize,
 }
 
 /// A seated player, and the `data` of its snapshot.
@@ -138,14 +141,19 @@ impl World {
                 }
             }
             Action::Close { conn, code, reason } => {
-                self.sockets[conn.0 as usize]
-                    .inbox
-                    .push(Sent::Close(code, reason.into()));
+                let socket = &mut self.sockets[conn.0 as usize];
+                socket.inbox.push(Sent::Close(code, reason.into()));
+                socket.is_paused = false;
             }
             Action::Datagram { to, bytes } => self
                 .datagrams
                 .extend(to.iter().map(|&peer| (peer, bytes.into()))),
             Action::Event(event) => self.events.push(event),
+            Action::PauseReading { conn } => {
+                let socket = &mut self.sockets[conn.0 as usize];
+                (socket.is_paused, socket.pauses) = (true, socket.pauses + 1);
+            }
+            Action::ResumeReading { conn } => self.sockets[conn.0 as usize].is_paused = false,
             other => panic!("unexpected {other:?}"),
         });
     }
@@ -159,7 +167,7 @@ impl World {
             for index in 0..self.sockets.len() {
                 let socket = &mut self.sockets[index];
                 if let Some(ping) = socket.ping.take_if(|_| !socket.ignores_pings) {
-                    self.frame(ConnId(index as u64), Frame::Pong(&ping));
+                    self.offer(ConnId(index as u64), Frame::Pong(&ping));
                 }
             }
         }
@@ -183,7 +191,16 @@ impl World {
         conn
     }
 
+    /// Gives the server a frame, and time to act on it if the sender is slowed.
     pub fn frame(&mut self, conn: ConnId, frame: Frame<'_>) {
+        self.offer(conn, frame);
+        while self.sockets[conn.0 as usize].is_paused {
+            self.now = self.now.max(self.server.poll_timeout().unwrap());
+            self.call(|server, now, actions| server.handle_timeout(now, actions));
+        }
+    }
+
+    pub fn offer(&mut self, conn: ConnId, frame: Frame<'_>) {
         self.call(|server, now, actions| server.handle_frame(now, conn, frame, actions));
     }
 

@@ -79,7 +79,7 @@ pub struct Counters {
 impl Counters {
     /// All bytes held for connections, by the core and by the workers.
     pub fn queued_bytes(&self) -> usize {
-        self.core.rooms.queued_bytes + self.buffered_bytes as usize
+        self.core.rooms.queued_bytes + self.core.neon_queued_bytes + self.buffered_bytes as usize
     }
 }
 

@@ -36,6 +36,14 @@ impl Shared {
         }
     }
 
+    /// What queueing it takes for good. One that can be dropped leaves only a gap.
+    pub fn lasting_cost(&self, origin: Option<Origin>) -> usize {
+        match origin.map_or(Delivery::Reliable, |origin| origin.delivery) {
+            Delivery::Reliable => self.cost(),
+            _ => OVERHEAD,
+        }
+    }
+
     fn cost(&self) -> usize {
         self.frame().payload().len() + OVERHEAD
     }

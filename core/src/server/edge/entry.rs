@@ -1,18 +1,20 @@
 //! Requests to enter, leave or moderate a room: the checks that need no room.
 
+use std::num::NonZeroU32;
+
 use unicode_normalization::char::is_combining_mark;
 
 use super::Connections;
-use super::budgets::{Account, has_one};
+use super::rate_limits::{Account, has_one};
 use crate::config::ProtocolConfig;
 use crate::rooms::wire::{
     ErrorCode, JoinAsSpectator, JoinRoom, NameRules, Operation, Reconnect, Uuid,
 };
-use crate::server::Context;
 use crate::server::messages::{
     Body, Checked, Command, ConnKey, Departure, Entry, Joined, Joiner, Refusal, ReplyKind, Request,
     check_password, ensure,
 };
+use crate::server::{Context, sha256};
 
 impl Connections {
     /// Takes an operation, wrapped with `id` or plain.
@@ -23,6 +25,9 @@ impl Connections {
         id: Option<Uuid>,
         operation: Operation,
     ) -> Option<Request<'static>> {
+        if !self.may_visit(cx, link, &operation) {
+            return None;
+        }
         let conn = self.open.get(link.0)?;
         let seat = conn.seat;
         let joiner = Joiner {
@@ -71,6 +76,31 @@ impl Connections {
             operation: id,
             body: body.ok()?,
         })
+    }
+
+    /// Defers a request to enter while the sender's network is in debt for its visits to that room.
+    fn may_visit(&mut self, cx: &Context<'_, '_>, link: ConnKey, operation: &Operation) -> bool {
+        let by_code = |game: &str, code: &str| format!("{game}/{}", code.to_ascii_uppercase());
+        let name = match operation {
+            Operation::JoinRoom(join) => by_code(
+                &join.game_name,
+                join.room_code.as_deref().unwrap_or_default(),
+            ),
+            Operation::JoinAsSpectator(join) => by_code(&join.game_name, &join.room_code),
+            Operation::Reconnect(back) => back.room_id.to_string(),
+            _ => return true,
+        };
+        let Some(conn) = self.open.get_mut(link.0).filter(|it| it.seat.is_none()) else {
+            return true;
+        };
+        let [a, b, c, d, ..] = sha256(name.as_bytes());
+        conn.room_name = Some(NonZeroU32::MIN | u32::from_le_bytes([a, b, c, d]));
+        let bucket = conn.visits_account().map(|it| self.limiter.bucket(it));
+        let ready_at = bucket.unwrap_or_default().ready_at(self.rates.cost.work);
+        if ready_at > cx.now {
+            self.defer(link, ready_at);
+        }
+        ready_at <= cx.now
     }
 
     fn check_join(
@@ -178,7 +208,7 @@ impl Connections {
             let account = Account::Creations(conn.remote.into());
             has_one(conn.buckets.creations, cx.now, self.rates.creations)
                 && self
-                    .ledger
+                    .limiter
                     .has_one(cx.now, account, self.rates.network_creations)
         });
         ensure!(
@@ -193,7 +223,7 @@ impl Connections {
         if let Some(conn) = self.open.get_mut(link.0) {
             conn.buckets.creations.take(cx.now, self.rates.creations, 1);
             let account = Account::Creations(conn.remote.into());
-            self.ledger
+            self.limiter
                 .take_one(cx.now, account, self.rates.network_creations);
         }
     }
@@ -203,7 +233,7 @@ impl Connections {
             let account = Account::Joins(conn.remote.into());
             conn.buckets.joins.take(cx.now, self.rates.joins, 1)
                 && self
-                    .ledger
+                    .limiter
                     .take_one(cx.now, account, self.rates.network_joins)
         });
         ensure!(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::budgets::Account;
+use super::rate_limits::Account;
 use super::{Connections, token};
 use crate::Config;
 use crate::config::App;
@@ -19,6 +19,9 @@ use crate::server::messages::{
 use crate::server::sha256;
 
 const MINUTE: Duration = Duration::from_secs(60);
+/// A signature takes about as long to check as this much output does to send.
+const TOKEN_CHECK_WORK: u64 = 64 << 10;
+const WRONG_TOKEN_PENALTY: Duration = Duration::from_millis(200);
 
 impl Connections {
     pub(crate) fn authenticate(
@@ -35,12 +38,20 @@ impl Connections {
             return self.refuse(cx, link, Refusal::new(ErrorCode::InvalidInput, text));
         }
         let (remote, by_path) = (conn.remote, if conn.profile.is_v3() { 3 } else { 2 });
+        if request.connect_token.is_some() && !self.may_check_token(cx, link) {
+            return;
+        }
         let asked = request.protocol_version.unwrap_or(by_path);
         let refusal = match self.check_handshake(cx, remote.into(), &request, asked) {
             Ok(version) => return self.accept(cx, link, request, version),
             Err(refusal) => refusal,
         };
         let code = refusal.code;
+        if let Some(conn) = self.open.get_mut(link.0)
+            && code == ErrorCode::ConnectTokenInvalid
+        {
+            conn.spending.penalise(cx.now, WRONG_TOKEN_PENALTY);
+        }
         cx.report(ServerEvent::HandshakeRefused { remote, code });
         self.reply(
             cx,
@@ -57,6 +68,25 @@ impl Connections {
         if !may_retry {
             self.close(cx, link, ServerCloseReason::Refused);
         }
+    }
+
+    /// Signatures are checked at a set pace, in order of arrival. Defers the message if it must wait.
+    fn may_check_token(&mut self, cx: &Context<'_, '_>, link: ConnKey) -> bool {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return false;
+        };
+        if !std::mem::take(&mut conn.awaits_token_check) {
+            let its_turn = self.token_checks.ready_at(self.rates.token_checks);
+            self.token_checks.charge(cx.now, self.rates.token_checks, 1);
+            if its_turn > cx.now {
+                conn.awaits_token_check = true;
+                self.defer(link, its_turn);
+                return false;
+            }
+        }
+        self.cost.work += TOKEN_CHECK_WORK;
+        self.arm(cx, link);
+        true
     }
 
     /// Returns the version to speak.
@@ -88,7 +118,7 @@ impl Connections {
                     Rate::new(limit.into(), MINUTE),
                 );
                 ensure!(
-                    self.ledger.take_one(cx.now, account, rate),
+                    self.limiter.take_one(cx.now, account, rate),
                     RateLimitExceeded,
                     "too many handshakes for this app"
                 );
@@ -113,7 +143,7 @@ impl Connections {
         );
         let once = Rate::new(1, token::MAX_LIFETIME);
         let unused =
-            nonce.is_none_or(|nonce| self.ledger.take_one(cx.now, Account::Nonce(nonce), once));
+            nonce.is_none_or(|nonce| self.limiter.take_one(cx.now, Account::Nonce(nonce), once));
         ensure!(
             unused,
             ConnectTokenInvalid,

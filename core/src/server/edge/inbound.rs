@@ -1,7 +1,8 @@
 //! What a client sends: checked as far as its connection can, then made a request to its room.
 
-use super::budgets::has_one;
+use super::rate_limits::has_one;
 use super::{Connection, Connections};
+use crate::Frame;
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{
     self, Class, ClientMessage, ConnectionInfo, Decoded, Delivery, Encoding, ErrorCode, Operation,
@@ -11,7 +12,6 @@ use crate::server::Context;
 use crate::server::messages::{
     Body, Checked, Command, ConnKey, Refusal, ReplyKind, Request, RoomRef, ensure,
 };
-use crate::{ConnId, Frame};
 
 /// Connection info is sent on up to six levels deep, and must be readable there.
 const MAX_CONNECTION_INFO_DEPTH: u8 = wire::MAX_PAYLOAD_DEPTH - 4;
@@ -26,10 +26,12 @@ impl Connections {
     pub fn handle_frame<'a>(
         &mut self,
         cx: &mut Context<'_, '_>,
-        id: ConnId,
+        link: ConnKey,
         frame: Frame<'a>,
     ) -> Option<Request<'a>> {
-        let link = *self.by_id.get(&id).filter(|_| !self.is_shutting_down())?;
+        if self.is_shutting_down() {
+            return None;
+        }
         let conn = self.open.get_mut(link.0)?;
         conn.last_seen = cx.now;
         let request = |body| Request {

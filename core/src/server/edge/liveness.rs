@@ -54,7 +54,10 @@ impl Connection {
         };
         let deadlines = [
             (release, Due::Release),
-            (self.auth_deadline, Due::AuthTimeout),
+            (
+                self.auth_deadline.filter(|_| !self.awaits_token_check),
+                Due::AuthTimeout,
+            ),
             (
                 stalled.map(|since| since + Duration::from_millis(websocket.max_sojourn_ms)),
                 Due::Stalled,
@@ -73,8 +76,11 @@ impl Connection {
                 Due::Idle,
             ),
         ];
+        // The server cannot hear a connection whose input it holds.
+        let is_heard = self.held.is_none();
         deadlines
             .into_iter()
+            .filter(|&(_, due)| is_heard || due <= Due::Stalled)
             .filter_map(|(at, due)| Some((at?, due)))
             .min()
     }
@@ -108,14 +114,15 @@ impl Connections {
         Time::earliest([
             walk.map(|(since, _)| since),
             self.timers.next(),
-            self.ledger.poll_timeout(),
+            self.replays.next(),
+            self.limiter.poll_timeout(),
         ])
     }
 
     /// Does one piece of each kind of work that is due, and says whether there was any.
     pub fn step(&mut self, cx: &mut Context<'_, '_>) -> bool {
         let due = self.timers.pop_due(cx.now).map(|link| self.fire(cx, link));
-        due.is_some() | self.walk(cx).is_some() | self.ledger.step(cx.now)
+        due.is_some() | self.walk(cx).is_some() | self.limiter.step(cx.now)
     }
 
     fn fire(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
@@ -215,7 +222,7 @@ impl Connections {
     fn walk(&mut self, cx: &mut Context<'_, '_>) -> Option<()> {
         let stopping = self.stopping.as_mut()?;
         let (since, cursor) = stopping.walk.take()?;
-        let (key, _) = self.open.iter_after(cursor).next()?;
+        let (key, _) = self.open.next_after(cursor)?;
         stopping.walk = Some((since, Some(key)));
         match stopping.warning {
             Some(_) => self.warn_of_drain(cx, ConnKey(key)),

@@ -1,36 +1,43 @@
 //! The connection side: everything that belongs to a socket rather than to a room.
 
-mod abroad;
 mod backlog;
-mod budgets;
+mod cost;
+mod endpoints;
 mod entry;
-mod gate;
+mod fan_out;
 mod handshake;
+mod held;
 mod inbound;
 mod liveness;
 mod neon_sockets;
 mod outbound;
-mod outlet;
-mod reach;
+mod rate_limits;
+mod socket_table;
 mod token;
+mod version_filter;
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use backlog::Backlog;
-use budgets::{Buckets, Ledger, Rates};
+pub(crate) use cost::Cost;
+use cost::Spending;
+pub(crate) use fan_out::FanOut;
+use held::Held;
 use liveness::{Ping, Stopping};
 pub(crate) use neon_sockets::NeonSockets;
-pub(crate) use outlet::Outlet;
+use rate_limits::{Account, Buckets, RateLimiter, Rates};
 use smol_str::SmolStr;
+use socket_table::{Socket, SocketTable};
 
 use super::Context;
 use super::messages::{
-    Body, Command, ConnKey, Departure, Joined, Profile, Refusal, ReplyKind, Request,
+    Body, Command, ConnKey, Departure, Joined, Profile, Refusal, ReplyKind, Request, RoomRef,
 };
-use crate::collections::{Slab, Table, Timers};
-use crate::limits::{Network, Rate};
+use crate::collections::Timers;
+use crate::limits::{Bucket, Rate};
 use crate::random::Random;
 use crate::rooms::wire::{DeliveryCounts, ErrorCode, Transport, Uuid};
 use crate::rooms::{ConnectionStatus, ServerCloseReason, ServerCounters, ServerEvent};
@@ -40,13 +47,20 @@ use crate::{Action, Closure, Config, ConnId, Frame, Label, Route, Time, Upgrade}
 const MAX_HOST: usize = 255;
 
 pub(crate) struct Connections {
-    open: Slab<Connection>,
-    by_id: Table<ConnId, ConnKey>,
-    per_network: Table<Network, usize>,
+    open: SocketTable<Connection>,
     timers: Timers<ConnKey>,
-    ledger: Ledger,
+    /// When each connection's held input is next looked at.
+    replays: Timers<ConnKey>,
+    /// What the input that is being handled has cost so far.
+    pub cost: Cost,
+    /// Whether that input has taken its sender into a room or out of one.
+    is_visit: bool,
+    /// Whether that input is to be handled again later.
+    is_deferred: bool,
+    token_checks: Bucket,
+    limiter: RateLimiter,
     rates: Rates,
-    departures: VecDeque<(ConnKey, Joined, Departure)>,
+    departures: VecDeque<(ConnKey, Joined, Departure, Option<Account>)>,
     stopping: Option<Stopping>,
     random: Random,
     pub counters: ServerCounters,
@@ -65,6 +79,9 @@ struct Connection {
     gaps_ahead: Vec<Uuid>,
     counts: DeliveryCounts,
     last_seen: Time,
+    /// Only while its input must wait.
+    held: Option<Box<Held>>,
+    spending: Spending,
     seat: Option<Joined>,
     relay_rate: Rate,
     buckets: Buckets,
@@ -73,7 +90,11 @@ struct Connection {
     app: Option<SmolStr>,
     remote: IpAddr,
     dialled: SmolStr,
+    /// A hash of the name by which it last asked for a room.
+    room_name: Option<NonZeroU32>,
     auth_deadline: Option<Time>,
+    /// Whether it has a place in the queue for checking tokens.
+    awaits_token_check: bool,
     ping: Ping,
     round_trip: Option<Duration>,
     dropped: u64,
@@ -84,14 +105,27 @@ struct Connection {
     warned: Vec<(Uuid, Time)>,
 }
 
+impl Socket for Connection {
+    fn id(&self) -> ConnId {
+        self.id
+    }
+
+    fn remote(&self) -> IpAddr {
+        self.remote
+    }
+}
+
 impl Connections {
     pub fn new(config: &Config, mut random: Random) -> Self {
         Self {
-            open: Slab::default(),
-            by_id: Table::new(&mut random),
-            per_network: Table::new(&mut random),
+            open: SocketTable::new(&mut random),
             timers: Timers::default(),
-            ledger: Ledger::new(&mut random),
+            replays: Timers::default(),
+            cost: Cost::default(),
+            is_visit: false,
+            is_deferred: false,
+            token_checks: Bucket::default(),
+            limiter: RateLimiter::new(&mut random),
             rates: Rates::new(&config.rate_limit),
             departures: VecDeque::new(),
             stopping: None,
@@ -105,8 +139,7 @@ impl Connections {
     }
 
     pub fn entries(&self) -> usize {
-        let tables =
-            self.open.len() + self.by_id.len() + self.per_network.len() + self.ledger.len();
+        let tables = self.open.entries() + self.limiter.len() + self.replays.len();
         tables + self.timers.len() + self.departures.len() + self.counters.queued_bytes
     }
 
@@ -122,7 +155,8 @@ impl Connections {
     }
 
     pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, id: ConnId, upgrade: Upgrade<'_>) {
-        let (config, security) = (cx.config, &cx.config.security);
+        let config = cx.config;
+        let within_limits = self.open.check_limits(config, upgrade.remote);
         let version = match upgrade.route {
             Route::RoomsV3 => config.protocol.max_protocol_version,
             _ => config.protocol.min_protocol_version,
@@ -140,7 +174,11 @@ impl Connections {
                 gaps_ahead: Vec::new(),
                 counts: DeliveryCounts::default(),
                 last_seen: cx.now,
+                held: None,
+                spending: Spending::default(),
                 seat: None,
+                room_name: None,
+                awaits_token_check: false,
                 relay_rate: self.rates.relay_bytes,
                 buckets: Buckets::default(),
                 player: self.random.uuid(),
@@ -165,24 +203,12 @@ impl Connections {
                 warned: Vec::new(),
             }),
         );
-        self.by_id.insert(id, link);
-        let neighbours = self
-            .per_network
-            .get_or_insert_with(upgrade.remote.into(), || 0);
-        *neighbours += 1;
-        let crowded = *neighbours > security.max_connections_per_ip;
-        if self.stopping.is_some() {
+        // A member may resume in a drain, and dials this route for that.
+        let may_be_resuming = upgrade.route == Route::RoomsV3 && !self.is_shutting_down();
+        if self.stopping.is_some() && !may_be_resuming {
             self.close(cx, link, ServerCloseReason::Shutdown);
-        } else if crowded || self.len() > security.max_connections {
-            let whose = if crowded {
-                "this address"
-            } else {
-                "the server"
-            };
-            let refusal = Refusal::new(
-                ErrorCode::TooManyConnections,
-                format!("{whose} has too many connections"),
-            );
+        } else if let Err(cause) = within_limits {
+            let refusal = Refusal::new(ErrorCode::TooManyConnections, cause);
             self.dismiss(cx, link, refusal, ServerCloseReason::TooManyConnections);
         } else {
             self.arm(cx, link);
@@ -194,21 +220,32 @@ impl Connections {
             Closure::Clean | Closure::GoingAway => ServerCloseReason::ByClient,
             Closure::Lost => ServerCloseReason::Lost,
         };
-        if let Some(&link) = self.by_id.get(&id) {
+        if let Some(link) = self.key_of(id) {
             self.forget(cx, link, reason);
         }
     }
 
-    /// The next room to tell that a member's connection has ended.
     #[inline]
-    pub fn poll_departure(&mut self) -> Option<Request<'static>> {
-        let (from, seat, departure) = self.departures.pop_front()?;
+    pub fn key_of(&self, id: ConnId) -> Option<ConnKey> {
+        self.open.key_of(id).map(ConnKey)
+    }
+
+    /// If the connection is open, the room that it is in.
+    pub fn room_of(&self, link: ConnKey) -> Option<Option<RoomRef>> {
+        Some(self.open.get(link.0)?.seat.map(|seat| seat.room))
+    }
+
+    /// The next room to tell that a member's connection has ended, and who pays for that.
+    #[inline]
+    pub fn poll_departure(&mut self) -> Option<(Request<'static>, Option<Account>)> {
+        let (from, seat, departure, account) = self.departures.pop_front()?;
         let body = Body::Command(seat.room, Command::Depart(departure));
-        Some(Request {
+        let request = Request {
             from,
             operation: None,
             body,
-        })
+        };
+        Some((request, account))
     }
 
     /// Closes a connection, after an `Error` that says why.
@@ -220,7 +257,7 @@ impl Connections {
         reason: ServerCloseReason,
     ) {
         self.flush(cx, link, reason);
-        if let Some(conn) = self.open.get(link.0) {
+        if let Some(conn) = self.open.get(link.0).filter(|it| !it.has_ended()) {
             self.counters.refusals.add(refusal.code, 1);
             let text = refusal.into_reply(ReplyKind::Error).to_text();
             outbound::emit(cx, &mut self.counters, &[conn.id], Frame::Text(&text));
@@ -239,11 +276,13 @@ impl Connections {
             reason
         };
         let code = told.code();
-        (cx.actions)(Action::Close {
-            conn: conn.id,
-            code,
-            reason: code.map_or("", |_| told.name()),
-        });
+        if !conn.has_ended() {
+            (cx.actions)(Action::Close {
+                conn: conn.id,
+                code,
+                reason: code.map_or("", |_| told.name()),
+            });
+        }
         self.forget(cx, link, reason);
     }
 
@@ -251,17 +290,20 @@ impl Connections {
         let Some(mut conn) = self.open.remove(link.0) else {
             return;
         };
-        self.by_id.remove(&conn.id);
         self.timers.set(link, &mut conn.timer, None);
-        let network = Network::from(conn.remote);
-        self.per_network.count_down(&network);
+        if let Some(held) = &mut conn.held {
+            self.replays.set(link, &mut held.timer, None);
+            self.counters.queued_bytes -= held.bytes;
+        }
+        let account = conn.visits_account();
+        self.charge_visit(cx.now, account, conn.unpaid_work(cx.now, &self.rates.cost));
         if let Some(backlog) = &conn.backlog {
             self.counters.queued_bytes -= backlog.bytes();
             self.counters.abandoned += backlog.len() as u64;
         }
         let departure = self.departure_for(reason);
         self.departures
-            .extend(conn.seat.map(|seat| (link, seat, departure)));
+            .extend(conn.seat.map(|seat| (link, seat, departure, account)));
         self.counters.closes.add(reason, 1);
         cx.report(ServerEvent::ConnectionClosed {
             remote: conn.remote,

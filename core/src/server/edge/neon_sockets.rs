@@ -1,13 +1,14 @@
 //! WebSockets on `/neon`, whose peers the relay treats like any others.
 
 use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::collections::{Key, Slab, Table, Timers};
-use crate::limits::Network;
+use super::socket_table::{self, SocketTable};
+use crate::collections::{Key, Timers};
 use crate::neon::wire::{Body, Packet};
 use crate::random::Random;
-use crate::{Action, Actions, ConnId, Frame, Peer, Time};
+use crate::{Action, Actions, Config, ConnId, Frame, Peer, Time};
 
 /// What waits for a blocked socket. More would only be stale by the time it left.
 const MAX_QUEUED_BYTES: usize = 128 * 1024;
@@ -25,6 +26,16 @@ struct Socket {
     backlog: Option<Box<Backlog>>,
 }
 
+impl socket_table::Socket for Socket {
+    fn id(&self) -> ConnId {
+        self.conn
+    }
+
+    fn remote(&self) -> IpAddr {
+        self.peer.remote().ip()
+    }
+}
+
 #[derive(Default)]
 struct Backlog {
     packets: VecDeque<Box<[u8]>>,
@@ -32,9 +43,10 @@ struct Backlog {
 }
 
 pub(crate) struct NeonSockets {
-    sockets: Slab<Socket>,
-    keys: Table<ConnId, Key>,
-    by_address: Table<Network, usize>,
+    sockets: SocketTable<Socket>,
+    /// In all backlogs.
+    pub queued_bytes: usize,
+    max_total_bytes: usize,
     timers: Timers<Key>,
     /// One entry for each packet dropped since the relay last counted them.
     pub dropped_for: Vec<Peer>,
@@ -45,11 +57,11 @@ pub(crate) struct NeonSockets {
 }
 
 impl NeonSockets {
-    pub fn new(random: &mut Random) -> Self {
+    pub fn new(config: &Config, random: &mut Random) -> Self {
         Self {
-            sockets: Slab::default(),
-            keys: Table::new(random),
-            by_address: Table::new(random),
+            sockets: SocketTable::new(random),
+            queued_bytes: 0,
+            max_total_bytes: (config.websocket.max_total_queue_bytes / 4).max(8 * MAX_QUEUED_BYTES),
             timers: Timers::default(),
             dropped_for: Vec::new(),
             found_closed: Vec::new(),
@@ -64,15 +76,15 @@ impl NeonSockets {
     }
 
     pub fn entries(&self) -> usize {
-        self.sockets.len() + self.keys.len() + self.by_address.len() + self.timers.len()
+        self.sockets.entries() + self.timers.len() + self.queued_bytes
     }
 
     pub fn has(&self, conn: ConnId) -> bool {
-        self.keys.get(&conn).is_some()
+        self.sockets.key_of(conn).is_some()
     }
 
-    pub fn held_by(&self, network: Network) -> usize {
-        self.by_address.get(&network).copied().unwrap_or(0)
+    pub fn has_room_for(&self, config: &Config, remote: IpAddr) -> bool {
+        self.sockets.check_limits(config, remote).is_ok()
     }
 
     pub fn open(&mut self, now: Time, conn: ConnId, peer: Peer) {
@@ -83,23 +95,15 @@ impl NeonSockets {
             check_at: None,
             backlog: None,
         });
-        self.keys.insert(conn, key);
-        *self
-            .by_address
-            .get_or_insert_with(peer.remote().ip().into(), || 0) += 1;
         self.check_later(key, now);
     }
 
     /// Forgets a socket, and returns its peer if it was one of these.
     pub fn remove(&mut self, conn: ConnId) -> Option<Peer> {
-        let key = self.keys.remove(&conn)?;
+        let key = self.sockets.key_of(conn)?;
         let mut socket = self.sockets.remove(key)?;
         self.timers.set(key, &mut socket.check_at, None);
-        let network = socket.peer.remote().ip().into();
-        match self.held_by(network) {
-            ..=1 => self.by_address.remove(&network),
-            held => self.by_address.insert(network, held - 1),
-        };
+        self.queued_bytes -= socket.backlog.map_or(0, |it| it.bytes);
         Some(socket.peer)
     }
 
@@ -123,12 +127,9 @@ impl NeonSockets {
         let Some(socket) = self.socket(conn) else {
             return false;
         };
-        for packet in socket
-            .backlog
-            .take()
-            .into_iter()
-            .flat_map(|backlog| backlog.packets)
-        {
+        let backlog = socket.backlog.take().unwrap_or_default();
+        self.queued_bytes -= backlog.bytes;
+        for packet in backlog.packets {
             actions(Action::Frame {
                 to: &[conn],
                 frame: Frame::Binary(&packet),
@@ -156,10 +157,14 @@ impl NeonSockets {
                 self.datagram_recipients.push(peer);
                 continue;
             };
-            match self.socket(conn).map(|socket| socket.backlog.as_mut()) {
+            match (self.sockets.find(conn)).map(|(_, socket)| socket.backlog.as_mut()) {
                 Some(None) => self.frame_recipients.push(conn),
                 Some(Some(backlog)) => {
-                    let dropped = backlog.push(bytes);
+                    // As with rooms, none may take more than half of what the others leave.
+                    let others = self.queued_bytes - backlog.bytes;
+                    let limit = MAX_QUEUED_BYTES.min((self.max_total_bytes - others) / 2);
+                    let dropped = backlog.push(bytes, limit);
+                    self.queued_bytes = others + backlog.bytes;
                     self.dropped_for.extend(std::iter::repeat_n(peer, dropped));
                 }
                 None => self.found_closed.push(peer),
@@ -198,10 +203,7 @@ impl NeonSockets {
     }
 
     pub fn any(&self) -> Option<ConnId> {
-        self.sockets
-            .iter_after(None)
-            .next()
-            .map(|(_, socket)| socket.conn)
+        self.sockets.next_after(None).map(|(_, socket)| socket.conn)
     }
 
     fn check_later(&mut self, key: Key, in_use_at: Time) {
@@ -216,21 +218,18 @@ impl NeonSockets {
 
     #[inline]
     fn socket(&mut self, conn: ConnId) -> Option<&mut Socket> {
-        if self.len() == 0 {
-            return None;
-        }
-        self.sockets.get_mut(*self.keys.get(&conn)?)
+        Some(self.sockets.find(conn)?.1)
     }
 }
 
 impl Backlog {
     /// Queues a packet, and returns how many had to go for it. Lifecycle packets go only when
     /// nothing else is left.
-    fn push(&mut self, packet: &[u8]) -> usize {
+    fn push(&mut self, packet: &[u8], limit: usize) -> usize {
         self.bytes += packet.len() + PACKET_OVERHEAD;
         self.packets.push_back(packet.into());
         let mut dropped = 0;
-        while self.bytes > MAX_QUEUED_BYTES {
+        while self.bytes > limit {
             let oldest = self
                 .packets
                 .iter()

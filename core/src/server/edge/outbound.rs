@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::backlog::{Backlog, Flow, Origin, Overrun, Released, Shared};
-use super::{Connection, Connections, gate};
+use super::cost::{CONTROL_WEIGHT, Cost};
+use super::{Connection, Connections, version_filter};
 use crate::rooms::wire::{Delivery, ErrorCode, Gap, GapReason, Replay, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerCounters};
 use crate::server::Context;
@@ -16,6 +17,10 @@ const RELEASE_BYTES: usize = 32 << 10;
 const REPORT_DELAY: Duration = Duration::from_millis(500);
 /// Clients remember this many ranges that later data has not passed, and then discard all data.
 const MAX_GAPS_AHEAD: usize = 1024;
+/// A reader is far behind once its queue is over this fraction of its limit.
+const FAR_BEHIND: usize = 16;
+/// A reader whose socket has been blocked for this long has stopped reading.
+const STOPPED_AFTER: Duration = Duration::from_secs(2);
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The recipients of one form of a message.
@@ -80,7 +85,7 @@ impl Connections {
         if let Some(code) = code {
             self.counters.refusals.add(code, 1);
         }
-        conn.add_reach(cx, &mut message);
+        conn.add_endpoints(cx, &mut message);
         fit_missed_events(&mut message, cx.config.security.max_outbound_message_size);
         if let Some(operation_id) = operation {
             message = ServerMessage::RoomOperationResult {
@@ -115,8 +120,9 @@ impl Connections {
             .iter_mut()
             .filter(|(_, audience)| !audience.is_empty());
         for ((level, audience), message) in audiences.zip(std::iter::repeat_n(message, present)) {
-            if let Some(message) = gate::message(message, *level) {
-                self.send(cx, audience, Frame::Text(&message.to_text()), None);
+            if let Some(message) = version_filter::message(message, *level) {
+                let text = message.to_text();
+                self.send(cx, audience, Frame::Text(&text), None, CONTROL_WEIGHT);
             }
         }
     }
@@ -129,10 +135,13 @@ impl Connections {
         audience: &mut Audience,
         frame: Frame<'_>,
         origin: Option<Origin>,
+        weight: u64,
     ) {
+        let recipients = audience.direct.len() + audience.behind.len();
+        self.cost += Cost::of_output(recipients, frame.payload().len(), weight);
         if frame.payload().len() > cx.config.security.max_outbound_message_size {
             for id in audience.direct.drain(..).chain(audience.behind.drain(..)) {
-                if let Some(&link) = self.by_id.get(&id) {
+                if let Some(link) = self.key_of(id) {
                     self.close(cx, link, ServerCloseReason::OutboundTooLarge);
                 }
             }
@@ -143,22 +152,37 @@ impl Connections {
         }
         if !audience.behind.is_empty() {
             let shared = Shared::new(frame);
+            let mut outruns_a_reader = false;
             for id in audience.behind.drain(..) {
-                self.enqueue(cx, id, shared.clone(), origin);
+                if let Some(link) = self.key_of(id) {
+                    self.enqueue(cx, link, shared.clone(), origin);
+                    outruns_a_reader |= self.is_outrun(cx, link);
+                }
+            }
+            if outruns_a_reader {
+                self.cost.queued += shared.lasting_cost(origin) as u64;
             }
         }
+    }
+
+    /// Whether a connection reads, but is far behind all the same. Only such a one slows senders:
+    /// one that has stopped reading would gain nothing by it.
+    fn is_outrun(&self, cx: &Context<'_, '_>, link: ConnKey) -> bool {
+        let backlog = self.open.get(link.0).and_then(|it| it.backlog.as_ref());
+        backlog.is_some_and(|backlog| {
+            let has_stopped =
+                matches!(backlog.flow, Flow::BlockedSince(since) if since + STOPPED_AFTER < cx.now);
+            !has_stopped && backlog.bytes() > cx.config.websocket.max_queue_bytes / FAR_BEHIND
+        })
     }
 
     fn enqueue(
         &mut self,
         cx: &mut Context<'_, '_>,
-        id: ConnId,
+        link: ConnKey,
         frame: Shared,
         origin: Option<Origin>,
     ) {
-        let Some(&link) = self.by_id.get(&id) else {
-            return;
-        };
         let now = cx.now;
         let flow = self.change_backlog(cx, link, |backlog, limit, dropped| {
             backlog.push(now, frame, origin, limit, dropped)
@@ -262,8 +286,8 @@ impl Connections {
     }
 
     fn find(&mut self, id: ConnId) -> Option<(ConnKey, &mut Connection)> {
-        let link = *self.by_id.get(&id)?;
-        Some((link, self.open.get_mut(link.0)?))
+        let (key, conn) = self.open.find(id).filter(|(_, conn)| !conn.has_ended())?;
+        Some((ConnKey(key), conn))
     }
 
     pub(crate) fn release_some(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
@@ -284,7 +308,7 @@ impl Connections {
     }
 
     fn release(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, bytes: usize) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+        let Some(conn) = self.open.get_mut(link.0).filter(|it| !it.has_ended()) else {
             return;
         };
         let Some(mut backlog) = conn.backlog.take() else {
@@ -351,7 +375,7 @@ impl Connection {
             per_class: Box::new(self.counts),
             gaps,
         };
-        gate::message(report, self.profile.level)
+        version_filter::message(report, self.profile.level)
     }
 }
 

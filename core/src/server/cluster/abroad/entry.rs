@@ -3,21 +3,15 @@
 use super::Abroad;
 use crate::cluster::{Name, NodeId, Outcome, Waiter};
 use crate::collections::Key;
-use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{ErrorCode, Uuid};
 use crate::server::Context;
 use crate::server::Router;
 use crate::server::messages::{
     Body, Checked, ConnKey, Entry, Notice, Refusal, ReplyKind, Request, ensure, may_create,
 };
-use crate::{ConnId, Frame};
 
 /// How many codes may turn out to be another node's.
 const MAX_DRAWS: u8 = 8;
-/// What a connection may send while it waits, in messages of the greatest size.
-const HELD_MESSAGES: usize = 16;
-/// Counted for each held message besides its bytes.
-const MESSAGE_OVERHEAD: usize = 64;
 
 pub(crate) struct Wait {
     operation: Option<Uuid>,
@@ -27,13 +21,6 @@ pub(crate) struct Wait {
     /// The game and the new code, if the request needs one.
     drawn: Option<(Box<str>, Box<str>)>,
     draws: u8,
-    held: Vec<Held>,
-    held_bytes: usize,
-}
-
-enum Held {
-    Text(Box<str>),
-    Binary(Box<[u8]>),
 }
 
 impl Wait {
@@ -52,8 +39,6 @@ impl Wait {
             request: None,
             drawn: None,
             draws: 0,
-            held: Vec::new(),
-            held_bytes: 0,
         }
     }
 }
@@ -76,33 +61,6 @@ impl Abroad {
 }
 
 impl Router {
-    /// Keeps a message of a connection that is waiting, so that its messages keep their order.
-    #[inline]
-    pub(crate) fn hold(
-        &mut self,
-        cx: &mut Context<'_, '_>,
-        conn: ConnId,
-        frame: Frame<'_>,
-    ) -> Option<()> {
-        let waits = &mut self.abroad.as_mut().filter(|it| it.waits.len() > 0)?.waits;
-        let link = self.connections.link_of(conn)?;
-        let wait = waits.get_mut(&link)?;
-        wait.held.push(match frame {
-            Frame::Text(text) => Held::Text(text.into()),
-            Frame::Binary(bytes) => Held::Binary(bytes.into()),
-            Frame::Ping(_) | Frame::Pong(_) => return None,
-        });
-        wait.held_bytes += frame.payload().len() + MESSAGE_OVERHEAD;
-        if wait.held_bytes / HELD_MESSAGES > cx.config.security.max_message_size {
-            wait.held = Vec::new();
-            let text = "too much was sent before the room had answered";
-            let refusal = Refusal::new(ErrorCode::RateLimitExceeded, text);
-            (self.connections).dismiss(cx, link, refusal, ServerCloseReason::RateLimited);
-            self.route_departures(cx);
-        }
-        Some(())
-    }
-
     pub(crate) fn await_name(
         &mut self,
         cx: &mut Context<'_, '_>,
@@ -120,6 +78,7 @@ impl Router {
             body,
         });
         self.abroad.as_mut()?.waits.insert(link, wait);
+        self.connections.hold_input(link);
         self.seek(cx, link)
     }
 
@@ -245,15 +204,9 @@ impl Router {
     /// Ends a wait, and lets the connection go on.
     pub(crate) fn finish(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) -> Option<()> {
         let abroad = self.abroad.as_mut()?;
-        let wait = abroad.waits.remove(&link)?;
+        abroad.waits.remove(&link)?;
         abroad.guests.release(cx, &mut self.cluster, link);
-        let conn = self.connections.id_of(link)?;
-        for held in wait.held {
-            match &held {
-                Held::Text(text) => self.handle_frame(cx, conn, Frame::Text(text)),
-                Held::Binary(bytes) => self.handle_frame(cx, conn, Frame::Binary(bytes)),
-            }
-        }
+        self.connections.release_input(cx, link);
         Some(())
     }
 }

@@ -90,6 +90,7 @@ impl Router {
         if is_awaited(&request.body) {
             abroad.visitors.insert((line, link));
             (abroad.waits).get_or_insert_with(link, || Wait::new(&request));
+            self.connections.hold_input(link);
         } else if let Body::Command(_, Command::Depart(departure)) = &mut request.body {
             abroad.visitors.remove(&(line, link));
             // This node may be stopping, but the room is not.
@@ -178,7 +179,7 @@ impl Router {
             }
             (_, to) => to.len() == 1,
         };
-        is_sound.then(|| self.outlet.deliver(cx, &mut self.connections, to, notice))
+        is_sound.then(|| self.fan_out.deliver(cx, &mut self.connections, to, notice))
     }
 
     fn take_done(&mut self, cx: &mut Context<'_, '_>, line: Line, link: ConnKey) -> Option<()> {

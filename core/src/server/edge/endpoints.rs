@@ -12,7 +12,7 @@ use crate::server::Context;
 
 impl Connection {
     /// Fills in what a room leaves blank.
-    pub(crate) fn add_reach(&self, cx: &Context<'_, '_>, message: &mut ServerMessage) {
+    pub(crate) fn add_endpoints(&self, cx: &Context<'_, '_>, message: &mut ServerMessage) {
         let has_webrtc = |topology| {
             self.profile.has_transport(Transport::Webrtc) && self.profile.has_topology(topology)
         };

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use super::backlog::Origin;
 use super::outbound::Audience;
-use super::{Connections, gate};
+use super::{Connections, version_filter};
 use crate::collections::{Key, Step};
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload};
@@ -14,7 +14,7 @@ use crate::{ConnId, Frame};
 
 /// The buffers that game data is written into, kept from one message to the next.
 #[derive(Default)]
-pub(crate) struct Outlet {
+pub(crate) struct FanOut {
     /// For v2 and v3.
     text_audiences: [Audience; 2],
     binary_audiences: [Audience; 2],
@@ -23,7 +23,7 @@ pub(crate) struct Outlet {
     converter: Converter,
 }
 
-impl Outlet {
+impl FanOut {
     /// Passes a room's notice to those of its recipients that are on this server.
     #[inline]
     pub fn deliver(
@@ -34,7 +34,7 @@ impl Outlet {
         notice: Notice<'_>,
     ) {
         match (notice, to) {
-            (Notice::Data(data), _) => self.fan_out(cx, connections, to, &data),
+            (Notice::Data(data), _) => self.send_data(cx, connections, to, &data),
             (Notice::Event(message), _) => connections.broadcast(cx, to, message),
             (notice, &[link]) => connections.take_notice(cx, link, notice),
             _ => debug_assert!(false, "only data and events go to several connections"),
@@ -42,7 +42,7 @@ impl Outlet {
     }
 
     /// Writes the message once for each version and encoding that a recipient has.
-    fn fan_out(
+    fn send_data(
         &mut self,
         cx: &mut Context<'_, '_>,
         connections: &mut Connections,
@@ -88,20 +88,20 @@ impl Outlet {
             .into_iter()
             .enumerate()
         {
-            let data = gate::game_data(data, level);
+            let data = version_filter::game_data(data, level);
             // Without stamps a loss could not be reported, so nothing for v2 is dropped.
             let origin = data.stamp.map(|_| origin);
             let audience = &mut self.text_audiences[index];
             if let Some(json) = json.filter(|_| !audience.is_empty()) {
                 self.text.clear();
                 data.write_text(json, &mut self.text);
-                connections.send(cx, audience, Frame::Text(&self.text), origin);
+                connections.send(cx, audience, Frame::Text(&self.text), origin, 1);
             }
             let audience = &mut self.binary_audiences[index];
             if !audience.is_empty() {
                 self.binary.clear();
                 data.write_binary(&mut self.binary);
-                connections.send(cx, audience, Frame::Binary(&self.binary), origin);
+                connections.send(cx, audience, Frame::Binary(&self.binary), origin, 1);
             }
         }
     }
@@ -110,10 +110,10 @@ impl Outlet {
 impl Connections {
     /// Returns their games.
     pub fn prefetch_senders(&self, senders: impl Iterator<Item = ConnId>) -> Step<Key> {
-        let links: Step<_> = senders.filter_map(|id| self.by_id.get(&id)).collect();
+        let links: Step<_> = senders.filter_map(|id| self.key_of(id)).collect();
         let senders = links.iter().filter_map(|link| self.open.get(link.0));
         let senders =
-            senders.inspect(|conn| _ = black_box((conn.last_seen, conn.buckets.relay_bytes)));
+            senders.inspect(|conn| _ = black_box((conn.held.is_some(), conn.buckets.relay_bytes)));
         senders
             .filter_map(|conn| Some(conn.seat?.room.game))
             .collect()
@@ -147,12 +147,13 @@ impl Connections {
                 epoch,
             } => {
                 (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
+                self.is_visit = true;
                 (conn.transport_status, conn.gaps_ahead) = (None, Vec::new());
                 if let Some(backlog) = &mut conn.backlog {
                     backlog.begin_visit();
                 }
             }
-            Notice::Left => conn.seat = None,
+            Notice::Left => (conn.seat, self.is_visit) = (None, true),
             Notice::ChargeCreation => self.charge_creation(cx, link),
             Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
             Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),

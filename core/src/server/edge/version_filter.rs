@@ -1,4 +1,4 @@
-//! The one gate: every message passes here, and leaves in the form that its recipient can read.
+//! The version filter: every message passes here, and leaves in the form that its recipient can read.
 //!
 //! Rooms fill in the fields of every version. `lowest_level` names each message, so a new one does not
 //! compile until it has been given its place.
