@@ -14,12 +14,13 @@ mod server;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod time;
+mod token;
 mod websocket;
 
 pub use config::{Config, ConfigError};
 pub use counter_set::{CounterSet, Label};
 pub use peer::{Peer, Transport};
 pub use random::Seed;
-pub use server::{Action, Actions, Counters, Event, Server, UdpEndpoint, cluster};
+pub use server::{Action, Actions, Counters, Event, GameId, Server, UdpEndpoint, cluster};
 pub use time::{Clock, Time};
 pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

@@ -39,6 +39,8 @@ section! {
         metrics_auth_token: Option<Secret> = None,
         /// Bytes in a client's message.
         max_message_size: usize = 65_536,
+        /// Bytes in a checkpoint, the state that a room's next host inherits.
+        max_checkpoint_bytes: usize = 256 << 10,
         /// Bytes in a message to a client.
         max_outbound_message_size: usize = 8 << 20,
         /// Bytes in a signal.

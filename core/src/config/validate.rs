@@ -53,6 +53,7 @@ impl Config {
             rate_limit.max_token_checks_per_second in 1..=u64::MAX,
             security.max_outbound_message_size in 1..=64 << 20,
             security.max_message_size in 1..=self.security.max_outbound_message_size,
+            security.max_checkpoint_bytes in 1..=16 << 20,
             security.max_signal_bytes in 1..=MANY,
             security.max_connection_info_bytes in 1..=MANY,
             security.max_connections in 1..=MANY,

@@ -47,7 +47,9 @@ labels! {
     pub enum ServerCloseReason {
         /// The client sent a close frame.
         ByClient = "by_client",
-        /// The socket ended without one.
+        /// The client's page was reloaded or closed.
+        Unloaded = "page_unloaded",
+        /// The socket ended without a close frame.
         Lost = "lost",
         /// The server or the address has too many connections. The close frame is empty.
         TooManyConnections = "too_many_connections",
@@ -84,7 +86,7 @@ impl ServerCloseReason {
     /// The code of the close frame that the server sends.
     pub fn code(self) -> Option<u16> {
         Some(match self {
-            Self::ByClient | Self::Lost | Self::TooManyConnections => return None,
+            Self::ByClient | Self::Unloaded | Self::Lost | Self::TooManyConnections => return None,
             Self::Replaced => 1000,
             Self::Refused => 1008,
             Self::InboundTooLarge | Self::OutboundTooLarge => 1009,

@@ -38,6 +38,10 @@ pub struct PlayerStatus {
     pub name: String,
     /// Whether it is the room's authority.
     pub is_authority: bool,
+    /// Whether it is the host of the room's members.
+    pub is_host: bool,
+    /// Whether it is a member that is not responding.
+    pub is_away: bool,
     /// Its id in the room's session, if it has cross-play.
     pub client_id: Option<u8>,
     /// Its WebSocket, if this server holds it.

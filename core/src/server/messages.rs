@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::collections::Key;
 use crate::rooms::wire::{
-    ConnectionInfo, Delivery, Encoding, ErrorCode, GameData, JoinAsSpectator, JoinRoom, Json,
-    Moderation, Payload, Reconnect, ServerMessage, Topology, Transport, Uuid,
+    self, Activity, ConnectionInfo, Delivery, Encoding, ErrorCode, GameData, JoinAsSpectator,
+    JoinRoom, Json, Moderation, Payload, Reconnect, ServerMessage, Topology, Transport, Uuid,
 };
 use crate::rooms::{PlanKind, ServerCloseReason};
 
@@ -49,6 +49,8 @@ pub(crate) struct Profile {
     pub operations: bool,
     /// Whether its WebSocket is. Its other paths must then be too.
     pub encrypted: bool,
+    /// Of the packets between members.
+    pub packet_format: u16,
     /// Indexed by [`Transport`].
     pub transports: [bool; 3],
     /// Indexed by [`Topology`].
@@ -67,6 +69,7 @@ impl Profile {
             encoding: Encoding::Json,
             operations: false,
             encrypted: false,
+            packet_format: 1,
             transports: [true, false, false],
             topologies: [true, false, false],
         }
@@ -132,14 +135,21 @@ pub(crate) enum Entry {
     /// With the refusal to give, if any, should the room have to be created.
     Join(JoinRoom, Result<(), Refusal>),
     Spectate(JoinAsSpectator),
-    Reconnect(Reconnect),
+    Reconnect {
+        request: Reconnect,
+        same_process: bool,
+    },
 }
 
-/// What a member does in its room.
+/// What a player does in its room.
 #[derive(Deserialize, Serialize)]
 pub(crate) enum Command {
     /// Any sign of life that is not one of the others.
     Alive,
+    /// A ping or a pong, which shows only that the client's process lives.
+    Pong,
+    Heartbeat(u32, Activity),
+    Request(u32, Box<wire::Request>),
     Depart(Departure),
     ToggleReady,
     Start,
@@ -164,13 +174,15 @@ pub(crate) enum Departure {
     Final,
     /// The player may reconnect.
     Closed,
+    /// The same, from a page that is reloaded or closed.
+    Unloaded,
     /// The player may reconnect, and its seat is held.
     Lost,
     /// Everyone is going, so nobody is told.
     Shutdown,
 }
 
-/// From a room to some of its members, or to a connection that asked to enter.
+/// From a room to some of its connections, or to a connection that asked to enter.
 #[derive(Deserialize, Serialize)]
 pub(crate) enum Notice<'a> {
     Data(#[serde(borrow)] GameData<'a>),
@@ -192,12 +204,14 @@ pub(crate) enum Notice<'a> {
     /// The connection's signal was forwarded.
     ChargeSignal,
     SignalRefused(Refusal),
-    /// The room has already removed the member.
-    Expel(ServerCloseReason),
+    /// A member has been silent, and is asked for a sign of life.
+    Probe,
+    /// The room has already let the connection go. It is closed, after an `Error` if one is given.
+    Expel(ServerCloseReason, Option<Refusal>),
 }
 
 /// A code, and a text that names the cause.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Refusal {
     pub code: ErrorCode,
     pub text: Cow<'static, str>,
@@ -238,6 +252,16 @@ impl Refusal {
         Self {
             code,
             text: text.into(),
+        }
+    }
+
+    /// The answer to a member's request.
+    pub fn response(id: u32, outcome: Checked) -> ServerMessage {
+        let refusal = outcome.err();
+        ServerMessage::Response {
+            id,
+            error_code: refusal.as_ref().map(|it| it.code),
+            reason: refusal.map(|it| it.text.into_owned()),
         }
     }
 

@@ -19,6 +19,7 @@ use std::time::Duration;
 pub use action::{Action, Actions, Event};
 pub use context::UdpEndpoint;
 use context::{Context, Environment, WallClock};
+pub use directory::GameId;
 use router::Router;
 use sha2::{Digest, Sha256};
 
@@ -133,12 +134,9 @@ impl Server {
         match route {
             Route::Neon => neon::wire::MAX_PACKET_LEN,
             // Up to twice the limit, a message is refused and the connection kept.
-            Route::RoomsV2 | Route::RoomsV3 => self
-                .environment
-                .config
-                .security
-                .max_message_size
-                .saturating_mul(2),
+            Route::RoomsV2 | Route::RoomsV3 => {
+                edge::longest_message(self.config(), route == Route::RoomsV3).saturating_mul(2)
+            }
         }
     }
 
@@ -309,6 +307,15 @@ impl Server {
     }
 }
 
+/// The first `N` bytes of the SHA-256 of some parts.
+pub(crate) fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
+    let hash = parts
+        .iter()
+        .fold(Sha256::new(), Sha256::chain_update)
+        .finalize();
+    std::array::from_fn(|index| hash[index])
+}
+
 fn sha256(bytes: &[u8]) -> [u8; 32] {
-    Sha256::digest(bytes).into()
+    digest(&[bytes])
 }

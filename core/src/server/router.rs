@@ -238,7 +238,7 @@ impl Router {
     pub fn room_counters(&self) -> ServerCounters {
         ServerCounters {
             connections: self.connections.len(),
-            rooms: self.games.directory.rooms.len(),
+            rooms: self.games.directory.room_count,
             plans: self.games.plans.clone(),
             ..self.connections.counters.clone()
         }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::world::{Player, World, seat, v2, v3, webrtc, with};
 
-pub fn holder(hello: Value) -> Value {
+pub fn member(hello: Value) -> Value {
     with(
         hello,
         json!({"requested_capabilities": ["crossplay", "room_operation_ids"]}),
@@ -20,7 +20,7 @@ fn world_with_udp() -> World {
 }
 
 /// Sends a Neon packet, and returns the type and recipient of each datagram that results.
-fn packet(
+pub fn packet(
     world: &mut World,
     from: Peer,
     [kind, sender, destination]: [u8; 3],
@@ -37,7 +37,7 @@ fn packet(
 }
 
 /// Whether the ticket was accepted.
-fn redeem(world: &mut World, from: Peer, ticket: &Value) -> bool {
+pub fn redeem(world: &mut World, from: Peer, ticket: &Value) -> bool {
     let token: u64 = ticket["token"].as_str().unwrap().parse().unwrap();
     let (session, client) = (
         ticket["session_id"].as_i64().unwrap() as i32,
@@ -47,14 +47,14 @@ fn redeem(world: &mut World, from: Peer, ticket: &Value) -> bool {
     packet(world, from, [0x0f, client, 1], &request).contains(&(0x02, from))
 }
 
-fn peer(port: u16) -> Peer {
+pub fn peer(port: u16) -> Peer {
     Peer::udp(([192, 0, 2, 1], port).into())
 }
 
 #[test]
-fn only_holders_get_tickets_and_rosters() {
+fn only_members_get_tickets_and_rosters() {
     let mut world = World::new(json!({}));
-    let a = world.join(holder(v3()), "ROOM01", "A");
+    let a = world.join(member(v3()), "ROOM01", "A");
     let ticket = world.latest(a.conn, "RelayTicket");
     assert!(ticket["session_id"].as_i64().unwrap() < 0 && ticket.get("udp_port").is_none());
     assert_eq!(
@@ -67,7 +67,7 @@ fn only_holders_get_tickets_and_rosters() {
         ]
     );
     let plain = world.join(v3(), "ROOM01", "B");
-    let old = world.join(holder(v2()), "ROOM01", "C");
+    let old = world.join(member(v2()), "ROOM01", "C");
     assert_eq!(world.kinds(a.conn), ["PlayerJoined"; 2]);
 
     let endpoint = UdpEndpoint {
@@ -77,7 +77,7 @@ fn only_holders_get_tickets_and_rosters() {
         certificate_sha256: Some([0x0a; 32]),
     };
     world.server.set_udp_endpoint(endpoint);
-    let d = world.join(holder(v3()), "ROOM01", "D");
+    let d = world.join(member(v3()), "ROOM01", "D");
     let second = world.latest(d.conn, "RelayTicket");
     let expected = json!({"client_id": 3, "udp_host": "udp.example", "udp_port": 9, "dtls": true, "certificate_sha256": "0a".repeat(32)});
     assert_eq!(
@@ -133,7 +133,7 @@ fn an_encrypted_player_gets_only_encrypted_paths() {
 #[test]
 fn the_session_follows_its_host_and_voids_the_departed() {
     let mut world = world_with_udp();
-    let players = ["A", "B", "C"].map(|name| world.join(holder(v3()), "ROOM01", name));
+    let players = ["A", "B", "C"].map(|name| world.join(member(v3()), "ROOM01", name));
     let tickets = players
         .each_ref()
         .map(|player| world.latest(player.conn, "RelayTicket"));
@@ -144,7 +144,7 @@ fn the_session_follows_its_host_and_voids_the_departed() {
     );
 
     world.datagrams.clear();
-    world.close(players[0].conn, Closure::Lost);
+    world.close(players[0].conn, Closure::Clean);
     assert_eq!(
         world
             .datagrams
@@ -159,8 +159,8 @@ fn the_session_follows_its_host_and_voids_the_departed() {
     );
     assert!(!redeem(&mut world, peer(4), &tickets[0]));
 
-    world.join(holder(v3()), "ROOM01", "D");
-    let back = world.reconnect(holder(v3()), &players[0]);
+    world.join(member(v3()), "ROOM01", "D");
+    let back = world.reconnect(member(v3()), &players[0]);
     let ticket = world.latest(back.conn, "RelayTicket");
     assert_eq!(ticket["client_id"], 2);
     assert!(redeem(&mut world, peer(5), &ticket));
@@ -169,7 +169,7 @@ fn the_session_follows_its_host_and_voids_the_departed() {
 #[test]
 fn the_heir_gets_the_checkpoint_then_authority_then_the_plan() {
     let mut world = world_with_udp();
-    let star = || holder(webrtc("host"));
+    let star = || member(webrtc("host"));
     let [a, plain, heir, other] = world.room([star(), webrtc("host"), star(), star()]);
     world.start(&[&a, &plain, &heir, &other]);
     for (player, turn) in [(&a, 1), (&a, 2), (&heir, 3), (&plain, 4)] {
@@ -181,7 +181,7 @@ fn the_heir_gets_the_checkpoint_then_authority_then_the_plan() {
         assert_eq!(refused, turn > 2);
     }
     world.clear();
-    world.close(a.conn, Closure::Lost);
+    world.close(a.conn, Closure::Clean);
     assert_eq!(
         world.latest(heir.conn, "RoomState"),
         json!({"state": {"turn": 2}})
@@ -205,9 +205,9 @@ fn the_heir_gets_the_checkpoint_then_authority_then_the_plan() {
 }
 
 #[test]
-fn any_way_of_gaining_authority_brings_a_holder_the_checkpoint() {
+fn any_way_of_gaining_authority_brings_a_member_the_checkpoint() {
     let mut world = world_with_udp();
-    let [a, b, plain] = world.room([holder(v3()), holder(v3()), v3()]);
+    let [a, b, plain] = world.room([member(v3()), member(v3()), v3()]);
     world.send(a.conn, "SetRoomState", json!({"state": null}));
     let transfer = |world: &mut World, from: &Player, to: &Player| {
         world.clear();
@@ -240,15 +240,15 @@ fn any_way_of_gaining_authority_brings_a_holder_the_checkpoint() {
 }
 
 #[test]
-fn among_holders_a_late_joiner_needs_no_webrtc() {
+fn among_members_a_late_joiner_needs_no_webrtc() {
     for (second, answer) in [
-        (holder(webrtc("mesh")), "RoomJoined"),
+        (member(webrtc("mesh")), "RoomJoined"),
         (webrtc("mesh"), "RoomJoinFailed ROOM_SESSION_INCOMPATIBLE"),
     ] {
         let mut world = world_with_udp();
-        let [a, b] = world.room([holder(webrtc("mesh")), second]);
+        let [a, b] = world.room([member(webrtc("mesh")), second]);
         world.start(&[&a, &b]);
-        let native = world.connect(holder(v3()));
+        let native = world.connect(member(v3()));
         assert_eq!(
             world.ask(native, "JoinRoom", seat("ROOM01", "N"))[0],
             answer
@@ -266,9 +266,9 @@ fn among_holders_a_late_joiner_needs_no_webrtc() {
 #[test]
 fn client_ids_outlast_more_absent_players_than_there_are_ids() {
     let mut world = world_with_udp();
-    world.room([holder(v3())]);
+    world.room([member(v3())]);
     for _ in 0..300 {
-        let visitor = world.join(holder(v3()), "ROOM01", "V");
+        let visitor = world.join(member(v3()), "ROOM01", "V");
         let id = world.latest(visitor.conn, "RelayTicket")["client_id"]
             .as_u64()
             .unwrap();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::round_trip::seeded;
 use crate::world::{Player, Sent, World, seat};
 
-const LADDER: [[&str; 2]; 4] = [
+const PLAN_KINDS: [[&str; 2]; 4] = [
     ["mesh", "webrtc"],
     ["host", "webrtc"],
     ["host", "direct"],
@@ -27,8 +27,8 @@ struct Abilities {
 }
 
 impl Abilities {
-    fn support(&self, rung: [&str; 2]) -> bool {
-        rung.iter()
+    fn support(&self, kind: [&str; 2]) -> bool {
+        kind.iter()
             .all(|name| *name == "relay" || self.v3 && self.names.contains(name))
     }
 }
@@ -174,6 +174,10 @@ impl Run {
                 self.seen[index].seated = false;
                 match step {
                     Step::Leave(_) => self.world.send(self.conn(index), "LeaveRoom", Value::Null),
+                    // A member that loses its socket is still in the room.
+                    _ if self.seen[index].abilities.crossplay => {
+                        self.world.close(self.conn(index), Closure::Clean)
+                    }
                     _ => self.world.close(self.conn(index), Closure::Lost),
                 }
                 self.observe();
@@ -181,7 +185,15 @@ impl Run {
             Step::Start(who) => self.start(self.seated(who)?),
             Step::Data(who) => self.relay(self.seated(who)?),
             Step::Signal(from, to) => self.signal(self.seated(from)?, self.seated(to)?),
-            Step::Wait(secs) => self.world.wait(secs),
+            Step::Wait(secs) => {
+                for _ in 0..secs.div_ceil(20) {
+                    self.world.wait(secs.min(20));
+                    for seen in self.seen.iter().filter(|seen| seen.seated) {
+                        self.world.send(seen.player.conn, "Ping", Value::Null);
+                    }
+                }
+                self.observe();
+            }
             Step::Intrude => {
                 // Integrity: nothing is done for a connection that has not authenticated.
                 let conn = self.world.open(Route::RoomsV3);
@@ -196,7 +208,7 @@ impl Run {
         Some(())
     }
 
-    /// Two axes: the plan is the first rung that all players advertised.
+    /// Two axes: the plan is the first kind that all players advertised.
     fn start(&mut self, index: usize) {
         if !self
             .started
@@ -216,14 +228,14 @@ impl Run {
         }
         self.observe();
         let room = self.room_of(index);
-        let fits = |rung: &[&str; 2]| {
-            room.iter().all(|seen| seen.abilities.support(*rung))
-                && (rung[1] != "direct" || room.iter().any(|seen| seen.abilities.listens))
+        let fits = |kind: &[&str; 2]| {
+            room.iter().all(|seen| seen.abilities.support(*kind))
+                && (kind[1] != "direct" || room.iter().any(|seen| seen.abilities.listens))
         };
-        let expected = LADDER.into_iter().find(fits).unwrap();
+        let expected = PLAN_KINDS.into_iter().find(fits).unwrap();
         for seen in &room {
             assert_eq!(
-                seen.plan.as_ref().map(rung_of),
+                seen.plan.as_ref().map(kind_of),
                 seen.abilities.v3.then_some(expected)
             );
         }
@@ -346,12 +358,12 @@ impl Seen {
                     .map(|name| name.ends_with(self.player.id().as_str().unwrap()));
                 assert_eq!(
                     is_mine,
-                    (data["transport"] == "webrtc" && self.abilities.support(rung_of(data)))
+                    (data["transport"] == "webrtc" && self.abilities.support(kind_of(data)))
                         .then_some(true)
                 );
                 if let Some(old) = self.plan.replace(data.clone()) {
                     assert_ne!(old["generation"], data["generation"]);
-                    assert!([rung_of(&old), LADDER[3]].contains(&rung_of(data)));
+                    assert!([kind_of(&old), PLAN_KINDS[3]].contains(&kind_of(data)));
                 }
             }
             _ => {}
@@ -359,7 +371,7 @@ impl Seen {
     }
 }
 
-fn rung_of(plan: &Value) -> [&str; 2] {
+fn kind_of(plan: &Value) -> [&str; 2] {
     ["topology", "transport"].map(|axis| plan[axis].as_str().unwrap())
 }
 
@@ -374,14 +386,14 @@ fn link_to<'a>(plan: &'a Value, id: &Value) -> Option<&'a Value> {
 /// One offerer for each pair: the lower id in a mesh, and the client in a star.
 fn check_pair(me: &Seen, other: &Seen) {
     let Some(plan) = &me.plan else { return };
-    let (my_id, other_id, rung) = (me.player.id(), other.player.id(), rung_of(plan));
+    let (my_id, other_id, kind) = (me.player.id(), other.player.id(), kind_of(plan));
     assert!(other.plan.iter().all(|theirs| {
         ["generation", "host"]
             .iter()
             .all(|key| theirs[key] == plan[key])
     }));
-    let offers = match rung[0] {
-        _ if !(me.abilities.support(rung) && other.abilities.support(rung)) => None,
+    let offers = match kind[0] {
+        _ if !(me.abilities.support(kind) && other.abilities.support(kind)) => None,
         "mesh" => Some(my_id.as_str() < other_id.as_str()),
         "host" => [my_id, other_id]
             .contains(&&plan["host"])
@@ -392,7 +404,7 @@ fn check_pair(me: &Seen, other: &Seen) {
         link_to(plan, other_id).map(|peer| peer["initiate"] == true),
         offers
     );
-    assert!(rung[0] != "host" || me.roster.contains(&plan["host"].to_string()));
+    assert!(kind[0] != "host" || me.roster.contains(&plan["host"].to_string()));
 }
 
 /// v2 is frozen: it is sent no type and no field that its goldens lack.
@@ -426,7 +438,7 @@ proptest! {
         }
         let mut world = run.world;
         (0..world.sockets.len()).for_each(|conn| world.close(ConnId(conn as u64), Closure::Lost));
-        world.wait(360);
+        world.wait(490);
         prop_assert_eq!((world.server.entries(), world.server.poll_timeout()), (0, None));
     }
 }

@@ -1,7 +1,6 @@
 use lanternfish_core::{Closure, Frame};
 use serde_json::{Value, json};
 
-use crate::crossplay::holder;
 use crate::world::{Player, World, seat, v2, v3, with};
 
 const SPENT: &str = "ReconnectionFailed RECONNECTION_TOKEN_INVALID";
@@ -93,19 +92,16 @@ fn a_valid_token_replaces_an_open_socket_even_in_a_full_room() {
 #[test]
 fn a_token_works_again_while_the_answers_to_it_are_lost() {
     let mut world = two_seats();
-    let [_, b] = world.room([v3(), holder(v3())]);
-    let unread = world.reconnect(holder(v3()), &b);
+    let [_, b] = world.room([v3(), v3()]);
+    let unread = world.reconnect(v3(), &b);
     assert_eq!(unread.snapshot["replay"], "complete");
-    for closure in [None, Some(Closure::Lost), Some(Closure::Clean)] {
-        let unread = world.reconnect(holder(v3()), &b);
+    for closure in [None, Some(Closure::Lost)] {
+        let unread = world.reconnect(v3(), &b);
         assert_eq!(unread.snapshot["replay"], "truncated");
         closure.inspect(|&closure| world.close(unread.conn, closure));
     }
-    assert_eq!(
-        try_reconnect(&mut world, holder(v3()), &unread, json!({})),
-        SPENT
-    );
-    assert_eq!(world.reconnect(holder(v3()), &b).id(), b.id());
+    assert_eq!(try_reconnect(&mut world, v3(), &unread, json!({})), SPENT);
+    assert_eq!(world.reconnect(v3(), &b).id(), b.id());
 }
 
 #[test]

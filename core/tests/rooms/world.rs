@@ -116,9 +116,13 @@ pub fn with(mut base: Value, more: Value) -> Value {
 
 impl World {
     pub fn new(settings: Value) -> Self {
+        Self::seeded(settings, 1)
+    }
+
+    pub fn seeded(settings: Value, seed: u8) -> Self {
         let unix_time = Duration::from_secs(UNIX_START);
         Self {
-            server: Server::new(config(settings), [1; 32], Time::ZERO, unix_time).unwrap(),
+            server: Server::new(config(settings), [seed; 32], Time::ZERO, unix_time).unwrap(),
             now: Time::ZERO,
             sockets: Vec::new(),
             datagrams: Vec::new(),

@@ -17,10 +17,8 @@ use crate::{Action, Actions, Transport};
 pub const MAX_MESSAGE_LEN: usize = 128 << 10;
 /// Nodes of different versions ignore each other.
 const VERSION: u8 = 1;
-/// What is left of a version 4 UUID below the node's id.
-const ROOM_BITS: u32 = 80;
 
-/// Names one run of one node, in twelve hex digits. The ids of its rooms start with them.
+/// Names one run of one node, in twelve hex digits. The ids of its rooms end with them.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct NodeId(pub(crate) u64);
 
@@ -32,7 +30,7 @@ impl NodeId {
     /// The owner of a room.
     #[inline]
     pub(crate) fn of(room: Uuid) -> Self {
-        Self((room.as_u128() >> ROOM_BITS) as u64)
+        Self(room.as_u64_pair().1 % (1 << 48))
     }
 }
 

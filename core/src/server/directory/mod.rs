@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "no game is listed yet")]
 pub(crate) mod public;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Config;
 use crate::collections::{Key, Table};
 use crate::random::Random;
@@ -11,25 +13,51 @@ use crate::server::messages::{Checked, Refusal, ensure};
 
 /// Without 0, O, 1 and I, which are mistaken for each other.
 const CODE_ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
-/// What is left of a room's id below the name of the run that made it.
-const ROOM_BITS: u32 = 80;
+const RUN_MASK: u64 = (1 << 48) - 1;
 const CODE_ATTEMPTS: usize = 64;
+
+/// Names a game. It is the id of its Neon session: the host's choice, which is positive, or for a
+/// room a random negative number.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct GameId(pub i32);
+
+impl GameId {
+    /// The game of the room with this id, which starts with it.
+    pub fn of(room: Uuid) -> Self {
+        Self(room.as_fields().0 as i32)
+    }
+}
+
+/// A digest of the secret that a member repeats its join with.
+#[derive(Clone, Copy, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub(crate) struct JoinKey(Uuid);
+
+impl JoinKey {
+    pub fn new(key: Uuid) -> Self {
+        Self(Uuid::from_bytes(super::digest(&[key.as_bytes()])))
+    }
+}
 
 /// `None` is the anonymous app.
 pub(crate) type AppId = Option<Box<str>>;
 
 pub(crate) struct Directory {
     codes: Table<Box<str>, Key>,
-    pub rooms: Table<Uuid, Key>,
+    /// Every game, by its id.
     pub sessions: Table<i32, Key>,
+    /// The member that each join seated.
+    pub join_keys: Table<JoinKey, Uuid>,
+    pub room_count: usize,
     /// The room of every player who is seated or may reconnect.
     pub players: Table<Uuid, Key>,
     per_game: Table<Box<str>, usize>,
     per_app: Table<AppId, usize>,
     /// In a cluster, the code that was claimed for the request in hand.
     pub reserved: Option<Box<str>>,
-    /// The first 48 bits of the id of each room made here. They name this run of the server.
+    /// The last 48 bits of the id of each room made here. They name this run of the server.
     pub run: u64,
+    /// In a cluster, the id that was claimed for the request in hand.
+    pub reserved_id: Option<GameId>,
 }
 
 fn name(game: &str, code: &str) -> Box<str> {
@@ -40,7 +68,9 @@ impl Directory {
     pub fn new(random: &mut Random) -> Self {
         Self {
             codes: Table::new(random),
-            rooms: Table::new(random),
+            join_keys: Table::new(random),
+            room_count: 0,
+            reserved_id: None,
             sessions: Table::new(random),
             players: Table::new(random),
             per_game: Table::new(random),
@@ -51,7 +81,7 @@ impl Directory {
     }
 
     pub fn len(&self) -> usize {
-        let names = self.codes.len() + self.rooms.len() + self.sessions.len();
+        let names = self.codes.len() + self.join_keys.len() + self.sessions.len();
         names + self.players.len() + self.per_game.len() + self.per_app.len()
     }
 
@@ -74,7 +104,7 @@ impl Directory {
             ),
             (
                 "the server",
-                Some(self.rooms.len()),
+                Some(self.room_count),
                 Some(config.server.max_rooms),
             ),
         ];
@@ -121,14 +151,21 @@ impl Directory {
         })
     }
 
-    pub fn draw_room_id(&self, random: &mut Random) -> Uuid {
-        let low = random.uuid().as_u128() % (1 << ROOM_BITS);
-        Uuid::from_u128(u128::from(self.run) << ROOM_BITS | low)
+    pub fn room_id(&self, GameId(game): GameId, random: &mut Random) -> Uuid {
+        let (high, low) = random.uuid().as_u64_pair();
+        let high = u64::from(game as u32) << 32 | high & u64::from(u32::MAX);
+        Uuid::from_u64_pair(high, low & !RUN_MASK | self.run)
+    }
+
+    /// Whether this run of the server made the room.
+    pub fn made(&self, room: Uuid) -> bool {
+        room.as_u64_pair().1 & RUN_MASK == self.run
     }
 
     pub fn add_room(&mut self, key: Key, room: RoomNames<'_>) {
         self.codes.insert(name(room.game, room.code), key);
-        self.rooms.insert(room.id, key);
+        self.sessions.insert(GameId::of(room.id).0, key);
+        self.room_count += 1;
         *self.per_game.get_or_insert_with(room.game.into(), || 0) += 1;
         *self.per_app.get_or_insert_with(room.app.clone(), || 0) += 1;
     }
@@ -139,7 +176,8 @@ impl Directory {
     }
 
     pub fn remove_room(&mut self, room: RoomNames<'_>) {
-        if self.rooms.remove(&room.id) == self.find(room.game, room.code) {
+        self.room_count -= 1;
+        if self.sessions.remove(&GameId::of(room.id).0) == self.find(room.game, room.code) {
             self.forget_code(room.game, room.code);
         }
         self.per_game.count_down(&room.game.into());

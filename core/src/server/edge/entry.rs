@@ -4,8 +4,8 @@ use std::num::NonZeroU32;
 
 use unicode_normalization::char::is_combining_mark;
 
-use super::Connections;
 use super::rate_limits::{Account, has_one};
+use super::{Connection, Connections, member};
 use crate::config::ProtocolConfig;
 use crate::rooms::wire::{
     ErrorCode, JoinAsSpectator, JoinRoom, NameRules, Operation, Reconnect, Uuid,
@@ -15,6 +15,17 @@ use crate::server::messages::{
     check_password, ensure,
 };
 use crate::server::{Context, sha256};
+
+impl Connection {
+    fn joiner(&self) -> Joiner {
+        Joiner {
+            player: self.player,
+            epoch: self.epoch,
+            app: self.app.as_deref().map(Box::from),
+            profile: self.profile,
+        }
+    }
+}
 
 impl Connections {
     /// Takes an operation, wrapped with `id` or plain.
@@ -30,12 +41,7 @@ impl Connections {
         }
         let conn = self.open.get(link.0)?;
         let seat = conn.seat;
-        let joiner = Joiner {
-            player: conn.player,
-            epoch: conn.epoch,
-            app: conn.app.as_deref().map(Box::from),
-            profile: conn.profile,
-        };
+        let joiner = conn.joiner();
         let enter = |entry| Body::Enter(Box::new((joiner, entry)));
         let failure = id.map_or(ReplyKind::Error, |_| ReplyKind::Operation);
         let leave = Command::Depart(Departure::Leave);
@@ -103,6 +109,28 @@ impl Connections {
         ready_at <= cx.now
     }
 
+    /// The same as a `Reconnect`, but from the process that had the seat.
+    pub(super) fn resume(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        link: ConnKey,
+        back: Reconnect,
+    ) -> Option<Request<'static>> {
+        let mut request = self.operate(cx, link, None, Operation::Reconnect(back))?;
+        if let Body::Enter(entry) = &mut request.body
+            && let Entry::Reconnect { same_process, .. } = &mut entry.1
+        {
+            *same_process = true;
+        }
+        Some(request)
+    }
+
+    fn is_member(&self, link: ConnKey) -> bool {
+        self.open
+            .get(link.0)
+            .is_some_and(|conn| conn.profile.has_crossplay())
+    }
+
     fn check_join(
         &mut self,
         cx: &Context<'_, '_>,
@@ -117,7 +145,7 @@ impl Connections {
         self.charge_attempt(cx, link)?;
         let protocol = &cx.config.protocol;
         check_game_name(protocol, &join.game_name)?;
-        check_player_name(protocol, &join.player_name)?;
+        check_player_name(protocol, &mut join.player_name, self.is_member(link))?;
         let limit = protocol.max_players_limit;
         let fits = join
             .max_players
@@ -164,7 +192,7 @@ impl Connections {
             "this connection is spectating already"
         );
         let protocol = &cx.config.protocol;
-        check_player_name(protocol, &join.spectator_name)?;
+        check_player_name(protocol, &mut join.spectator_name, self.is_member(link))?;
         check_game_name(protocol, &join.game_name)?;
         normalise_code(protocol, &mut join.room_code)?;
         check_password(join.password.as_deref())?;
@@ -178,7 +206,9 @@ impl Connections {
         seat: Option<Joined>,
         request: Reconnect,
     ) -> Checked<Entry> {
-        self.check_not_draining()?;
+        if !self.is_member(link) {
+            self.check_not_draining()?;
+        }
         ensure!(
             cx.config.server.enable_reconnection,
             ReconnectionFailed,
@@ -190,7 +220,10 @@ impl Connections {
             "this connection is in a room already"
         );
         self.charge_attempt(cx, link)?;
-        Ok(Entry::Reconnect(request))
+        Ok(Entry::Reconnect {
+            request,
+            same_process: false,
+        })
     }
 
     pub fn check_not_draining(&self) -> Checked {
@@ -271,7 +304,15 @@ fn check_game_name(protocol: &ProtocolConfig, name: &str) -> Checked {
     })
 }
 
-fn check_player_name(protocol: &ProtocolConfig, name: &str) -> Checked {
+/// A member's name is freer, unless the operator has set a rule.
+fn check_player_name(protocol: &ProtocolConfig, name: &mut String, is_member: bool) -> Checked {
+    let default = ProtocolConfig::default();
+    if is_member
+        && protocol.player_name_validation == default.player_name_validation
+        && protocol.max_player_name_length == default.max_player_name_length
+    {
+        return member::normalise_name(name);
+    }
     let flaw = name_flaw(
         name,
         protocol.max_player_name_length,
@@ -305,5 +346,9 @@ fn name_flaw(name: &str, max_len: usize, rules: &NameRules) -> Option<String> {
             || extra.contains(c)
     };
     let (_, refused) = name.char_indices().find(|entry| !is_allowed(entry))?;
-    Some(format!("cannot hold {refused:?}"))
+    let shown = if refused.is_control() { ' ' } else { refused };
+    Some(format!(
+        "cannot contain \"{shown}\" (U+{:04X})",
+        u32::from(refused)
+    ))
 }

@@ -6,10 +6,9 @@ use super::backlog::Origin;
 use super::outbound::Audience;
 use super::{Connections, version_filter};
 use crate::collections::{Key, Step};
-use crate::rooms::ServerCloseReason;
-use crate::rooms::wire::{Converter, Encoding, ErrorCode, GameData, Payload};
+use crate::rooms::wire::{Converter, Encoding, GameData, Payload};
 use crate::server::Context;
-use crate::server::messages::{ConnKey, Notice, ProtocolLevel, Refusal};
+use crate::server::messages::{ConnKey, Notice, ProtocolLevel};
 use crate::{ConnId, Frame};
 
 /// The buffers that game data is written into, kept from one message to the next.
@@ -153,23 +152,29 @@ impl Connections {
                     backlog.begin_visit();
                 }
             }
-            Notice::Left => (conn.seat, self.is_visit) = (None, true),
+            Notice::Left => (conn.seat, conn.is_paused, self.is_visit) = (None, false, true),
             Notice::ChargeCreation => self.charge_creation(cx, link),
             Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
             Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),
-            Notice::Expel(reason) => {
+            Notice::Probe => {
+                if conn.backlog.is_none() {
+                    (cx.actions)(crate::Action::Frame {
+                        to: &[conn.id],
+                        frame: Frame::Ping(&[]),
+                    });
+                    self.broadcast(
+                        cx,
+                        &[link],
+                        crate::rooms::wire::ServerMessage::HeartbeatRequest,
+                    );
+                }
+            }
+            Notice::Expel(reason, refusal) => {
                 conn.seat = None;
-                let (code, text) = match reason {
-                    ServerCloseReason::Kicked => {
-                        (ErrorCode::Kicked, "the room's authority removed you")
-                    }
-                    ServerCloseReason::RoomInactive => (
-                        ErrorCode::RoomNotFound,
-                        "the room was inactive for too long",
-                    ),
-                    _ => return self.close(cx, link, reason),
-                };
-                self.dismiss(cx, link, Refusal::new(code, text), reason);
+                match refusal {
+                    Some(refusal) => self.dismiss(cx, link, refusal, reason),
+                    None => self.close(cx, link, reason),
+                }
             }
             Notice::Data(_) | Notice::Event(_) => {}
         }

@@ -218,6 +218,7 @@ fn negotiate(config: &Config, request: &Authenticate, version: u16) -> Profile {
     for &topology in request.supported_topologies.iter().flatten() {
         profile.topologies[topology as usize] = true;
     }
+    profile.packet_format = request.packet_format.unwrap_or(1);
     for capability in request.requested_capabilities.iter().flatten() {
         match capability.as_str() {
             wire::ROOM_OPERATION_IDS => profile.operations = true,
@@ -291,7 +292,7 @@ fn protocol_info(
         game_data_limits: formats(config).iter().filter_map(limit).collect(),
         member_limits: profile.has_crossplay().then_some(wire::MemberLimits {
             max_message_bytes: security.max_message_size,
-            max_checkpoint_bytes: security.max_message_size,
+            max_checkpoint_bytes: security.max_checkpoint_bytes,
         }),
     }
 }

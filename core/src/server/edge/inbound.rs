@@ -1,7 +1,7 @@
 //! What a client sends: checked as far as its connection can, then made a request to its room.
 
 use super::rate_limits::has_one;
-use super::{Connection, Connections};
+use super::{Connection, Connections, member};
 use crate::Frame;
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{
@@ -41,12 +41,14 @@ impl Connections {
         };
         if let Frame::Ping(_) | Frame::Pong(_) = frame {
             conn.time_pong(cx.now, frame);
-            return conn.alive().map(request);
+            return conn
+                .seat
+                .map(|seat| request(Body::Command(seat.room, Command::Pong)));
         }
         let len = frame.payload().len();
         self.counters.messages_in += 1;
         self.counters.bytes_in += len as u64;
-        if len > cx.config.security.max_message_size * 2 {
+        if len > member::longest_message(cx.config, conn.profile.has_crossplay()) * 2 {
             self.close(cx, link, ServerCloseReason::InboundTooLarge);
             return None;
         }
@@ -102,12 +104,28 @@ impl Connections {
                 Err(refusal) => Err(refusal),
             },
             M::Authenticate(_) => return None,
-            M::Resume(_) | M::Heartbeat { .. } | M::Request { .. } | M::ListRooms(_) => {
-                Err(Refusal::new(
-                    ErrorCode::InvalidInput,
-                    "this server does not take that message",
-                ))
+            M::Resume(request) => match conn.check_member() {
+                Ok(()) => return self.resume(cx, link, request),
+                Err(refusal) => Err(refusal),
+            },
+            M::Heartbeat { id, activity } => {
+                let body = conn.heartbeat(id, activity);
+                self.arm(cx, link);
+                body
             }
+            M::Request { id, request } => {
+                match conn.check_member().map(|()| conn.request(cx, id, request)) {
+                    Ok(Err(refusal)) => {
+                        self.reply(cx, link, None, Refusal::response(id, Err(refusal)));
+                        return None;
+                    }
+                    checked => checked.flatten(),
+                }
+            }
+            M::ListRooms(_) => Err(Refusal::new(
+                ErrorCode::InvalidInput,
+                "this server does not take that message",
+            )),
             M::Ping => {
                 self.reply(cx, link, None, ServerMessage::Pong);
                 Ok(self.open.get(link.0)?.alive()?)
@@ -218,11 +236,9 @@ impl Connection {
     #[inline]
     fn read<'a>(&self, cx: &Context<'_, '_>, frame: Frame<'a>) -> Checked<Input<'a>> {
         let limit = cx.config.security.max_message_size;
-        ensure!(
-            frame.payload().len() <= limit,
-            MessageTooLarge,
-            "a message is at most {limit} bytes"
-        );
+        if frame.payload().len() > limit {
+            return self.read_checkpoint(cx, frame).map(Input::Message);
+        }
         let Frame::Text(text) = frame else {
             let negotiated = self.profile.encoding == Encoding::MessagePack;
             ensure!(
@@ -289,7 +305,7 @@ impl Connection {
     }
 
     #[inline]
-    fn spend_bytes(&mut self, cx: &Context<'_, '_>, len: usize) -> Checked {
+    pub(super) fn spend_bytes(&mut self, cx: &Context<'_, '_>, len: usize) -> Checked {
         let within = self
             .buckets
             .relay_bytes
@@ -330,7 +346,7 @@ impl Connection {
             NotRoomAuthority,
             "SetRoomState needs a seat and the crossplay capability"
         );
-        self.spend_bytes(cx, state.as_str().len())?;
+        self.check_checkpoint(cx, &state)?;
         self.act(Command::SetState(state))
     }
 

@@ -76,8 +76,8 @@ impl Connection {
                 Due::Idle,
             ),
         ];
-        // The server cannot hear a connection whose input it holds.
-        let is_heard = self.held.is_none();
+        // The server cannot hear a connection whose input it holds, and a paused member is silent.
+        let is_heard = self.held.is_none() && !(self.is_paused && self.seat.is_some());
         deadlines
             .into_iter()
             .filter(|&(_, due)| is_heard || due <= Due::Stalled)

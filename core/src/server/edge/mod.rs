@@ -9,6 +9,7 @@ mod handshake;
 mod held;
 mod inbound;
 mod liveness;
+mod member;
 mod neon_sockets;
 mod outbound;
 mod rate_limits;
@@ -27,6 +28,7 @@ use cost::Spending;
 pub(crate) use fan_out::FanOut;
 use held::Held;
 use liveness::{Ping, Stopping};
+pub(crate) use member::longest_message;
 pub(crate) use neon_sockets::NeonSockets;
 use rate_limits::{Account, Buckets, RateLimiter, Rates};
 use smol_str::SmolStr;
@@ -95,6 +97,8 @@ struct Connection {
     auth_deadline: Option<Time>,
     /// Whether it has a place in the queue for checking tokens.
     awaits_token_check: bool,
+    /// Whether it is a member that has said that it will be silent. Its room times it out.
+    is_paused: bool,
     ping: Ping,
     round_trip: Option<Duration>,
     dropped: u64,
@@ -196,6 +200,7 @@ impl Connections {
                     sent: cx.now,
                     nonce: None,
                 },
+                is_paused: false,
                 round_trip: None,
                 dropped: 0,
                 timer: None,
@@ -217,7 +222,8 @@ impl Connections {
 
     pub fn handle_close(&mut self, cx: &mut Context<'_, '_>, id: ConnId, closure: Closure) {
         let reason = match closure {
-            Closure::Clean | Closure::GoingAway => ServerCloseReason::ByClient,
+            Closure::Clean => ServerCloseReason::ByClient,
+            Closure::GoingAway => ServerCloseReason::Unloaded,
             Closure::Lost => ServerCloseReason::Lost,
         };
         if let Some(link) = self.key_of(id) {
@@ -270,7 +276,9 @@ impl Connections {
         let Some(conn) = self.open.get(link.0) else {
             return;
         };
-        let told = if self.stopping.is_some() {
+        let told = if self.is_shutting_down()
+            || self.stopping.is_some() && !conn.profile.has_crossplay()
+        {
             ServerCloseReason::Shutdown
         } else {
             reason
@@ -301,7 +309,7 @@ impl Connections {
             self.counters.queued_bytes -= backlog.bytes();
             self.counters.abandoned += backlog.len() as u64;
         }
-        let departure = self.departure_for(reason);
+        let departure = self.departure_for(reason, conn.profile.has_crossplay());
         self.departures
             .extend(conn.seat.map(|seat| (link, seat, departure, account)));
         self.counters.closes.add(reason, 1);
@@ -314,10 +322,14 @@ impl Connections {
         });
     }
 
-    fn departure_for(&self, reason: ServerCloseReason) -> Departure {
+    fn departure_for(&self, reason: ServerCloseReason, is_member: bool) -> Departure {
         use ServerCloseReason::*;
         match reason {
             _ if self.is_shutting_down() => Departure::Shutdown,
+            // A member leaves only by its own will, and may resume in a drain.
+            ByClient if is_member => Departure::Closed,
+            Unloaded if is_member => Departure::Unloaded,
+            _ if is_member => Departure::Lost,
             _ if self.stopping.is_some() => Departure::Final,
             Lost | SlowConsumer | ActivityTimeout | IdleTimeout => Departure::Lost,
             _ => Departure::Closed,

@@ -40,12 +40,14 @@ pub(crate) fn verify(cx: &Context<'_, '_>, token: &str, app_id: &str) -> Checked
     ensure!(
         claims.exp > now,
         ConnectTokenInvalid,
-        "the connect token has expired"
+        "the connect token expired {} s ago by this server's clock; if it is new, the clocks of the server and the game's backend disagree",
+        now - claims.exp
     );
     ensure!(
         claims.exp - now <= longest,
         ConnectTokenInvalid,
-        "a connect token must expire within {longest} s"
+        "the connect token expires in {} s by this server's clock, and may last at most {longest} s; if it was made to last less, the clocks of the server and the game's backend disagree",
+        claims.exp - now
     );
     ensure!(
         (1..=128).contains(&claims.nonce.len()),

@@ -29,7 +29,7 @@ impl Wait {
             Body::Enter(entry) => match entry.1 {
                 Entry::Join(..) => ReplyKind::Join,
                 Entry::Spectate(_) => ReplyKind::Spectate,
-                Entry::Reconnect(_) => ReplyKind::Reconnect,
+                Entry::Reconnect { .. } => ReplyKind::Reconnect,
             },
             _ => ReplyKind::Operation,
         };
@@ -121,7 +121,7 @@ impl Router {
                     Entry::Spectate(it) => {
                         return Some(Ok((room(&it.game_name, &it.room_code), false)));
                     }
-                    Entry::Reconnect(back) => {
+                    Entry::Reconnect { request: back, .. } => {
                         return Some(Ok((Name::Node(NodeId::of(back.room_id)), false)));
                     }
                 }
@@ -225,7 +225,10 @@ fn check_guest<T>(
     );
     match entry {
         Entry::Join(_, creation) if draining.is_err() => *creation = draining,
-        Entry::Join(..) => {}
+        Entry::Join(..)
+        | Entry::Reconnect {
+            same_process: true, ..
+        } => {}
         _ => draining?,
     }
     Ok(())

@@ -119,7 +119,7 @@ impl Guests {
             self.pending.push((guest.line, guest.theirs));
             match notice {
                 Notice::Entered { seat, .. } => guest.room = Some(seat.room),
-                Notice::Left | Notice::Expel(_) => {
+                Notice::Left | Notice::Expel(..) => {
                     guest.room = None;
                     self.unseated.push(link);
                 }

@@ -49,7 +49,7 @@ fn needs_name(body: &Body<'_>) -> bool {
     matches!(
         body,
         Body::Enter(_) | Body::Command(_, Command::Moderate(Moderation::RegenerateRoomCode))
-    )
+    ) || matches!(body, Body::Command(_, Command::Request(_, it)) if **it == crate::rooms::wire::Request::RegenerateCode)
 }
 
 impl Router {
@@ -94,7 +94,7 @@ impl Router {
         } else if let Body::Command(_, Command::Depart(departure)) = &mut request.body {
             abroad.visitors.remove(&(line, link));
             // This node may be stopping, but the room is not.
-            if *departure != Departure::Lost {
+            if matches!(departure, Departure::Final | Departure::Shutdown) {
                 *departure = Departure::Closed;
             }
         }
@@ -174,7 +174,7 @@ impl Router {
             (Notice::Entered { seat, .. }, &[link]) => {
                 NodeId::of(seat.room.id) == line.node && abroad.visitors.contains(&(line, link))
             }
-            (Notice::Left | Notice::Expel(_), &[link]) if abroad.waits.get(&link).is_none() => {
+            (Notice::Left | Notice::Expel(..), &[link]) if abroad.waits.get(&link).is_none() => {
                 abroad.visitors.remove(&(line, link))
             }
             (_, to) => to.len() == 1,

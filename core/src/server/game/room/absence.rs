@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::RoomContext;
-use super::state::Person;
+use super::state::PlayerRecord;
 use crate::rooms::wire::{Replay, ServerMessage, Uuid};
+use crate::server::messages::Refusal;
 use crate::{Config, Time};
 
 /// How long a late player is told that it is late, rather than that it is unknown.
@@ -14,10 +15,11 @@ const EXPIRED_MEMORY: Duration = Duration::from_secs(60);
 const MAX_ABSENT: usize = 256;
 
 pub(crate) struct Absent {
-    pub person: Person,
+    pub record: PlayerRecord,
     pub epoch: u32,
     pub had_authority: bool,
-    pub kicked: bool,
+    /// What it is told if it returns, once it has been kicked.
+    pub kicked: Option<Refusal>,
     pub window_ends: Time,
     seat_held_until: Time,
     /// The number of the first event that it missed.
@@ -36,25 +38,29 @@ pub(crate) struct Absences {
 
 impl Absences {
     pub fn get(&self, id: Uuid) -> Option<&Absent> {
-        self.absent.iter().find(|absent| absent.person.id == id)
+        self.absent.iter().find(|absent| absent.record.id == id)
     }
 
-    pub fn people_mut(&mut self) -> impl Iterator<Item = &mut Person> {
-        self.absent.iter_mut().map(|absent| &mut absent.person)
+    pub fn get_mut(&mut self, id: Uuid) -> Option<&mut Absent> {
+        self.absent.iter_mut().find(|absent| absent.record.id == id)
     }
 
-    pub fn holding_seats(&self, now: Time) -> impl Iterator<Item = &Person> {
+    pub fn records_mut(&mut self) -> impl Iterator<Item = &mut PlayerRecord> {
+        self.absent.iter_mut().map(|absent| &mut absent.record)
+    }
+
+    pub fn holding_seats(&self, now: Time) -> impl Iterator<Item = &PlayerRecord> {
         let holding = self
             .absent
             .iter()
             .filter(move |absent| now < absent.seat_held_until);
-        holding.map(|absent| &absent.person)
+        holding.map(|absent| &absent.record)
     }
 
     pub fn add(
         &mut self,
         cx: &mut RoomContext<'_>,
-        person: Person,
+        record: PlayerRecord,
         epoch: u32,
         had_authority: bool,
         hold_seat: bool,
@@ -65,8 +71,8 @@ impl Absences {
                 .absent
                 .iter()
                 .find(|absent| absent.seat_held_until <= now);
-            let oldest = oldest.map(|absent| absent.person.id);
-            self.forget(cx, |absent| Some(absent.person.id) == oldest);
+            let oldest = oldest.map(|absent| absent.record.id);
+            self.forget(cx, |absent| Some(absent.record.id) == oldest);
         }
         let hold = if hold_seat {
             server.seat_hold_secs.min(server.reconnection_window)
@@ -74,10 +80,10 @@ impl Absences {
             0
         };
         self.absent.push(Absent {
-            person,
+            record,
             epoch,
             had_authority,
-            kicked: false,
+            kicked: None,
             window_ends: now + Duration::from_secs(server.reconnection_window),
             seat_held_until: now + Duration::from_secs(hold),
             first_missed: self.recorded,
@@ -88,26 +94,26 @@ impl Absences {
         let index = self
             .absent
             .iter()
-            .position(|absent| absent.person.id == id)?;
+            .position(|absent| absent.record.id == id)?;
         let absent = self.absent.remove(index);
         self.free_if_empty();
         Some(absent)
     }
 
     /// Bars a player who could still have returned, and says whether there was one.
-    pub fn kick(&mut self, now: Time, id: Uuid) -> bool {
+    pub fn kick(&mut self, now: Time, id: Uuid, refusal: Refusal) -> bool {
         let could_return = |absent: &&mut Absent| {
-            absent.person.id == id && !absent.kicked && now < absent.window_ends
+            absent.record.id == id && absent.kicked.is_none() && now < absent.window_ends
         };
         let found = self.absent.iter_mut().find(could_return);
         found
-            .map(|absent| (absent.kicked, absent.seat_held_until) = (true, Time::ZERO))
+            .map(|absent| (absent.kicked, absent.seat_held_until) = (Some(refusal), Time::ZERO))
             .is_some()
     }
 
     pub fn forget(&mut self, cx: &mut RoomContext<'_>, which: impl Fn(&Absent) -> bool) {
         for absent in self.absent.extract_if(.., |absent| which(absent)) {
-            cx.games.directory.players.remove(&absent.person.id);
+            cx.games.directory.players.remove(&absent.record.id);
         }
         self.free_if_empty();
     }
@@ -153,7 +159,7 @@ impl Absences {
         shown: Uuid,
         authority: Option<Uuid>,
     ) -> (Vec<ServerMessage>, Replay) {
-        let me = absent.person.id;
+        let me = absent.record.id;
         let oldest_kept = self.recorded - self.events.len() as u64;
         let since = self
             .events
@@ -179,7 +185,13 @@ impl Absences {
             0 => Replay::Unavailable,
             _ if absent.first_missed < oldest_kept => Replay::Truncated,
             // Earlier events were lost with the answer that held the newer token.
-            _ if absent.person.token != Some(shown) => Replay::Truncated,
+            _ if absent
+                .record
+                .token
+                .is_none_or(|it| !it.is_current(shown.into_bytes())) =>
+            {
+                Replay::Truncated
+            }
             _ => Replay::Complete,
         };
         (since.filter_map(relevant).collect(), replay)

@@ -2,14 +2,18 @@
 
 use subtle::ConstantTimeEq;
 
+use super::clock::RoomClock;
+use super::roster::Members;
 use super::state::Room;
 use super::{Requester, RoomContext};
 use crate::Time;
 use crate::collections::Key;
-use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, Uuid};
+use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerEvent};
-use crate::server::directory::AppId;
-use crate::server::messages::{Checked, Departure, Joiner, Notice, Refusal, ensure, may_create};
+use crate::server::directory::{AppId, JoinKey};
+use crate::server::messages::{
+    Checked, Departure, Joiner, Notice, Profile, Refusal, ensure, may_create,
+};
 use crate::server::sha256;
 
 /// Another app's room is refused in the same words as none.
@@ -27,6 +31,24 @@ pub(crate) fn join(
     join: JoinRoom,
     creation: Checked,
 ) -> Checked {
+    let join_key = join.member_options.as_ref().and_then(|options| options.key);
+    let join_key = join_key
+        .filter(|_| joiner.profile.has_crossplay())
+        .map(JoinKey::new);
+    if let Some(&player) = join_key.and_then(|key| cx.games.directory.join_keys.get(&key)) {
+        let key = cx.games.directory.players.get(&player).copied();
+        return with_visible_room(cx, key, &joiner.app, |room, cx| {
+            let seat = room.seat_with_id(player).ok_or_else(not_found)?;
+            room.resume(
+                cx,
+                requester,
+                seat,
+                joiner.profile,
+                ServerMessage::RoomJoined,
+            );
+            Ok(())
+        });
+    }
     let code = join.room_code.as_deref();
     let mut found = code.and_then(|code| cx.games.directory.find(&join.game_name, code));
     let creates = found.is_none() && (code.is_none() || may_create(cx.config, &join));
@@ -37,10 +59,10 @@ pub(crate) fn join(
     }
     with_visible_room(cx, found, &joiner.app, |room, cx| {
         if !creates {
-            room.check_door(joiner.player, join.password.as_deref())?;
+            room.check_password_and_bans(joiner.player, join.password.as_deref())?;
             room.check_seat(cx, &joiner, &join.player_name)?;
         }
-        room.seat_newcomer(cx, requester, &joiner, join.player_name);
+        room.seat_newcomer(cx, requester, &joiner, join.player_name, join_key);
         Ok(())
     })
 }
@@ -64,6 +86,7 @@ fn with_visible_room(
 }
 
 fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checked<Key> {
+    let unix_time = cx.unix_time();
     let (config, shared, game) = (cx.config, &mut *cx.games, &join.game_name);
     let max_players = join
         .max_players
@@ -83,7 +106,7 @@ fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checke
             .directory
             .unused_code(config, &mut shared.random, game)?,
     };
-    let id = shared.directory.draw_room_id(&mut shared.random);
+    let id = shared.draw_room_id();
     let key = shared.table.insert();
     let supports_authority = join.supports_authority.unwrap_or(true);
     let room = Room {
@@ -105,7 +128,12 @@ fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checke
         authority: supports_authority.then_some(creator.player),
         plan: None,
         absences: Default::default(),
-        crossplay: Default::default(),
+        members: Members::new(
+            join.member_options
+                .as_ref()
+                .and_then(|it| it.host_timeout_ms),
+        ),
+        clock: RoomClock::new(cx.now, unix_time),
         relay_bytes: Default::default(),
         last_active: cx.now,
     };
@@ -132,7 +160,7 @@ pub(crate) fn spectate(
 ) -> Checked {
     let found = cx.games.directory.find(&join.game_name, &join.room_code);
     with_visible_room(cx, found, &joiner.app, |room, cx| {
-        room.check_door(joiner.player, join.password.as_deref())?;
+        room.check_password_and_bans(joiner.player, join.password.as_deref())?;
         let limit = cx.config.server.default_max_spectators;
         let limit = limit.unwrap_or(usize::from(room.max_players) * 2);
         ensure!(
@@ -151,51 +179,102 @@ pub(crate) fn reconnect(
     requester: Requester,
     joiner: Joiner,
     request: &Reconnect,
+    same_process: bool,
 ) -> Checked {
-    let (id, now) = (request.player_id, cx.now);
-    let unknown = || {
-        Refusal::new(
-            ErrorCode::ReconnectionFailed,
-            "that player has no seat to return to",
-        )
+    let directory = &cx.games.directory;
+    let unknown = match joiner.profile.has_crossplay() && !directory.made(request.room_id) {
+        true => Refusal::new(
+            ErrorCode::ServerRestarted,
+            "the server has restarted, and the room has ended",
+        ),
+        false => no_seat(),
     };
-    let key = *cx.games.directory.players.get(&id).ok_or_else(unknown)?;
-    cx.with_room(key, |room, cx| {
-        let seat = room.seat_with_id(id);
-        let person = seat.map(|seat| &room.players[seat].person);
-        let person = person.or_else(|| room.absences.get(id).map(|absent| &absent.person));
-        let person = person.filter(|it| it.token.is_some()).ok_or_else(unknown)?;
-        let given = Uuid::try_parse(&request.auth_token).unwrap_or_default();
-        let matches = |token: &Uuid| bool::from(given.as_bytes().ct_eq(token.as_bytes()));
-        let mut tokens = person.token.iter().chain(&person.former_token);
-        let is_valid = tokens.any(matches) && request.room_id == room.id;
+    let key = directory.players.get(&request.player_id).copied();
+    let outcome = key.and_then(|key| {
+        cx.with_room(key, |room, cx| {
+            room.reconnect(cx, requester, joiner, request, same_process)
+        })
+    });
+    outcome.unwrap_or(Err(unknown))
+}
+
+fn no_seat() -> Refusal {
+    Refusal::new(
+        ErrorCode::ReconnectionFailed,
+        "that player has no seat to return to",
+    )
+}
+
+impl Room {
+    fn reconnect(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        requester: Requester,
+        joiner: Joiner,
+        request: &Reconnect,
+        same_process: bool,
+    ) -> Checked {
+        let (id, profile) = (request.player_id, joiner.profile);
+        let seat = self.seat_with_id(id);
+        let record = seat.map(|seat| &self.players[seat].record);
+        let record = record.or_else(|| self.absences.get(id).map(|absent| &absent.record));
+        let token = record.and_then(|it| it.token).ok_or_else(no_seat)?;
+        let shown = Uuid::try_parse(&request.auth_token).unwrap_or_default();
+        let is_valid = token.accepts(shown.into_bytes()) && request.room_id == self.id;
         ensure!(
             is_valid,
             ReconnectionTokenInvalid,
             "the token or the room id is wrong"
         );
         ensure!(
-            room.app == joiner.app,
+            self.app == joiner.app,
             RoomNotFound,
             "this app has no such room"
         );
-        if let Some(seat) = seat {
-            cx.notify(
-                room.players[seat].conn,
-                Notice::Expel(ServerCloseReason::Replaced),
-            );
-            room.depart(cx, seat, Departure::Closed, None);
-        } else {
-            room.check_return(cx, id, now)?;
+        self.check_packet_format(id, profile)?;
+        match seat {
+            Some(seat) if self.players[seat].is_member() && profile.has_crossplay() => {
+                match same_process {
+                    true => self.resume(cx, requester, seat, profile, ServerMessage::Reconnected),
+                    false => self.restart(cx, requester, seat, profile, shown),
+                }
+                return Ok(());
+            }
+            Some(seat) => {
+                self.expel(cx, seat, ServerCloseReason::Replaced, None);
+                self.depart(cx, seat, Departure::Closed, None);
+            }
+            None => self.check_return(cx, id, profile)?,
         }
-        room.reseat(cx, requester, joiner.profile, id, given);
+        if let Some(absent) = self.absences.get_mut(id).filter(|_| !same_process) {
+            absent.record.requests = Default::default();
+        }
+        self.reseat(cx, requester, profile, id, shown);
         Ok(())
-    })
-    .unwrap_or_else(|| Err(unknown()))
-}
+    }
 
-impl Room {
-    fn check_door(&self, player: Uuid, password: Option<&str>) -> Checked {
+    fn check_packet_format(&self, player: Uuid, profile: Profile) -> Checked {
+        let other = self
+            .members()
+            .find(|(seated, _)| seated.record.id != player);
+        let Some((other, _)) = other.filter(|_| profile.has_crossplay()) else {
+            return Ok(());
+        };
+        let (ours, theirs) = (profile.packet_format, other.profile.packet_format);
+        let who = if ours < theirs {
+            "update your game"
+        } else {
+            "its players must update their game"
+        };
+        ensure!(
+            ours == theirs,
+            ClientIncompatible,
+            "the room uses packet format {theirs}, and this client {ours}: {who}"
+        );
+        Ok(())
+    }
+
+    fn check_password_and_bans(&self, player: Uuid, password: Option<&str>) -> Checked {
         match (self.password, password) {
             (Some(wanted), given) => {
                 let matches =
@@ -223,7 +302,8 @@ impl Room {
     }
 
     fn check_seat(&self, cx: &RoomContext<'_>, joiner: &Joiner, name: &str) -> Checked {
-        let is_free = !self.has_name(cx.now, joiner.player, name);
+        self.check_packet_format(joiner.player, joiner.profile)?;
+        let is_free = joiner.profile.has_crossplay() || !self.has_name(cx.now, joiner.player, name);
         ensure!(
             is_free,
             RoomCreationFailed,
@@ -234,7 +314,7 @@ impl Room {
         let mut profiles = self
             .players
             .iter()
-            .map(|member| member.profile)
+            .map(|seated| seated.profile)
             .chain([joiner.profile]);
         let fits = self
             .plan
@@ -248,15 +328,14 @@ impl Room {
         Ok(())
     }
 
-    fn check_return(&self, cx: &RoomContext<'_>, id: Uuid, now: Time) -> Checked {
+    fn check_return(&self, cx: &RoomContext<'_>, id: Uuid, profile: Profile) -> Checked {
+        let now = cx.now;
         let Some(absent) = self.absences.get(id) else {
             return Ok(());
         };
-        ensure!(
-            !absent.kicked,
-            Kicked,
-            "the room's authority removed this player"
-        );
+        if let Some(refusal) = &absent.kicked {
+            return Err(refusal.clone());
+        }
         ensure!(
             now < absent.window_ends,
             ReconnectionExpired,
@@ -264,7 +343,7 @@ impl Room {
         );
         self.check_space(cx, id)?;
         ensure!(
-            !self.has_name(now, id, &absent.person.name),
+            profile.has_crossplay() || !self.has_name(now, id, &absent.record.name),
             ReconnectionFailed,
             "another player has taken the name"
         );
@@ -275,7 +354,7 @@ impl Room {
         let held = self
             .absences
             .holding_seats(cx.now)
-            .filter(|person| person.id != player);
+            .filter(|record| record.id != player);
         let seats = self.max_players.min(seats_allowed(cx.config, &self.app));
         ensure!(
             self.players.len() + held.count() < seats.into(),
@@ -287,10 +366,10 @@ impl Room {
 
     /// Whether anyone but `player` has a name that differs only in case or in how it is composed.
     fn has_name(&self, now: Time, player: Uuid, name: &str) -> bool {
-        let seated = self.players.iter().map(|member| &member.person);
+        let seated = self.players.iter().map(|seated| &seated.record);
         let mut others = seated
             .chain(self.absences.holding_seats(now))
-            .filter(|person| person.id != player);
+            .filter(|record| record.id != player);
         others.any(|other| match other.name.is_ascii() && name.is_ascii() {
             true => other.name.eq_ignore_ascii_case(name),
             false => caseless::canonical_caseless_match_str(&other.name, name),

@@ -1,14 +1,14 @@
 //! Readiness, the start of the game, and authority.
 
 use super::RoomContext;
-use super::state::{Member, Room};
+use super::state::{Room, SeatedPlayer};
 use crate::rooms::wire::{LobbyState, PeerConnection, ServerMessage};
 use crate::server::messages::{Checked, Notice, ensure};
 
 impl Room {
-    pub fn toggle_ready(&mut self, cx: &mut RoomContext<'_>, seat: usize) -> Checked {
+    pub fn set_ready(&mut self, cx: &mut RoomContext<'_>, seat: usize, ready: bool) -> Checked {
         self.check_not_started()?;
-        self.players[seat].person.ready ^= true;
+        self.players[seat].record.ready = ready;
         self.unready_the_absent();
         self.announce_lobby(cx);
         Ok(())
@@ -29,24 +29,29 @@ impl Room {
         );
     }
 
-    pub fn start(&mut self, cx: &mut RoomContext<'_>, seat: usize) -> Checked {
+    /// `force` does not wait for the unready.
+    pub fn start(&mut self, cx: &mut RoomContext<'_>, seat: usize, force: bool) -> Checked {
         self.check_not_started()?;
-        let may_start = self.authority.is_none() || self.is_authority(&self.players[seat]);
+        let may_start = self.check_authority(seat).is_ok() || self.authority.is_none() && !force;
         ensure!(
             may_start,
             GameStartForbidden,
-            "only the room's authority may start the game"
+            "only the room's host or authority may start the game"
         );
-        let all_ready = self.players.iter().all(|member| member.person.ready);
-        ensure!(all_ready, GameStartNotReady, "not every player is ready");
+        let all_ready = self.players.iter().all(|seated| seated.record.ready);
+        ensure!(
+            all_ready || force,
+            GameStartNotReady,
+            "not every player is ready"
+        );
         self.unready_the_absent();
         let relay_type = cx.config.relay_types.label_of(&self.game);
-        let describe = |member: &Member| PeerConnection {
-            player_id: member.person.id,
-            player_name: member.person.name.as_str().into(),
-            is_authority: self.is_authority(member),
+        let describe = |seated: &SeatedPlayer| PeerConnection {
+            player_id: seated.record.id,
+            player_name: seated.record.name.as_str().into(),
+            is_authority: self.is_authority(seated),
             relay_type: relay_type.into(),
-            connection_info: member.connection_info.clone(),
+            connection_info: seated.connection_info.clone(),
         };
         let peer_connections = self.players.iter().map(describe).collect();
         cx.multicast(
@@ -69,17 +74,13 @@ impl Room {
     /// They agreed to a lobby that has since changed.
     fn unready_the_absent(&mut self) {
         self.absences
-            .people_mut()
-            .for_each(|person| person.ready = false);
+            .records_mut()
+            .for_each(|record| record.ready = false);
     }
 
-    pub fn request_authority(
-        &mut self,
-        cx: &mut RoomContext<'_>,
-        seat: usize,
-        claim: bool,
-    ) -> Checked {
-        let member = &self.players[seat];
+    /// The caller announces it.
+    pub fn set_authority(&mut self, seat: usize, claim: bool) -> Checked {
+        let seated = &self.players[seat];
         ensure!(
             self.supports_authority,
             AuthorityNotSupported,
@@ -91,40 +92,44 @@ impl Room {
             "authority is held already"
         );
         ensure!(
-            claim || self.is_authority(member),
+            claim || self.is_authority(seated),
             AuthorityDenied,
-            "only its holder can release authority"
+            "only the authority can release it"
         );
-        self.authority = claim.then_some(member.person.id);
-        cx.tell(
-            member.conn,
-            ServerMessage::AuthorityResponse {
-                granted: true,
-                reason: None,
-                error_code: None,
-            },
-        );
+        self.authority = claim.then_some(seated.record.id);
+        Ok(())
+    }
+
+    pub fn request_authority(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        seat: usize,
+        claim: bool,
+    ) -> Checked {
+        self.set_authority(seat, claim)?;
+        let granted = ServerMessage::AuthorityResponse {
+            granted: true,
+            reason: None,
+            error_code: None,
+        };
+        cx.tell(self.players[seat].conn, granted);
         self.announce_authority(cx);
         Ok(())
     }
 
-    /// The checkpoint goes first, so that a new authority has it by the time it must act.
+    /// The checkpoint goes first. The host has it already.
     pub fn announce_authority(&mut self, cx: &mut RoomContext<'_>) {
         let authority_player = self.authority;
         let changed = |you_are_authority| ServerMessage::AuthorityChanged {
             authority_player,
             you_are_authority,
         };
-        let holder = self
-            .players
-            .iter()
-            .find(|member| self.is_authority(member))
-            .map(|member| member.conn);
-        if let Some(conn) = holder {
-            self.hand_over_checkpoint(cx, conn);
-            cx.tell(conn, changed(true));
+        let authority = self.players.iter().find(|seated| self.is_authority(seated));
+        let conn = authority.and_then(|seated| seated.conn);
+        if authority.is_some_and(|seated| !self.is_host(seated)) {
+            self.send_checkpoint(cx, conn);
         }
-        self.announce(cx, holder, changed(false));
-        self.share_roster(cx);
+        cx.tell(conn, changed(true));
+        self.announce(cx, conn, changed(false));
     }
 }

@@ -1,14 +1,17 @@
 //! Arrivals and departures, and what each sets off, in the order that clients rely on.
 
 use super::absence::Absent;
-use super::state::{Member, Person, Room, SeatedSpectator, timestamp};
+use super::presence::Presence;
+use super::state::{PlayerRecord, Room, SeatedPlayer, SeatedSpectator, timestamp};
 use super::{Requester, RoomContext};
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{
-    LobbyState, ServerMessage, Spectator, SpectatorReason, SpectatorSnapshot, Stamp, Uuid,
-    Watermark,
+    LobbyState, Replay, ServerMessage, Snapshot, Spectator, SpectatorReason, SpectatorSnapshot,
+    Stamp, Uuid, Watermark,
 };
-use crate::server::messages::{ConnKey, Departure, Joined, Joiner, Notice, Profile};
+use crate::server::directory::JoinKey;
+use crate::server::messages::{ConnKey, Departure, Joined, Joiner, Notice, Profile, Refusal};
+use crate::token::RotatingToken;
 
 impl Room {
     pub fn seat_newcomer(
@@ -17,20 +20,32 @@ impl Room {
         requester: Requester,
         joiner: &Joiner,
         name: String,
+        join_key: Option<JoinKey>,
     ) {
         let is_creator = self.joins == 0;
         self.joins += 1;
-        let person = Person {
+        let record = PlayerRecord {
             id: joiner.player,
             name: name.into(),
             seniority: self.joins,
             joined_at: cx.unix_time(),
             ready: false,
             token: None,
-            former_token: None,
             client_id: None,
+            join_key,
+            requests: Default::default(),
         };
-        let seat = self.seat(cx, requester.conn, joiner.profile, person, joiner.epoch);
+        if let Some(join_key) = join_key {
+            cx.games.directory.join_keys.insert(join_key, joiner.player);
+        }
+        let seat = self.seat(
+            cx,
+            requester.conn,
+            joiner.profile,
+            record,
+            joiner.epoch,
+            None,
+        );
         let mut snapshot = self.snapshot(cx.config, &self.players[seat]);
         if is_creator {
             snapshot.lobby_state = LobbyState::Waiting;
@@ -46,7 +61,8 @@ impl Room {
                 ServerMessage::PlayerJoined { player },
             );
         }
-        self.admit_to_session(cx, seat);
+        self.welcome_member(cx, seat);
+        self.review_host(cx);
         self.send_plans(cx);
     }
 
@@ -69,89 +85,122 @@ impl Room {
         let (missed_events, replay) =
             self.absences
                 .missed_by(cx.config, absent, shown, self.authority);
-        let Some(Absent {
-            mut person, epoch, ..
-        }) = self.absences.remove(id)
-        else {
+        let Some(Absent { record, epoch, .. }) = self.absences.remove(id) else {
             return;
         };
-        person.former_token = Some(shown);
-        let seat = self.seat(cx, requester.conn, profile, person, epoch);
+        let seat = self.seat(cx, requester.conn, profile, record, epoch, Some(shown));
         let mut snapshot = self.snapshot(cx.config, &self.players[seat]);
-        (snapshot.missed_events, snapshot.replay) = (Some(missed_events), Some(replay));
-        let watermark = |Member { person, stamp, .. }: &Member| Watermark {
-            player_id: person.id,
-            epoch: stamp.epoch,
-            seq: stamp.seq,
-        };
-        snapshot.sender_watermarks = self.players.iter().map(watermark).collect();
+        self.add_history(&mut snapshot, missed_events, replay);
         cx.answer(requester, ServerMessage::Reconnected(snapshot));
         // Existing clients add to their roster only on `PlayerJoined`.
-        let (player, except) = (self.describe(&self.players[seat]), Some(requester.conn));
+        let player = self.describe(&self.players[seat]);
         self.announce(
             cx,
-            except,
-            ServerMessage::PlayerJoined {
-                player: player.clone(),
-            },
+            Some(requester.conn),
+            ServerMessage::PlayerJoined { player },
         );
-        self.announce(
-            cx,
-            except,
-            ServerMessage::PlayerReconnected {
-                player_id: id,
-                epoch: player.epoch,
-                player,
-            },
-        );
-        self.admit_to_session(cx, seat);
+        self.announce_return(cx, seat);
+        self.welcome_member(cx, seat);
+        self.review_host(cx);
         self.send_plans(cx);
         if regains_authority {
             self.announce_authority(cx);
         }
     }
 
-    /// Subscribes a player. Its snapshot must follow before anything else happens in the room.
-    fn seat(
+    /// Adds what only the snapshot of a `Reconnected` has.
+    pub(super) fn add_history(
+        &self,
+        snapshot: &mut Snapshot,
+        missed: Vec<ServerMessage>,
+        replay: Replay,
+    ) {
+        (snapshot.missed_events, snapshot.replay) = (Some(missed), Some(replay));
+        let watermark = |SeatedPlayer { record, stamp, .. }: &SeatedPlayer| Watermark {
+            player_id: record.id,
+            epoch: stamp.epoch,
+            seq: stamp.seq,
+        };
+        snapshot.sender_watermarks = self.players.iter().map(watermark).collect();
+    }
+
+    pub(super) fn announce_return(&mut self, cx: &mut RoomContext<'_>, seat: usize) {
+        let player = self.describe(&self.players[seat]);
+        let event = ServerMessage::PlayerReconnected {
+            player_id: player.id,
+            epoch: player.epoch,
+            player,
+        };
+        self.announce(cx, self.players[seat].conn, event);
+    }
+
+    /// Seats a player with a new token and epoch. Its snapshot must follow before anything else
+    /// happens in the room.
+    pub(super) fn seat(
         &mut self,
         cx: &mut RoomContext<'_>,
         conn: ConnKey,
         profile: Profile,
-        mut person: Person,
+        mut record: PlayerRecord,
         last_epoch: u32,
+        shown: Option<Uuid>,
     ) -> usize {
-        let (player, epoch) = (person.id, last_epoch.saturating_add(1));
         let may_return = profile.is_v3() && cx.config.server.enable_reconnection;
-        person.token = may_return.then(|| cx.games.random.uuid());
-        let seat = self
-            .players
-            .partition_point(|member| member.person.seniority < person.seniority);
-        let stamp = Stamp { epoch, seq: 0 };
+        let previous = shown.map(Uuid::into_bytes);
+        record.token =
+            may_return.then(|| RotatingToken::new(cx.games.random.uuid().into_bytes(), previous));
+        cx.games.directory.players.insert(record.id, self.key);
+        let seat =
+            (self.players).partition_point(|seated| seated.record.seniority < record.seniority);
         self.players.reserve_exact(1);
         self.players.insert(
             seat,
-            Member {
-                conn,
+            SeatedPlayer {
+                conn: Some(conn),
                 profile,
-                stamp,
-                connection_info: None,
-                person,
-            },
-        );
-        self.last_active = cx.now;
-        cx.games.directory.players.insert(player, self.key);
-        cx.notify(
-            conn,
-            Notice::Entered {
-                seat: Joined {
-                    room: self.reference(),
-                    spectating: false,
+                stamp: Stamp {
+                    epoch: last_epoch.saturating_add(1),
+                    seq: 0,
                 },
-                player,
-                epoch,
+                presence: profile
+                    .has_crossplay()
+                    .then(|| Box::new(Presence::new(cx.now))),
+                connection_info: None,
+                record,
             },
         );
+        self.members.roster_changed |= profile.has_crossplay();
+        self.announce_entry(cx, seat);
         seat
+    }
+
+    /// Tells a player's connection which room it is in, and as whom.
+    pub(super) fn announce_entry(&mut self, cx: &mut RoomContext<'_>, seat: usize) {
+        self.last_active = cx.now;
+        let seated = &self.players[seat];
+        let entered = Notice::Entered {
+            seat: Joined {
+                room: self.reference(),
+                spectating: false,
+            },
+            player: seated.record.id,
+            epoch: seated.stamp.epoch,
+        };
+        cx.notify(seated.conn, entered);
+    }
+
+    /// Closes a player's socket, if it has one, after an `Error` with the `refusal`.
+    pub(super) fn expel(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        seat: usize,
+        reason: ServerCloseReason,
+        refusal: Option<Refusal>,
+    ) {
+        cx.notify(
+            self.players[seat].conn.take(),
+            Notice::Expel(reason, refusal),
+        );
     }
 
     pub fn depart(
@@ -161,54 +210,58 @@ impl Room {
         departure: Departure,
         operation: Option<Uuid>,
     ) {
-        let Member {
-            conn,
-            profile,
-            stamp,
-            person,
-            ..
-        } = self.players.remove(seat);
-        let (id, client_id) = (
-            person.id,
-            person.client_id.filter(|_| profile.has_crossplay()),
+        self.vacate_host(cx, seat);
+        let mut seated = self.players.remove(seat);
+        let (id, conn, left, is_member) = (
+            seated.record.id,
+            seated.conn,
+            seated.left(),
+            seated.is_member(),
         );
+        let client_id = seated.record.client_id.filter(|_| is_member);
         let had_authority = self
             .authority
             .take_if(|authority| *authority == id)
             .is_some();
         self.last_active = cx.now;
-        if person.token.is_some() && matches!(departure, Departure::Closed | Departure::Lost) {
-            self.absences.add(
+        if let Some(join_key) = seated.record.join_key.take() {
+            cx.games.directory.join_keys.remove(&join_key);
+        }
+        let may_return = matches!(
+            departure,
+            Departure::Closed | Departure::Unloaded | Departure::Lost
+        );
+        if seated.record.token.is_some() && may_return {
+            let (epoch, hold_seat) = (seated.stamp.epoch, departure == Departure::Lost);
+            (self.absences).add(
                 cx,
-                person,
-                stamp.epoch,
-                had_authority,
-                departure == Departure::Lost,
+                seated.record,
+                epoch,
+                had_authority && !is_member,
+                hold_seat,
             );
         } else {
             cx.games.directory.players.remove(&id);
         }
-        self.revoke_from_session(cx, client_id);
-        match departure {
-            Departure::Shutdown => return,
-            Departure::Leave => {
+        if let Some(client_id) = client_id {
+            self.revoke_from_session(cx, client_id);
+        }
+        match (departure, conn) {
+            (Departure::Shutdown, _) => return,
+            (Departure::Leave, Some(conn)) => {
                 cx.notify(conn, Notice::Left);
                 cx.answer(Requester { conn, operation }, ServerMessage::RoomLeft);
             }
             _ => {}
         }
-        let left = ServerMessage::PlayerLeft {
-            player_id: id,
-            epoch: Some(stamp.epoch),
-            final_seq: Some(stamp.seq),
-        };
         self.announce(cx, None, left);
-        if had_authority {
-            let heir = self.holders().next().filter(|_| profile.has_crossplay());
-            self.authority = heir.map(|(heir, _)| heir.person.id);
+        // An heir that takes the authority at once is announced instead.
+        let has_heir =
+            self.members.heir_gets_authority && self.host_deadline().is_some_and(|at| at <= cx.now);
+        if had_authority && !has_heir {
             self.announce_authority(cx);
         }
-        self.share_roster(cx);
+        self.review_host(cx);
         self.plan_without(cx, id);
     }
 
@@ -274,23 +327,23 @@ impl Room {
         let Some(index) = self
             .spectators
             .iter()
-            .position(|watcher| watcher.conn == requester.conn)
+            .position(|watching| watching.conn == requester.conn)
         else {
             return;
         };
-        let watcher = self.spectators.remove(index);
+        let watching = self.spectators.remove(index);
         let reason = match departure {
             Departure::Shutdown => return,
             Departure::Leave => {
                 // Clients reject a code other than the one that they were first given.
-                let code = Some(watcher.code).filter(|code| *code == self.code);
-                self.see_spectator_out(cx, requester, code, SpectatorReason::VoluntaryLeave);
+                let code = Some(watching.code).filter(|code| *code == self.code);
+                self.remove_from_spectating(cx, requester, code, SpectatorReason::VoluntaryLeave);
                 SpectatorReason::VoluntaryLeave
             }
             _ => SpectatorReason::Disconnected,
         };
         let left = ServerMessage::SpectatorDisconnected {
-            spectator_id: watcher.spectator.id,
+            spectator_id: watching.spectator.id,
             reason,
             current_spectators: self.spectator_list(),
             spectator_count: Some(self.spectators.len()),
@@ -298,7 +351,7 @@ impl Room {
         self.announce(cx, None, left);
     }
 
-    fn see_spectator_out(
+    fn remove_from_spectating(
         &self,
         cx: &mut RoomContext<'_>,
         requester: Requester,
@@ -318,11 +371,11 @@ impl Room {
         );
     }
 
-    /// Ends the room. Players are closed; spectators stay connected.
-    pub fn close(&mut self, cx: &mut RoomContext<'_>) {
+    /// Ends the room. Players are told the `refusal` and closed; spectators stay connected.
+    pub fn close(&mut self, cx: &mut RoomContext<'_>, reason: ServerCloseReason, refusal: Refusal) {
         cx.games.directory.remove_room(self.names());
         for SeatedSpectator { conn, .. } in std::mem::take(&mut self.spectators) {
-            self.see_spectator_out(
+            self.remove_from_spectating(
                 cx,
                 Requester {
                     conn,
@@ -333,10 +386,7 @@ impl Room {
             );
         }
         while let Some(seat) = self.players.len().checked_sub(1) {
-            cx.notify(
-                self.players[seat].conn,
-                Notice::Expel(ServerCloseReason::RoomInactive),
-            );
+            self.expel(cx, seat, reason, Some(refusal.clone()));
             self.depart(cx, seat, Departure::Shutdown, None);
         }
         self.absences.forget(cx, |_| true);

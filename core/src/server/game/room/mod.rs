@@ -1,13 +1,18 @@
 //! A game's room: who may enter it, and what happens inside.
 
 mod absence;
-mod crossplay;
+mod clock;
 mod entry;
+mod host;
 mod lobby;
 mod membership;
 mod moderation;
 mod plan;
+mod presence;
 mod relay;
+mod requests;
+mod resume;
+mod roster;
 mod state;
 mod status;
 
@@ -17,8 +22,8 @@ pub(crate) use state::Room;
 
 use super::{GameContext, Games, Output};
 use crate::collections::Key;
-use crate::rooms::ServerEvent;
 use crate::rooms::wire::{ErrorCode, ServerMessage, Uuid};
+use crate::rooms::{ServerCloseReason, ServerEvent};
 use crate::server::WallClock;
 use crate::server::messages::{
     Body, Checked, Command, ConnKey, Entry, Notice, Refusal, ReplyKind, Request,
@@ -87,21 +92,24 @@ impl RoomContext<'_> {
         self.out.report(crate::Event::Rooms(event));
     }
 
-    fn notify(&mut self, conn: ConnKey, notice: Notice<'_>) {
-        self.out.notify(&[conn], notice);
+    /// A member with no socket is told nothing. It gets a snapshot when it is back.
+    fn notify(&mut self, conn: impl Into<Option<ConnKey>>, notice: Notice<'_>) {
+        if let Some(conn) = conn.into() {
+            self.out.notify(&[conn], notice);
+        }
     }
 
     fn answer(&mut self, Requester { conn, operation }: Requester, message: ServerMessage) {
         self.notify(conn, Notice::Reply { operation, message });
     }
 
-    fn tell(&mut self, conn: ConnKey, message: ServerMessage) {
-        self.answer(
-            Requester {
-                conn,
+    fn tell(&mut self, conn: Option<ConnKey>, message: ServerMessage) {
+        self.notify(
+            conn,
+            Notice::Reply {
                 operation: None,
+                message,
             },
-            message,
         );
     }
 
@@ -166,8 +174,11 @@ impl Games {
                         entry::spectate(cx, requester, joiner, join),
                         ReplyKind::Spectate,
                     ),
-                    Entry::Reconnect(back) => (
-                        entry::reconnect(cx, requester, joiner, &back),
+                    Entry::Reconnect {
+                        request,
+                        same_process,
+                    } => (
+                        entry::reconnect(cx, requester, joiner, &request, same_process),
                         ReplyKind::Reconnect,
                     ),
                 };
@@ -180,10 +191,15 @@ impl Games {
     pub(super) fn tick_room(&mut self, cx: &mut GameContext<'_>, key: Key) {
         let expired = RoomContext::new(self, cx).with_room(key, |room, cx| {
             room.absences.forget_expired(cx);
+            room.review_members(cx);
             let expired = room.expires_at(cx.config) <= cx.now;
             if expired {
                 cx.report(ServerEvent::RoomClosed { room: room.id });
-                room.close(cx);
+                let refusal = Refusal::new(
+                    ErrorCode::RoomNotFound,
+                    "the room was inactive for too long",
+                );
+                room.close(cx, ServerCloseReason::RoomInactive, refusal);
             }
             expired
         });
@@ -208,7 +224,16 @@ impl Games {
 
 impl Room {
     fn deadline(&self, config: &Config) -> Option<Time> {
-        Time::earliest([Some(self.expires_at(config)), self.absences.next_expiry()])
+        let members = self
+            .players
+            .iter()
+            .map(|it| it.presence.as_ref()?.deadline());
+        let own = [
+            Some(self.expires_at(config)),
+            self.absences.next_expiry(),
+            self.host_deadline(),
+        ];
+        Time::earliest(members.chain(own))
     }
 
     fn handle_command(&mut self, cx: &mut RoomContext<'_>, requester: Requester, command: Command) {
@@ -221,12 +246,16 @@ impl Room {
             };
         };
         self.last_active = cx.now;
-        self.players[seat].hear(&command);
+        let Some(seat) = self.hear_command(cx, seat, &command) else {
+            return;
+        };
         let (outcome, kind) = match command {
-            Command::Alive => return,
+            Command::Alive | Command::Pong => return,
             Command::Depart(departure) => {
                 return self.depart(cx, seat, departure, requester.operation);
             }
+            Command::Heartbeat(id, _) => return self.heartbeat(cx, seat, id),
+            Command::Request(id, request) => return self.answer_request(cx, seat, id, *request),
             Command::ConnectionInfo(info) => return self.set_connection_info(cx, seat, info),
             Command::TransportStatus(transport, connected) => {
                 return self.share_status(cx, seat, transport, connected);
@@ -243,9 +272,12 @@ impl Room {
                 };
                 return cx.notify(requester.conn, notice);
             }
-            Command::ToggleReady => (self.toggle_ready(cx, seat), ReplyKind::Error),
-            Command::Start => (self.start(cx, seat), ReplyKind::Error),
-            Command::SetState(state) => (self.set_checkpoint(cx, seat, state), ReplyKind::Error),
+            Command::ToggleReady => (
+                self.set_ready(cx, seat, !self.players[seat].record.ready),
+                ReplyKind::Error,
+            ),
+            Command::Start => (self.start(cx, seat, false), ReplyKind::Error),
+            Command::SetState(state) => (self.save_checkpoint(cx, seat, state), ReplyKind::Error),
             Command::Authority(claim) => (
                 self.request_authority(cx, seat, claim),
                 ReplyKind::Authority,

@@ -1,7 +1,7 @@
-//! Session plans: the best kind that every player supports, its host, and who offers to whom.
+//! Session plans: the best kind of plan that every player supports, its host, and who offers to whom.
 
 use super::RoomContext;
-use super::state::{Member, Room};
+use super::state::{Room, SeatedPlayer};
 use crate::rooms::wire::{
     ConnectionInfo, DirectEndpoint, PlanPeer, ServerMessage, SessionPlan, Topology, Transport, Uuid,
 };
@@ -23,8 +23,8 @@ impl Plan {
     };
 
     /// Whether the plan links these two.
-    pub fn pairs(self, one: &Member, other: &Member) -> bool {
-        let ends = [one.person.id, other.person.id];
+    pub fn pairs(self, one: &SeatedPlayer, other: &SeatedPlayer) -> bool {
+        let ends = [one.record.id, other.record.id];
         let is_edge = match self.kind.topology() {
             Topology::Mesh => true,
             Topology::Host => self.host.is_some_and(|host| ends.contains(&host)),
@@ -37,7 +37,7 @@ impl Plan {
     }
 }
 
-impl Member {
+impl SeatedPlayer {
     fn endpoint(&self) -> Option<&DirectEndpoint> {
         match self.connection_info.as_deref() {
             Some(ConnectionInfo::Direct(endpoint)) if endpoint.is_usable() => Some(endpoint),
@@ -74,7 +74,7 @@ impl Room {
             && self
                 .players
                 .iter()
-                .all(|member| member.profile.supports(kind))
+                .all(|seated| seated.profile.supports(kind))
     }
 
     /// A plan on `kind`, unless it needs a host and nobody can be one. The authority comes first,
@@ -86,18 +86,19 @@ impl Room {
                 ..Plan::RELAY
             });
         }
-        let can_host = |member: &&Member| {
-            member.profile.supports(kind)
-                && (kind != PlanKind::HostDirect || member.endpoint().is_some())
+        let can_host = |seated: &&SeatedPlayer| {
+            seated.profile.supports(kind)
+                && !seated.is_away()
+                && (kind != PlanKind::HostDirect || seated.endpoint().is_some())
         };
         let host = self
             .players
             .iter()
             .filter(can_host)
-            .min_by_key(|member| !self.is_authority(member))?;
+            .min_by_key(|seated| !self.is_authority(seated))?;
         Some(Plan {
             kind,
-            host: Some(host.person.id),
+            host: Some(host.record.id),
             ..Plan::RELAY
         })
     }
@@ -107,7 +108,7 @@ impl Room {
         self.send_plans(cx);
     }
 
-    /// Takes the departure of `player`.
+    /// Takes the departure of `player`, or its failure as the host.
     pub fn plan_without(&mut self, cx: &mut RoomContext<'_>, player: Uuid) {
         match self.plan {
             Some(_) if self.players.is_empty() => self.plan = Some(Plan::RELAY),
@@ -122,12 +123,12 @@ impl Room {
         seat: usize,
         info: Box<ConnectionInfo>,
     ) {
-        let member = &mut self.players[seat];
-        let changed = member.connection_info.replace(info) != member.connection_info;
+        let seated = &mut self.players[seat];
+        let changed = seated.connection_info.replace(info) != seated.connection_info;
         let is_host =
-            |plan: Plan| plan.kind == PlanKind::HostDirect && plan.host == Some(member.person.id);
+            |plan: Plan| plan.kind == PlanKind::HostDirect && plan.host == Some(seated.record.id);
         if changed && self.plan.is_some_and(is_host) {
-            match member.endpoint() {
+            match seated.endpoint() {
                 Some(_) => self.send_plans(cx),
                 None => self.replace_host(cx, PlanKind::HostDirect),
             }
@@ -138,38 +139,43 @@ impl Room {
     pub fn send_plans(&mut self, cx: &mut RoomContext<'_>) {
         let Some(plan) = &mut self.plan else { return };
         plan.generation = cx.games.random.uuid();
-        let plan = *plan;
         cx.games.plans.add(plan.kind, 1);
+        self.players
+            .iter()
+            .for_each(|seated| self.send_plan(cx, seated));
+    }
+
+    /// In a running game, gives one player the present plan.
+    pub fn send_plan(&self, cx: &mut RoomContext<'_>, seated: &SeatedPlayer) {
+        let Some(plan) = self.plan else { return };
         let host = plan.host.and_then(|host| self.seat_with_id(host));
         let endpoint = host.and_then(|seat| self.players[seat].endpoint());
-        for member in &self.players {
-            let peers = self.players.iter().filter(|peer| plan.pairs(member, peer));
-            let message = SessionPlan {
-                generation: plan.generation,
-                topology: plan.kind.topology(),
-                transport: plan.kind.transport(),
-                host: plan.host,
-                direct_endpoint: endpoint
-                    .filter(|_| plan.kind == PlanKind::HostDirect)
-                    .cloned(),
-                peers: peers
-                    .map(|peer| self.describe_peer(plan, member, peer))
-                    .collect(),
-                ice_servers: Vec::new(),
-                fallback: Transport::Relay,
-            };
-            cx.tell(member.conn, ServerMessage::SessionPlan(Box::new(message)));
-        }
+        let peers = self.players.iter().filter(|peer| plan.pairs(seated, peer));
+        let message = SessionPlan {
+            generation: plan.generation,
+            topology: plan.kind.topology(),
+            transport: plan.kind.transport(),
+            host: plan.host,
+            direct_endpoint: endpoint
+                .filter(|_| plan.kind == PlanKind::HostDirect)
+                .cloned(),
+            peers: peers
+                .map(|peer| self.describe_peer(plan, seated, peer))
+                .collect(),
+            ice_servers: Vec::new(),
+            fallback: Transport::Relay,
+        };
+        cx.tell(seated.conn, ServerMessage::SessionPlan(Box::new(message)));
     }
 
     /// The offerer is the client in a star, and the lower id in a mesh.
-    fn describe_peer(&self, plan: Plan, recipient: &Member, peer: &Member) -> PlanPeer {
-        let is_host = plan.host.map(|host| host == peer.person.id);
+    fn describe_peer(&self, plan: Plan, recipient: &SeatedPlayer, peer: &SeatedPlayer) -> PlanPeer {
+        let is_host = plan.host.map(|host| host == peer.record.id);
         PlanPeer {
-            player_id: peer.person.id,
-            player_name: peer.person.name.as_str().into(),
+            player_id: peer.record.id,
+            player_name: peer.record.name.as_str().into(),
             is_authority: is_host.unwrap_or(self.is_authority(peer)),
-            initiate: is_host.unwrap_or(recipient.person.id < peer.person.id),
+            initiate: is_host.unwrap_or(recipient.record.id < peer.record.id),
         }
     }
 }

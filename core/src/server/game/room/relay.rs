@@ -12,7 +12,7 @@ use crate::server::game::Games;
 use crate::server::messages::{Checked, ConnKey, Notice, Refusal, ensure};
 
 /// In a larger room, fanning out overlaps its own waits for memory.
-const MEMBERS_PREFETCHED: usize = 8;
+const PLAYERS_PREFETCHED: usize = 8;
 
 impl Games {
     /// Reads what [`Room::relay`] will, and passes on the recipients.
@@ -29,13 +29,15 @@ impl Games {
                 room.last_active,
             ));
         }
-        let members = || {
+        let players = || {
             rooms
                 .iter()
-                .flat_map(|room| room.players.iter().take(MEMBERS_PREFETCHED))
+                .flat_map(|room| room.players.iter().take(PLAYERS_PREFETCHED))
         };
-        members().for_each(|member| _ = black_box((member.conn, member.stamp, member.person.id)));
-        members().for_each(|member| recipient(member.conn));
+        players().for_each(|seated| _ = black_box((seated.conn, seated.stamp, seated.record.id)));
+        players()
+            .filter_map(|seated| seated.conn)
+            .for_each(recipient);
     }
 }
 
@@ -53,12 +55,15 @@ impl Room {
             return Ok(());
         };
         self.last_active = cx.now;
-        self.players[seat].person.former_token = None;
+        self.players[seat].hear(cx.now);
+        if self.players[seat].is_away() {
+            cx.games.wake_by(self.key, Some(cx.now));
+        }
         self.spend_bytes(cx, payload.as_bytes().len())?;
         let sender = &mut self.players[seat];
         sender.stamp.seq += 1;
         let data = GameData {
-            from: sender.person.id,
+            from: sender.record.id,
             payload,
             stamp: Some(sender.stamp),
             delivery,
@@ -123,7 +128,7 @@ impl Room {
         cx.tell(
             target.conn,
             ServerMessage::Signal {
-                from: sender.person.id,
+                from: sender.record.id,
                 generation,
                 signal,
             },
@@ -138,16 +143,19 @@ impl Room {
         transport: Transport,
         connected: bool,
     ) {
-        let peer_id = self.players[seat].person.id;
+        let peer_id = self.players[seat].record.id;
         let others = self
             .players
             .iter()
-            .filter(|member| member.person.id != peer_id);
+            .filter(|seated| seated.record.id != peer_id);
         let status = ServerMessage::PeerTransportStatus {
             peer_id,
             transport,
             connected,
         };
-        cx.multicast(others.map(|member| member.conn), Notice::Event(status));
+        cx.multicast(
+            others.filter_map(|seated| seated.conn),
+            Notice::Event(status),
+        );
     }
 }

@@ -8,15 +8,19 @@ use smol_str::SmolStr;
 
 use super::RoomContext;
 use super::absence::Absences;
-use super::crossplay::Crossplay;
+use super::clock::RoomClock;
 use super::plan::Plan;
+use super::presence::Presence;
+use super::requests::RequestLog;
+use super::roster::Members;
 use crate::collections::Key;
 use crate::limits::Bucket;
 use crate::rooms::wire::{
     ConnectionInfo, LobbyState, Player, ServerMessage, Snapshot, Spectator, Stamp, Uuid,
 };
-use crate::server::directory::{AppId, RoomNames};
-use crate::server::messages::{Command, ConnKey, Departure, Notice, Profile, RoomRef};
+use crate::server::directory::{AppId, JoinKey, RoomNames};
+use crate::server::messages::{ConnKey, Notice, Profile, RoomRef};
+use crate::token::RotatingToken;
 use crate::{Config, Time};
 
 pub(crate) struct Room {
@@ -32,7 +36,7 @@ pub(crate) struct Room {
     pub password: Option<[u8; 32]>,
     pub banned: VecDeque<Uuid>,
     /// In the order of joining. A reconnected player is back in its old place.
-    pub players: Vec<Member>,
+    pub players: Vec<SeatedPlayer>,
     pub spectators: Vec<SeatedSpectator>,
     /// How many have joined, ever.
     pub joins: u64,
@@ -40,24 +44,28 @@ pub(crate) struct Room {
     /// From the start of the game on.
     pub plan: Option<Plan>,
     pub absences: Absences,
-    pub crossplay: Crossplay,
+    pub(super) members: Members,
+    pub(super) clock: RoomClock,
     pub relay_bytes: Bucket,
     /// The latest sign of life; in a room with no players, when the last one left.
     pub last_active: Time,
 }
 
-/// A seated player.
-pub(crate) struct Member {
-    pub conn: ConnKey,
+/// A player that has a seat.
+pub(crate) struct SeatedPlayer {
+    /// Only a member keeps its seat without one.
+    pub conn: Option<ConnKey>,
     pub profile: Profile,
     /// Of its latest game message.
     pub stamp: Stamp,
+    /// A member's.
+    pub(super) presence: Option<Box<Presence>>,
     pub connection_info: Option<Box<ConnectionInfo>>,
-    pub person: Person,
+    pub record: PlayerRecord,
 }
 
-/// What outlasts a player's socket.
-pub(crate) struct Person {
+/// What the room keeps of a player while it may still reconnect.
+pub(crate) struct PlayerRecord {
     pub id: Uuid,
     pub name: SmolStr,
     /// Its place among all who have joined the room.
@@ -65,21 +73,43 @@ pub(crate) struct Person {
     /// Since the Unix epoch.
     pub joined_at: Duration,
     pub ready: bool,
-    pub token: Option<Uuid>,
-    /// The token that it came back with, until it is heard from: the next may not have arrived.
-    pub former_token: Option<Uuid>,
+    pub token: Option<RotatingToken<16>>,
     /// Its id in the room's Neon session.
     pub client_id: Option<u8>,
+    /// While it is seated: what a repeat of its join is known by.
+    pub join_key: Option<JoinKey>,
+    pub(super) requests: RequestLog,
 }
 
-impl Member {
-    /// Takes an act as proof that the player has its latest token, unless it is the socket's end.
-    pub fn hear(&mut self, act: &Command) {
-        match act {
-            Command::Depart(Departure::Lost) => {}
-            // A browser cannot give up on a socket without sending a close frame.
-            Command::Depart(Departure::Closed) if self.profile.has_crossplay() => {}
-            _ => self.person.former_token = None,
+impl SeatedPlayer {
+    pub fn is_member(&self) -> bool {
+        self.presence.is_some()
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.presence.as_ref().is_some_and(|it| it.is_away())
+    }
+
+    pub fn is_responding_member(&self) -> bool {
+        self.presence.as_ref().is_some_and(|it| it.is_responding())
+    }
+
+    /// Takes a message as a sign of life, and as proof that the player has its latest token.
+    #[inline]
+    pub fn hear(&mut self, now: Time) {
+        if let Some(token) = &mut self.record.token {
+            token.confirm();
+        }
+        if let Some(presence) = &mut self.presence {
+            presence.hear(now);
+        }
+    }
+
+    pub fn left(&self) -> ServerMessage {
+        ServerMessage::PlayerLeft {
+            player_id: self.record.id,
+            epoch: Some(self.stamp.epoch),
+            final_seq: Some(self.stamp.seq),
         }
     }
 }
@@ -115,24 +145,26 @@ impl Room {
 
     #[inline]
     pub fn seat_of(&self, conn: ConnKey) -> Option<usize> {
-        self.players.iter().position(|member| member.conn == conn)
+        self.players
+            .iter()
+            .position(|seated| seated.conn == Some(conn))
     }
 
     pub fn seat_with_id(&self, id: Uuid) -> Option<usize> {
         self.players
             .iter()
-            .position(|member| member.person.id == id)
+            .position(|seated| seated.record.id == id)
     }
 
-    pub fn is_authority(&self, member: &Member) -> bool {
-        self.authority == Some(member.person.id)
+    pub fn is_authority(&self, seated: &SeatedPlayer) -> bool {
+        self.authority == Some(seated.record.id)
     }
 
     /// Players and spectators.
     #[inline]
     pub fn everyone_but(&self, except: Option<ConnKey>) -> impl Iterator<Item = ConnKey> {
-        let players = self.players.iter().map(|member| member.conn);
-        let spectators = self.spectators.iter().map(|watcher| watcher.conn);
+        let players = self.players.iter().filter_map(|seated| seated.conn);
+        let spectators = self.spectators.iter().map(|watching| watching.conn);
         players
             .chain(spectators)
             .filter(move |&conn| Some(conn) != except)
@@ -164,50 +196,50 @@ impl Room {
     }
 
     pub fn ready_players(&self) -> Vec<Uuid> {
-        let people = self.players.iter().map(|member| &member.person);
-        people
-            .filter(|person| person.ready)
-            .map(|person| person.id)
+        let records = self.players.iter().map(|seated| &seated.record);
+        records
+            .filter(|record| record.ready)
+            .map(|record| record.id)
             .collect()
     }
 
-    pub fn describe(&self, member: &Member) -> Player {
+    pub fn describe(&self, seated: &SeatedPlayer) -> Player {
         Player {
-            id: member.person.id,
-            name: member.person.name.as_str().into(),
-            is_authority: self.is_authority(member),
-            is_ready: member.person.ready,
-            connected_at: Some(timestamp(member.person.joined_at)),
-            connection_info: member.connection_info.clone(),
-            epoch: Some(member.stamp.epoch),
-            seq: Some(member.stamp.seq),
+            id: seated.record.id,
+            name: seated.record.name.as_str().into(),
+            is_authority: self.is_authority(seated),
+            is_ready: seated.record.ready,
+            connected_at: Some(timestamp(seated.record.joined_at)),
+            connection_info: seated.connection_info.clone(),
+            epoch: Some(seated.stamp.epoch),
+            seq: Some(seated.stamp.seq),
         }
     }
 
     pub fn player_list(&self) -> Vec<Player> {
         self.players
             .iter()
-            .map(|member| self.describe(member))
+            .map(|seated| self.describe(seated))
             .collect()
     }
 
     pub fn spectator_list(&self) -> Vec<Spectator> {
         self.spectators
             .iter()
-            .map(|watcher| watcher.spectator.clone())
+            .map(|watching| watching.spectator.clone())
             .collect()
     }
 
-    pub fn snapshot(&self, config: &Config, member: &Member) -> Box<Snapshot> {
+    pub fn snapshot(&self, config: &Config, seated: &SeatedPlayer) -> Box<Snapshot> {
         Box::new(Snapshot {
             room_id: self.id,
             room_code: self.code.clone(),
-            player_id: member.person.id,
+            player_id: seated.record.id,
             game_name: self.game.as_ref().into(),
             max_players: self.max_players,
             supports_authority: self.supports_authority,
             current_players: self.player_list(),
-            is_authority: self.is_authority(member),
+            is_authority: self.is_authority(seated),
             lobby_state: self.lobby_state(),
             ready_players: self.ready_players(),
             relay_type: config.relay_types.label_of(&self.game).into(),
@@ -216,7 +248,10 @@ impl Room {
             missed_events: None,
             replay: None,
             sender_watermarks: Vec::new(),
-            reconnection_token: member.person.token.map(|token| token.to_string()),
+            reconnection_token: seated
+                .record
+                .token
+                .map(|token| Uuid::from_bytes(token.current()).to_string()),
         })
     }
 }

@@ -134,13 +134,9 @@ impl Games {
     /// Starts a game that is only a session.
     fn open_session(&mut self, id: i32) -> Key {
         let key = self.table.insert();
-        self.add_session(key, Session::new(id));
+        self.directory.sessions.insert(id, key);
+        self.table.put_session(key, Session::new(id));
         key
-    }
-
-    fn add_session(&mut self, key: Key, session: Session) {
-        self.directory.sessions.insert(session.id, key);
-        self.table.put_session(key, session);
     }
 }
 

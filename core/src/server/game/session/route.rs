@@ -57,7 +57,9 @@ impl Games {
             return Err(DropReason::ForgedSender);
         }
         let session = self.charge_and_inspect(cx, at, &packet, bytes.len())?;
-        session.note_heard(cx.now, at.id, bytes.len());
+        if session.note_heard(cx.now, at.id, bytes.len()) && session.belongs_to_room() {
+            self.wake_by(at.session, Some(cx.now));
+        }
         if !is_game && self.handle_lifecycle(cx, at, packet)? {
             return Ok(true);
         }

@@ -117,7 +117,7 @@ impl Games {
             return;
         };
         let by_relay = at.id == HOST || session.belongs_to_room();
-        let (id, token) = (session.id, session.grant(at.id).map(|grant| grant.token));
+        let (id, token) = (session.id, session.grant(at.id).map(|grant| grant.token()));
         if let Some((seat, token)) = session.seat_mut(at.id).zip(token) {
             self.relay
                 .out
@@ -166,10 +166,10 @@ impl Games {
         let Some(session) = self.table.take_session(key) else {
             return;
         };
-        if self.directory.sessions.get(&session.id) == Some(&key) {
-            self.directory.sessions.remove(&session.id);
-        }
         if !session.belongs_to_room() {
+            if self.directory.sessions.get(&session.id) == Some(&key) {
+                self.directory.sessions.remove(&session.id);
+            }
             self.remove(key);
         }
         for seat in session.seats() {

@@ -1,11 +1,11 @@
 //! A session's state.
 
 use smallvec::SmallVec;
-use subtle::ConstantTimeEq;
 
 use super::admission::queue::Admission;
 use super::seat::Seat;
 use crate::neon::wire::HOST;
+use crate::token::RotatingToken;
 use crate::{Peer, Time};
 
 pub(crate) struct Session {
@@ -18,6 +18,8 @@ pub(crate) struct Session {
     /// One for each id ever given out.
     grants: Vec<Grant>,
     pub admission: Option<Box<Admission>>,
+    /// In a room's session: when the acting host was last heard on a path that it has since lost.
+    host_heard_at: Time,
     pub challenger: Option<Box<Challenger>>,
     pub disconnects: Option<Box<PendingDisconnects>>,
 }
@@ -26,10 +28,7 @@ pub(crate) struct Session {
 #[derive(Clone, Copy)]
 pub(crate) struct Grant {
     pub id: u8,
-    pub token: u64,
-    /// The token that this one replaced, which works until the client is known to have the new one.
-    previous: Option<u64>,
-    is_confirmed: bool,
+    token: RotatingToken<8>,
     /// Whether only an encrypted peer may use it: it is a ticket that went over an encrypted
     /// WebSocket or, where DTLS is required, its last user was encrypted.
     pub encrypted: bool,
@@ -52,29 +51,28 @@ pub(crate) struct PendingDisconnects {
 
 impl Grant {
     pub fn new(id: u8, token: u64, previous: Option<u64>) -> Self {
+        let token = RotatingToken::new(token.to_le_bytes(), previous.map(u64::to_le_bytes));
         Self {
             id,
             token,
-            previous,
-            is_confirmed: false,
             encrypted: false,
         }
     }
 
+    pub fn token(&self) -> u64 {
+        u64::from_le_bytes(self.token.current())
+    }
+
     pub fn is_current(&self, token: u64) -> bool {
-        self.token.ct_eq(&token).into()
+        self.token.is_current(token.to_le_bytes())
     }
 
     pub fn is_previous(&self, token: u64) -> bool {
-        !self.is_confirmed && self.replaced(token)
+        self.token.is_previous(token.to_le_bytes())
     }
 
     pub fn is_spent(&self, token: u64) -> bool {
-        self.replaced(token) && !self.matches(token)
-    }
-
-    fn replaced(&self, token: u64) -> bool {
-        self.previous.is_some_and(|it| it.ct_eq(&token).into())
+        self.token.is_spent(token.to_le_bytes())
     }
 
     pub fn with_encryption(self, encrypted: bool) -> Self {
@@ -86,11 +84,11 @@ impl Grant {
     }
 
     pub fn matches(&self, token: u64) -> bool {
-        self.is_current(token) || self.is_previous(token)
+        self.token.accepts(token.to_le_bytes())
     }
 
     pub fn confirm(&mut self) {
-        self.is_confirmed = true;
+        self.token.confirm();
     }
 }
 
@@ -103,6 +101,7 @@ impl Session {
             seats: Vec::new(),
             grants: Vec::new(),
             admission: None,
+            host_heard_at: Time::ZERO,
             challenger: None,
             disconnects: None,
         }
@@ -149,20 +148,30 @@ impl Session {
         self.ids.iter().position(|&seated| seated == id)
     }
 
+    /// Returns whether it is the first packet since the seat was taken, or since its room asked.
     #[inline]
-    pub fn note_heard(&mut self, now: Time, id: u8, len: usize) {
+    pub fn note_heard(&mut self, now: Time, id: u8, len: usize) -> bool {
         let Some(seat) = self.seat_mut(id) else {
-            return;
+            return false;
         };
         seat.last_seen = now;
         seat.credit.earn(len);
+        let is_first = !std::mem::replace(&mut seat.heard, true);
         // In a room's session the previous token lasts until the path is proved.
-        if !std::mem::replace(&mut seat.heard, true)
+        if is_first
             && !self.belongs_to_room()
             && let Some(grant) = self.grant_mut(id)
         {
             grant.confirm();
         }
+        is_first
+    }
+
+    /// A host's lease may rest on a packet from a path that is gone, so that counts too.
+    pub fn last_heard(&self, id: u8) -> Time {
+        let lost_path = (id == self.acting_host).then_some(self.host_heard_at);
+        let heard = self.seat(id).map(|seat| seat.last_seen).max(lost_path);
+        heard.unwrap_or_default()
     }
 
     /// The host's seat, if the host has restarted on that very port.
@@ -178,6 +187,9 @@ impl Session {
 
     pub fn remove_seat(&mut self, id: u8) -> Option<Seat> {
         let position = self.position(id)?;
+        if id == self.acting_host {
+            self.host_heard_at = self.seats[position].last_seen;
+        }
         self.ids.swap_remove(position);
         Some(self.seats.swap_remove(position))
     }

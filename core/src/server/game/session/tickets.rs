@@ -3,31 +3,32 @@
 use super::SeatRef;
 use super::seat::Credit;
 use super::state::{Grant, Session};
-use crate::Peer;
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::Refusal;
+use crate::rooms::wire::Uuid;
 use crate::server::game::GameContext;
 use crate::server::game::Games;
+use crate::{GameId, Peer, Time};
 
 impl Games {
-    /// Gives a room's game a session, unless it has one, and returns that session's id.
-    pub fn open_room_session(&mut self, key: Key) -> i32 {
-        if let Some(session) = self.table.session(key) {
-            return session.id;
-        }
+    /// Draws the id of a new room, and so of its game.
+    pub fn draw_room_id(&mut self) -> Uuid {
+        let mut game = self.directory.reserved_id.take();
         loop {
-            let id = self.draw_room_session_id();
-            if self.directory.sessions.get(&id).is_none() {
-                self.add_session(key, Session::new(id));
-                return id;
+            match game.filter(|game| self.directory.sessions.get(&game.0).is_none()) {
+                Some(game) => return self.directory.room_id(game, &mut self.random),
+                None => game = Some(GameId(self.draw_room_session_id())),
             }
         }
     }
 
-    /// Returns the token that takes `client`'s seat, over encrypted paths only if `encrypted`.
-    /// Earlier tokens for the seat are void.
-    pub fn issue_ticket(&mut self, key: Key, client: u8, encrypted: bool) -> u64 {
+    /// Returns the token that takes `client`'s seat, in a session that it opens if need be. Earlier
+    /// tokens for the seat are void. With `encrypted`, it works only on an encrypted path.
+    pub fn issue_ticket(&mut self, key: Key, session: i32, client: u8, encrypted: bool) -> u64 {
+        if self.table.session(key).is_none() {
+            self.table.put_session(key, Session::new(session));
+        }
         let token = self.random.u64();
         if let Some(session) = self.table.session_mut(key) {
             session.set_grant(Grant::new(client, token, None).with_encryption(encrypted));
@@ -35,13 +36,39 @@ impl Games {
         token
     }
 
+    /// When `client` last sent a packet on the path that it has.
+    pub fn heard_on_path(&self, key: Key, client: u8) -> Time {
+        self.table
+            .session(key)
+            .map_or(Time::ZERO, |session| session.last_heard(client))
+    }
+
+    /// Has `client`'s next packet fire the game's timer.
+    pub fn wake_on_packet(&mut self, key: Key, client: u8) {
+        if let Some(seat) = self
+            .table
+            .session_mut(key)
+            .and_then(|it| it.seat_mut(client))
+        {
+            seat.heard = false;
+        }
+    }
+
+    /// Takes `client`'s path away, and tells nobody.
+    pub fn free_path(&mut self, cx: &mut GameContext<'_>, key: Key, client: u8) {
+        self.unseat(
+            cx,
+            SeatRef {
+                session: key,
+                id: client,
+            },
+            Departure::Left,
+        );
+    }
+
     /// Voids the seat, and tells the rest of the session that `client` left.
     pub fn revoke_ticket(&mut self, cx: &mut GameContext<'_>, key: Key, client: u8) {
-        let at = SeatRef {
-            session: key,
-            id: client,
-        };
-        self.unseat(cx, at, Departure::Left);
+        self.free_path(cx, key, client);
         let Some(session) = self.table.session_mut(key) else {
             return;
         };

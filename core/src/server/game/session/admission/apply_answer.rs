@@ -225,7 +225,7 @@ impl Games {
         if let Some(token) = token {
             // Remembered so that a copy of the accept is known, and so that its client can try again.
             let old = session.grant(client).copied();
-            let grant = Grant::new(client, token, old.map(|old| old.token));
+            let grant = Grant::new(client, token, old.map(|old| old.token()));
             session.set_grant(grant.with_encryption(old.is_some_and(|old| old.encrypted)));
         }
         session

@@ -70,7 +70,7 @@ impl Games {
                 }
                 let granted = grant
                     .filter(|grant| grant.matches(token))
-                    .map(|grant| grant.token);
+                    .map(|grant| grant.token());
                 (
                     Request::Reconnect {
                         client,
