@@ -6,7 +6,9 @@ use std::time::Duration;
 use crate::Time;
 
 /// What counts as one address: an IPv4 address, or the IPv6 /64 that one subscriber holds.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(
+    Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, serde::Deserialize, serde::Serialize,
+)]
 pub(crate) struct Network(pub IpAddr);
 
 impl From<IpAddr> for Network {

@@ -1,6 +1,8 @@
 //! The core with no sockets: `cargo bench -p lanternfish-core [-- PEERS…]` prints a Markdown table.
+//! With `-- lobby` it times lists and matches instead, and each peer has a public room.
 #![expect(clippy::disallowed_types, reason = "a benchmark needs a clock")]
 
+mod lobby;
 mod neon;
 mod rooms;
 
@@ -28,7 +30,11 @@ fn main() {
     }
     let titles: String = sizes.iter().map(|it| format!(" {it} peers |")).collect();
     println!("| Figure |{titles}\n|---|{}", "---:|".repeat(sizes.len()));
-    for run in [neon::run, rooms::run] {
+    let runs: &[fn(usize) -> Figures] = match std::env::args().any(|it| it == "lobby") {
+        true => &[lobby::run],
+        false => &[neon::run, rooms::run],
+    };
+    for run in runs {
         let rounds = (0..RUNS).map(|_| sizes.iter().map(|&peers| run(peers)).collect());
         let rounds: Vec<Vec<Figures>> = rounds.collect();
         for (row, (name, _)) in rounds[0][0].iter().enumerate() {

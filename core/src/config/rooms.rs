@@ -60,6 +60,10 @@ section! {
         max_room_creations_per_ip: u64 = 2048,
         /// One address's attempts to join, spectate or reconnect.
         max_join_attempts_per_ip: u64 = 8192,
+        /// Pages of public rooms that one address may ask for.
+        max_lists_per_ip: u64 = 1200,
+        /// A member's writes to properties and to the room's options.
+        max_property_writes: u64 = 1800,
         /// The work that a connection may cause in a second before it is slowed, in bytes of output.
         max_work_bytes_per_second: u64 = 64 << 20,
         /// What it may add in a second to the queue of a reader that is far behind.

@@ -43,6 +43,8 @@ impl Config {
             rate_limit.max_room_creations_per_ip in 1..=u64::MAX,
             rate_limit.max_join_attempts in 1..=u64::MAX,
             rate_limit.max_join_attempts_per_ip in 1..=u64::MAX,
+            rate_limit.max_lists_per_ip in 1..=u64::MAX,
+            rate_limit.max_property_writes in 1..=u64::MAX,
             rate_limit.max_signals in 1..=u64::MAX,
             rate_limit.max_signal_errors in 1..=u64::MAX,
             rate_limit.max_relay_bytes in 1..=u64::MAX,

@@ -64,15 +64,27 @@ pub(crate) fn bounds(min: Option<&Number>, max: Option<&Number>) -> (f64, f64) {
     (end(min, f64::MIN), end(max, f64::MAX))
 }
 
+fn value_count(filter: &Filter) -> usize {
+    filter
+        .values()
+        .map(|it| it.as_array().map_or(1, Vec::len))
+        .sum()
+}
+
+/// About the nanoseconds that a search takes among 100,000 rooms.
+pub(crate) fn cost(filter: &Filter) -> u64 {
+    2000 * (value_count(filter) as u64 + 2)
+}
+
 pub(crate) fn check(filter: &Filter) -> Checked {
     ensure!(
         filter.len() <= MAX_KEYS,
         InvalidFilter,
         "a match has at most {MAX_KEYS} keys"
     );
-    let values = filter.values().map(|it| it.as_array().map_or(1, Vec::len));
+
     ensure!(
-        values.sum::<usize>() <= MAX_VALUES,
+        value_count(filter) <= MAX_VALUES,
         InvalidFilter,
         "a match has at most {MAX_VALUES} values in all"
     );

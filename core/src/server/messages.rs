@@ -8,6 +8,8 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::directory::public::{PartyId, Pool};
+use super::identity::Identity;
 use crate::collections::Key;
 use crate::rooms::wire::{
     self, Activity, ConnectionInfo, Delivery, Encoding, ErrorCode, GameData, JoinAsSpectator,
@@ -109,6 +111,7 @@ pub(crate) struct Request<'a> {
 #[derive(Deserialize, Serialize)]
 pub(crate) enum Body<'a> {
     Enter(Box<(Joiner, Entry)>),
+    List(Box<(Pool, wire::ListRooms)>),
     Data {
         room: RoomRef,
         #[serde(borrow)]
@@ -127,6 +130,9 @@ pub(crate) struct Joiner {
     /// `None` is the anonymous app.
     pub app: Option<Box<str>>,
     pub profile: Profile,
+    pub identity: Identity,
+    /// The party that its join names, and its size.
+    pub party: Option<(PartyId, u8)>,
 }
 
 /// Names and codes in these are well formed, and codes are in upper case.
@@ -244,6 +250,8 @@ pub(crate) enum ReplyKind {
     Reconnect,
     Authority,
     Operation,
+    /// With the request's id.
+    List(u32),
 }
 
 impl Refusal {
@@ -280,6 +288,11 @@ impl Refusal {
             ReplyKind::Spectate => ServerMessage::SpectatorJoinFailed { reason, error_code },
             ReplyKind::Reconnect => ServerMessage::ReconnectionFailed { reason, error_code },
             ReplyKind::Operation => ServerMessage::OperationFailed { reason, error_code },
+            ReplyKind::List(id) => ServerMessage::RoomListFailed {
+                id,
+                reason,
+                error_code,
+            },
             ReplyKind::Authority => ServerMessage::AuthorityResponse {
                 granted: false,
                 reason: Some(reason),

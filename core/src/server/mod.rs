@@ -1,16 +1,18 @@
 //! The server: the Neon relay and the rooms server behind one set of inputs.
 
 mod action;
+mod backend;
 pub mod cluster;
 mod context;
 mod directory;
 mod edge;
-#[allow(dead_code, reason = "no game is listed yet")]
+
 mod filter;
 mod game;
+mod identity;
 mod messages;
 mod prefetch;
-#[allow(dead_code, reason = "no game is listed yet")]
+
 mod properties;
 mod router;
 

@@ -63,6 +63,7 @@ fn only_members_get_tickets_and_rosters() {
             "RoomJoined",
             "LobbyStateChanged",
             "RelayTicket",
+            "Lobby",
             "RelayRoster"
         ]
     );
@@ -101,7 +102,7 @@ fn an_encrypted_player_gets_only_encrypted_paths() {
     let mut world = world_with_udp();
     let ticket_of = |world: &mut World, encrypted, name| {
         world.encrypted = encrypted;
-        let player = world.join(holder(v3()), "ROOM01", name);
+        let player = world.join(member(v3()), "ROOM01", name);
         world.latest(player.conn, "RelayTicket")
     };
     let without_dtls = ticket_of(&mut world, true, "A");

@@ -11,6 +11,7 @@ mod golden;
 mod invariants;
 mod joining;
 mod liveness;
+mod lobby;
 mod members;
 mod plans;
 mod reconnection;

@@ -1,8 +1,8 @@
 //! The names that lead to games, and how many rooms each game name and app has.
 
-#[allow(dead_code, reason = "no game is listed yet")]
 pub(crate) mod public;
 
+use public::{Listing, PublicRooms};
 use serde::{Deserialize, Serialize};
 
 use crate::Config;
@@ -43,6 +43,7 @@ pub(crate) type AppId = Option<Box<str>>;
 
 pub(crate) struct Directory {
     codes: Table<Box<str>, Key>,
+    pub public: PublicRooms,
     /// Every game, by its id.
     pub sessions: Table<i32, Key>,
     /// The member that each join seated.
@@ -68,6 +69,7 @@ impl Directory {
     pub fn new(random: &mut Random) -> Self {
         Self {
             codes: Table::new(random),
+            public: PublicRooms::new(random),
             join_keys: Table::new(random),
             room_count: 0,
             reserved_id: None,
@@ -81,8 +83,17 @@ impl Directory {
     }
 
     pub fn len(&self) -> usize {
-        let names = self.codes.len() + self.join_keys.len() + self.sessions.len();
+        let names =
+            self.public.entries() + self.codes.len() + self.join_keys.len() + self.sessions.len();
         names + self.players.len() + self.per_game.len() + self.per_app.len()
+    }
+
+    /// Takes a change to what lists and matches know of a room. `None` removes it from them.
+    pub fn publish(&mut self, room: Uuid, listing: Option<Listing>) {
+        match listing {
+            Some(listing) => self.public.put(listing),
+            None => self.public.remove(room),
+        }
     }
 
     pub fn find(&self, game: &str, code: &str) -> Option<Key> {
@@ -176,6 +187,7 @@ impl Directory {
     }
 
     pub fn remove_room(&mut self, room: RoomNames<'_>) {
+        self.publish(room.id, None);
         self.room_count -= 1;
         if self.sessions.remove(&GameId::of(room.id).0) == self.find(room.game, room.code) {
             self.forget_code(room.game, room.code);

@@ -5,20 +5,28 @@ use std::num::NonZeroU32;
 use unicode_normalization::char::is_combining_mark;
 
 use super::rate_limits::{Account, has_one};
-use super::{Connection, Connections, member};
+use super::{Connection, Connections, lobby, member};
 use crate::config::ProtocolConfig;
 use crate::rooms::wire::{
     ErrorCode, JoinAsSpectator, JoinRoom, NameRules, Operation, Reconnect, Uuid,
 };
+use crate::server::identity::Identity;
 use crate::server::messages::{
     Body, Checked, Command, ConnKey, Departure, Entry, Joined, Joiner, Refusal, ReplyKind, Request,
     check_password, ensure,
 };
-use crate::server::{Context, sha256};
+use crate::server::{Context, filter, sha256};
 
 impl Connection {
     fn joiner(&self) -> Joiner {
+        let user = self.grant.as_ref().and_then(|grant| grant.user.clone());
         Joiner {
+            identity: Identity {
+                from_token: user.is_some(),
+                user,
+                address: self.remote.into(),
+            },
+            party: None,
             player: self.player,
             epoch: self.epoch,
             app: self.app.as_deref().map(Box::from),
@@ -41,8 +49,13 @@ impl Connections {
         }
         let conn = self.open.get(link.0)?;
         let seat = conn.seat;
-        let joiner = conn.joiner();
-        let enter = |entry| Body::Enter(Box::new((joiner, entry)));
+        let mut joiner = conn.joiner();
+        let enter = |mut entry| {
+            if let Entry::Join(join, _) = &mut entry {
+                lobby::hash_secrets(&mut joiner, join);
+            }
+            Body::Enter(Box::new((joiner, entry)))
+        };
         let failure = id.map_or(ReplyKind::Error, |_| ReplyKind::Operation);
         let leave = Command::Depart(Departure::Leave);
         let (body, kind) = match operation {
@@ -86,7 +99,7 @@ impl Connections {
 
     /// Defers a request to enter while the sender's network is in debt for its visits to that room.
     fn may_visit(&mut self, cx: &Context<'_, '_>, link: ConnKey, operation: &Operation) -> bool {
-        let by_code = |game: &str, code: &str| format!("{game}/{}", code.to_ascii_uppercase());
+        let by_code = |game: &str, code: &str| format!("{game}/{}", lobby::canonical_code(code));
         let name = match operation {
             Operation::JoinRoom(join) => by_code(
                 &join.game_name,
@@ -139,13 +152,18 @@ impl Connections {
         mut join: JoinRoom,
     ) -> Checked<Entry> {
         let creation = self.check_creation(cx, link);
-        let has_code = join.room_code.is_some();
-        // With a code, only the room's owner knows whether this creates a room.
-        let creation = if has_code { creation } else { Ok(creation?) };
+        let (has_code, is_member) = (join.room_code.is_some(), self.is_member(link));
+        join.member_options.take_if(|_| !is_member);
+        // Only the directory knows whether a code, a match or a repeated join creates a room.
+        let creation = if has_code || join.member_options.is_some() {
+            creation
+        } else {
+            Ok(creation?)
+        };
         self.charge_attempt(cx, link)?;
         let protocol = &cx.config.protocol;
         check_game_name(protocol, &join.game_name)?;
-        check_player_name(protocol, &mut join.player_name, self.is_member(link))?;
+        check_player_name(protocol, &mut join.player_name, is_member)?;
         let limit = protocol.max_players_limit;
         let fits = join
             .max_players
@@ -166,10 +184,35 @@ impl Connections {
             AlreadyInRoom,
             "leave the present room first"
         );
-        if let Some(code) = &mut join.room_code {
-            normalise_code(protocol, code)?;
+        lobby::check_options(protocol, &join)?;
+        if let Some(wanted) = join
+            .member_options
+            .as_ref()
+            .and_then(|it| it.quick_match.as_ref())
+        {
+            self.cost.work += filter::cost(wanted);
         }
+        self.check_code(protocol, link, &join.game_name, join.room_code.as_mut())?;
         Ok(Entry::Join(join, creation))
+    }
+
+    /// Puts a code in its one form, and checks that the connect token allows that room.
+    fn check_code(
+        &self,
+        protocol: &ProtocolConfig,
+        link: ConnKey,
+        game: &str,
+        mut code: Option<&mut String>,
+    ) -> Checked {
+        match &mut code {
+            Some(code) if self.is_member(link) => lobby::normalise_chosen_code(code)?,
+            Some(code) => normalise_code(protocol, code)?,
+            None => {}
+        }
+        let grant = self.open.get(link.0).and_then(|conn| conn.grant.as_ref());
+        grant.map_or(Ok(()), |grant| {
+            grant.check_room(game, code.map(|it| it.as_str()))
+        })
     }
 
     fn check_spectate(
@@ -194,7 +237,7 @@ impl Connections {
         let protocol = &cx.config.protocol;
         check_player_name(protocol, &mut join.spectator_name, self.is_member(link))?;
         check_game_name(protocol, &join.game_name)?;
-        normalise_code(protocol, &mut join.room_code)?;
+        self.check_code(protocol, link, &join.game_name, Some(&mut join.room_code))?;
         check_password(join.password.as_deref())?;
         Ok(Entry::Spectate(join))
     }
@@ -290,9 +333,10 @@ fn normalise_code(protocol: &ProtocolConfig, code: &mut str) -> Checked {
     Ok(())
 }
 
-fn check_game_name(protocol: &ProtocolConfig, name: &str) -> Checked {
+pub(crate) fn check_game_name(protocol: &ProtocolConfig, name: &str) -> Checked {
     let rules = NameRules {
         allow_leading_trailing_whitespace: true,
+        additional_allowed_characters: Some(".".into()),
         ..NameRules::default()
     };
     let flaw = name_flaw(name, protocol.max_game_name_length, &rules);

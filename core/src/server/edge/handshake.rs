@@ -43,7 +43,7 @@ impl Connections {
         }
         let asked = request.protocol_version.unwrap_or(by_path);
         let refusal = match self.check_handshake(cx, remote.into(), &request, asked) {
-            Ok(version) => return self.accept(cx, link, request, version),
+            Ok((version, grant)) => return self.accept(cx, link, request, version, grant),
             Err(refusal) => refusal,
         };
         let code = refusal.code;
@@ -89,14 +89,14 @@ impl Connections {
         true
     }
 
-    /// Returns the version to speak.
+    /// Returns the version to speak, and what the connect token says.
     fn check_handshake(
         &mut self,
         cx: &Context<'_, '_>,
         network: Network,
         request: &Authenticate,
         asked: u16,
-    ) -> Checked<u16> {
+    ) -> Checked<(u16, Option<token::Grant>)> {
         let (security, protocol, id) = (&cx.config.security, &cx.config.protocol, &request.app_id);
         let is_plain = id.len() <= 256 && !id.contains(char::is_control);
         ensure!(
@@ -132,9 +132,10 @@ impl Connections {
             ConnectTokenRequired,
             "this app needs a connect token"
         );
-        let nonce = token
+        let (nonce, grant) = token
             .map(|token| token::verify(cx, token, id))
-            .transpose()?;
+            .transpose()?
+            .unzip();
         let version = asked.clamp(protocol.min_protocol_version, protocol.max_protocol_version);
         ensure!(
             version < 3 || asked >= 3,
@@ -149,7 +150,7 @@ impl Connections {
             ConnectTokenInvalid,
             "the connect token has been used already"
         );
-        Ok(version)
+        Ok((version, grant))
     }
 
     fn accept(
@@ -158,6 +159,7 @@ impl Connections {
         link: ConnKey,
         request: Authenticate,
         version: u16,
+        grant: Option<token::Grant>,
     ) {
         let Some(conn) = self.open.get_mut(link.0) else {
             return;
@@ -170,6 +172,9 @@ impl Connections {
         };
         (conn.fresh, conn.auth_deadline, conn.profile) = (false, None, profile);
         conn.app = Some(request.app_id.as_str().into());
+        conn.grant = grant
+            .filter(|it| *it != token::Grant::default())
+            .map(Box::new);
         if let Some(bytes) = app.and_then(|app| app.max_relay_bytes) {
             conn.relay_rate = Rate::new(bytes, self.rates.window);
         }

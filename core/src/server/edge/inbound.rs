@@ -122,10 +122,10 @@ impl Connections {
                     checked => checked.flatten(),
                 }
             }
-            M::ListRooms(_) => Err(Refusal::new(
-                ErrorCode::InvalidInput,
-                "this server does not take that message",
-            )),
+            M::ListRooms(request) => conn.check_member().and_then(|()| {
+                kind = ReplyKind::List(request.id);
+                self.check_list(cx, link, *request)
+            }),
             M::Ping => {
                 self.reply(cx, link, None, ServerMessage::Pong);
                 Ok(self.open.get(link.0)?.alive()?)

@@ -88,13 +88,7 @@ impl Connection {
             | Request::Ban {
                 reason: Some(reason),
                 ..
-            } => {
-                ensure!(
-                    reason.len() <= MAX_REASON_BYTES,
-                    InvalidInput,
-                    "a reason is at most {MAX_REASON_BYTES} bytes"
-                );
-            }
+            } => check_reason(Some(reason))?,
             _ => {}
         }
         self.act(Command::Request(id, Box::new(request)))
@@ -153,4 +147,14 @@ fn is_visible(c: char) -> bool {
             | '\u{2800}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e0fff}'
     );
     !(is_filler || c.is_whitespace() || is_combining_mark(c))
+}
+
+pub(crate) fn check_reason(reason: Option<&str>) -> Checked {
+    let fits = reason.is_none_or(|reason| reason.len() <= MAX_REASON_BYTES);
+    ensure!(
+        fits,
+        InvalidInput,
+        "a reason is at most {MAX_REASON_BYTES} bytes"
+    );
+    Ok(())
 }

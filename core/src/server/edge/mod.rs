@@ -9,6 +9,7 @@ mod handshake;
 mod held;
 mod inbound;
 mod liveness;
+mod lobby;
 mod member;
 mod neon_sockets;
 mod outbound;
@@ -25,10 +26,12 @@ use std::time::Duration;
 use backlog::Backlog;
 pub(crate) use cost::Cost;
 use cost::Spending;
+pub(crate) use entry::check_game_name;
 pub(crate) use fan_out::FanOut;
 use held::Held;
 use liveness::{Ping, Stopping};
-pub(crate) use member::longest_message;
+pub(crate) use lobby::{canonical_code, check_version, normalise_chosen_code};
+pub(crate) use member::{check_reason, longest_message};
 pub(crate) use neon_sockets::NeonSockets;
 use rate_limits::{Account, Buckets, RateLimiter, Rates};
 use smol_str::SmolStr;
@@ -90,6 +93,8 @@ struct Connection {
     player: Uuid,
     epoch: u32,
     app: Option<SmolStr>,
+    /// What its connect token says, if it names a user or a room.
+    grant: Option<Box<token::Grant>>,
     remote: IpAddr,
     dialled: SmolStr,
     /// A hash of the name by which it last asked for a room.
@@ -188,6 +193,7 @@ impl Connections {
                 player: self.random.uuid(),
                 epoch: 0,
                 app: None,
+                grant: None,
                 remote: upgrade.remote.to_canonical(),
                 dialled: Some(upgrade.host)
                     .filter(|host| host.len() <= MAX_HOST)

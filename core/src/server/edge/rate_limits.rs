@@ -20,6 +20,7 @@ pub(super) struct Rates {
     pub joins: Rate,
     pub creations: Rate,
     pub network_joins: Rate,
+    pub network_lists: Rate,
     pub network_creations: Rate,
     pub signals: Rate,
     pub signal_errors: Rate,
@@ -39,6 +40,7 @@ impl Rates {
             joins: rate(config.max_join_attempts),
             creations: rate(config.max_room_creations),
             network_joins: rate(config.max_join_attempts_per_ip),
+            network_lists: rate(config.max_lists_per_ip),
             network_creations: rate(config.max_room_creations_per_ip),
             signals: rate(config.max_signals),
             signal_errors: rate(config.max_signal_errors),
@@ -68,6 +70,7 @@ pub(crate) fn has_one(mut bucket: Bucket, now: Time, rate: Rate) -> bool {
 pub(crate) enum Account {
     Joins(Network),
     Creations(Network),
+    Lists(Network),
     /// The work of entering and leaving one room, which is named by a hash.
     Visits(Network, NonZeroU32),
     /// An app's, from one address or from all.

@@ -6,9 +6,13 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use ed25519_dalek::{Signature, VerifyingKey};
 use serde::Deserialize;
+use serde_json::Value;
+use smol_str::SmolStr;
 
+use super::lobby::canonical_code;
 use crate::rooms::wire::ErrorCode;
 use crate::server::Context;
+use crate::server::identity::MAX_USER_BYTES;
 use crate::server::messages::{Checked, Refusal, ensure};
 use crate::server::sha256;
 
@@ -21,10 +25,39 @@ struct Claims {
     app_id: String,
     exp: u64,
     nonce: String,
+    sub: Option<Value>,
+    room: Option<String>,
 }
 
-/// Checks all but whether the token was used before, and returns a name for its nonce.
-pub(crate) fn verify(cx: &Context<'_, '_>, token: &str, app_id: &str) -> Checked<[u8; 32]> {
+/// Whom a token names, and where that player may go.
+#[derive(Default, PartialEq)]
+pub(super) struct Grant {
+    pub user: Option<SmolStr>,
+    /// `CODE` or `game/CODE`.
+    room: Option<String>,
+}
+
+impl Grant {
+    pub fn check_room(&self, game: &str, code: Option<&str>) -> Checked {
+        let is_this = |room: &str| {
+            let (its_game, its_code) = room.split_once('/').unwrap_or((game, room));
+            its_game == game && code == Some(&canonical_code(its_code))
+        };
+        ensure!(
+            self.room.as_deref().is_none_or(is_this),
+            ConnectTokenInvalid,
+            "the connect token is for another room"
+        );
+        Ok(())
+    }
+}
+
+/// Checks all but whether the token was used before, and returns a name for its nonce too.
+pub(super) fn verify(
+    cx: &Context<'_, '_>,
+    token: &str,
+    app_id: &str,
+) -> Checked<([u8; 32], Grant)> {
     let invalid = |text| Refusal::new(ErrorCode::ConnectTokenInvalid, text);
     let key = cx.config.security.connect_token.key();
     let key = key.ok_or_else(|| invalid("this server has no key for connect tokens"))?;
@@ -54,7 +87,21 @@ pub(crate) fn verify(cx: &Context<'_, '_>, token: &str, app_id: &str) -> Checked
         ConnectTokenInvalid,
         "a nonce must be 1 to 128 bytes"
     );
-    Ok(sha256(format!("{app_id}\n{}", claims.nonce).as_bytes()))
+    let user = claims.sub.map(|sub| match sub {
+        Value::String(text) if (1..=MAX_USER_BYTES).contains(&text.len()) => Ok(text.into()),
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string().into()),
+        _ => Err(invalid(
+            "a connect token's sub must be 1 to 128 bytes, or a whole number",
+        )),
+    });
+    let grant = Grant {
+        user: user.transpose()?,
+        room: claims.room,
+    };
+    Ok((
+        sha256(format!("{app_id}\n{}", claims.nonce).as_bytes()),
+        grant,
+    ))
 }
 
 fn signed_claims(token: &str, key: &VerifyingKey) -> Option<Claims> {

@@ -70,7 +70,7 @@ impl Router {
         let body = match request.body {
             Body::Enter(entry) => Body::Enter(entry),
             Body::Command(room, act) => Body::Command(room, act),
-            Body::Data { .. } => return None,
+            Body::Data { .. } | Body::List(_) => return None,
         };
         wait.request = Some(Request {
             from: link,
@@ -126,6 +126,7 @@ impl Router {
                     }
                 }
             }
+            Body::List(_) => return None,
             Body::Command(id, _) | Body::Data { room: id, .. } => self
                 .games
                 .table

@@ -14,10 +14,12 @@ use smol_str::SmolStr;
 
 use crate::collections::Table;
 use crate::random::Random;
-use crate::rooms::wire::{ErrorCode, Filter, ListRooms, ListedRoom, ServerMessage, Uuid};
-use crate::server::filter;
-use crate::server::messages::{Checked, Refusal, ensure};
+use crate::rooms::wire::{ErrorCode, Filter, JoinRoom, ListRooms, ListedRoom, ServerMessage, Uuid};
 
+use crate::server::messages::{Checked, Joiner, Refusal, ensure};
+
+/// A quick match creates a room once this many have refused it.
+pub(crate) const MAX_MATCH_ATTEMPTS: usize = 16;
 const DEFAULT_PAGE_ROOMS: u32 = 50;
 const MAX_PAGE_ROOMS: u32 = 100;
 /// A page ends early once its rooms' properties take this much.
@@ -30,6 +32,21 @@ pub(crate) struct Pool {
     pub app: Option<SmolStr>,
     pub game: SmolStr,
     pub version: SmolStr,
+}
+
+impl Pool {
+    pub fn new(app: Option<&str>, game: &str, version: Option<&str>) -> Self {
+        Self {
+            app: app.map(Into::into),
+            game: game.into(),
+            version: version.unwrap_or_default().into(),
+        }
+    }
+
+    pub fn party(&self, secret: &str) -> PartyId {
+        let text = format!("{:?}", (&self.app, &self.game, &self.version, secret));
+        Uuid::from_bytes(crate::server::digest(&[text.as_bytes()]))
+    }
 }
 
 /// A hash of a party's secret id and its pool.
@@ -57,6 +74,28 @@ pub(crate) struct Match {
     pub party: Option<PartyId>,
     /// Rooms that have refused this player. Only a game knows its bans and who has just left it.
     pub skip: Vec<Uuid>,
+}
+
+impl Match {
+    /// What a join looks for, if it is a quick match that has no room yet.
+    pub fn of(joiner: &Joiner, join: &JoinRoom) -> Option<Self> {
+        let options = join
+            .member_options
+            .as_ref()
+            .filter(|_| join.room_code.is_none())?;
+        Some(Self {
+            filter: options.quick_match.clone()?,
+            pool: Pool::new(
+                joiner.app.as_deref(),
+                &join.game_name,
+                options.version.as_deref(),
+            ),
+            max_players: join.max_players,
+            seats: joiner.party.map_or(1, |(_, size)| size),
+            party: joiner.party.map(|(id, _)| id),
+            skip: Vec::new(),
+        })
+    }
 }
 
 pub(crate) struct PublicRooms {
@@ -134,9 +173,9 @@ impl PublicRooms {
         (self.pools.get(&wanted.pool)?).fullest(&self.hasher, &wanted.filter, seats, skip)
     }
 
-    /// Answers a request for a list. A room that stays listed is on exactly one of its pages.
+    /// Answers a request for a list, whose filter has been checked.
+    /// A room that stays listed is on exactly one of its pages.
     pub fn page(&self, pool: &Pool, request: &ListRooms) -> Checked<ServerMessage> {
-        filter::check(&request.filter)?;
         let limit = request.limit.unwrap_or(DEFAULT_PAGE_ROOMS);
         ensure!(
             (1..=MAX_PAGE_ROOMS).contains(&limit),

@@ -8,6 +8,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::server::filter;
 
 fn pool() -> Pool {
     Pool {

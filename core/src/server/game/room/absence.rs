@@ -45,6 +45,10 @@ impl Absences {
         self.absent.iter_mut().find(|absent| absent.record.id == id)
     }
 
+    pub fn records(&self) -> impl Iterator<Item = &PlayerRecord> {
+        self.absent.iter().map(|absent| &absent.record)
+    }
+
     pub fn records_mut(&mut self) -> impl Iterator<Item = &mut PlayerRecord> {
         self.absent.iter_mut().map(|absent| &mut absent.record)
     }

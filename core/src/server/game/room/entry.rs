@@ -4,8 +4,9 @@ use subtle::ConstantTimeEq;
 
 use super::clock::RoomClock;
 use super::roster::Members;
+use super::shared::SharedState;
 use super::state::Room;
-use super::{Requester, RoomContext};
+use super::{Requester, RoomContext, matching};
 use crate::Time;
 use crate::collections::Key;
 use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, ServerMessage, Uuid};
@@ -14,10 +15,11 @@ use crate::server::directory::{AppId, JoinKey};
 use crate::server::messages::{
     Checked, Departure, Joiner, Notice, Profile, Refusal, ensure, may_create,
 };
+use crate::server::properties::{PropertyLimits, PropertyStore};
 use crate::server::sha256;
 
 /// Another app's room is refused in the same words as none.
-fn not_found() -> Refusal {
+pub(super) fn not_found() -> Refusal {
     Refusal::new(
         ErrorCode::RoomNotFound,
         "this game has no room with that code",
@@ -28,13 +30,11 @@ pub(crate) fn join(
     cx: &mut RoomContext<'_>,
     requester: Requester,
     joiner: Joiner,
-    join: JoinRoom,
+    mut join: JoinRoom,
     creation: Checked,
 ) -> Checked {
-    let join_key = join.member_options.as_ref().and_then(|options| options.key);
-    let join_key = join_key
-        .filter(|_| joiner.profile.has_crossplay())
-        .map(JoinKey::new);
+    let options = join.member_options.as_deref();
+    let join_key = options.and_then(|it| it.key).map(JoinKey::new);
     if let Some(&player) = join_key.and_then(|key| cx.games.directory.join_keys.get(&key)) {
         let key = cx.games.directory.players.get(&player).copied();
         return with_visible_room(cx, key, &joiner.app, |room, cx| {
@@ -49,22 +49,50 @@ pub(crate) fn join(
             Ok(())
         });
     }
+    let limits = PropertyLimits::player(&cx.config.protocol);
+    let properties = options.map(|it| PropertyStore::new(&it.player_properties, limits));
+    let properties = properties.transpose()?.unwrap_or_default();
+    if let Some(code) = matching::find_room(cx, &joiner, &join) {
+        join.room_code = Some(code);
+    }
     let code = join.room_code.as_deref();
     let mut found = code.and_then(|code| cx.games.directory.find(&join.game_name, code));
     let creates = found.is_none() && (code.is_none() || may_create(cx.config, &join));
     if creates {
         creation?;
-        found = Some(create(cx, &joiner, &join)?);
+        found = Some(create(
+            cx,
+            &joiner.app,
+            &join,
+            joiner.party.map_or(1, |(_, size)| size.into()),
+        )?);
         cx.notify(requester.conn, Notice::ChargeCreation);
     }
     with_visible_room(cx, found, &joiner.app, |room, cx| {
         if !creates {
-            room.check_password_and_bans(joiner.player, join.password.as_deref())?;
-            room.check_seat(cx, &joiner, &join.player_name)?;
+            room.check_newcomer(cx, &joiner, &join)?;
         }
-        room.seat_newcomer(cx, requester, &joiner, join.player_name, join_key);
+        if joiner.profile.has_crossplay() {
+            room.shared.version = Some(version_of(&join).into());
+        }
+        room.seat_newcomer(
+            cx,
+            requester,
+            &joiner,
+            join.player_name,
+            join_key,
+            properties,
+        );
         Ok(())
     })
+}
+
+fn version_of(join: &JoinRoom) -> &str {
+    let version = join
+        .member_options
+        .as_ref()
+        .and_then(|it| it.version.as_deref());
+    version.unwrap_or_default()
 }
 
 fn with_visible_room(
@@ -85,21 +113,34 @@ fn with_visible_room(
     outcome.unwrap_or_else(|| Err(not_found()))
 }
 
-fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checked<Key> {
+/// Creates an empty room with at least `seats`.
+pub(super) fn create(
+    cx: &mut RoomContext<'_>,
+    app: &AppId,
+    join: &JoinRoom,
+    seats: usize,
+) -> Checked<Key> {
     let unix_time = cx.unix_time();
     let (config, shared, game) = (cx.config, &mut *cx.games, &join.game_name);
-    let max_players = join
-        .max_players
-        .unwrap_or(config.server.default_max_players);
-    let limit = seats_allowed(config, &creator.app);
+    let enough = config
+        .server
+        .default_max_players
+        .max(seats.try_into().unwrap_or(u8::MAX));
+    let max_players = join.max_players.unwrap_or(enough);
+    let limit = seats_allowed(config, app).min(config.protocol.max_players_limit);
     ensure!(
         max_players <= limit,
         InvalidMaxPlayers,
         "this app's rooms have at most {limit} seats"
     );
-    shared
-        .directory
-        .check_capacity(config, &creator.app, game)?;
+    let seats = seats.max(1);
+    ensure!(
+        seats <= max_players.into(),
+        InvalidMaxPlayers,
+        "max_players must be at least {seats}"
+    );
+    let state = SharedState::new(config, join.member_options.as_deref())?;
+    shared.directory.check_capacity(config, app, game)?;
     let code = match &join.room_code {
         Some(code) => code.clone(),
         None => shared
@@ -108,24 +149,27 @@ fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checke
     };
     let id = shared.draw_room_id();
     let key = shared.table.insert();
-    let supports_authority = join.supports_authority.unwrap_or(true);
+
     let room = Room {
         key,
         id,
-        app: creator.app.clone(),
+        app: app.clone(),
         game: game.as_str().into(),
         code,
         max_players,
-        supports_authority,
+        supports_authority: join.supports_authority.unwrap_or(true),
         password: join
             .password
             .as_ref()
             .map(|password| sha256(password.as_bytes())),
-        banned: Default::default(),
+        bans: Default::default(),
+        reservations: Default::default(),
+        shared: state,
+        listing: Default::default(),
         players: Vec::new(),
         spectators: Vec::new(),
         joins: 0,
-        authority: supports_authority.then_some(creator.player),
+        authority: None,
         plan: None,
         absences: Default::default(),
         members: Members::new(
@@ -146,7 +190,7 @@ fn create(cx: &mut RoomContext<'_>, creator: &Joiner, join: &JoinRoom) -> Checke
     Ok(key)
 }
 
-fn seats_allowed(config: &crate::Config, app: &AppId) -> u8 {
+pub(super) fn seats_allowed(config: &crate::Config, app: &AppId) -> u8 {
     let app = app.as_deref().and_then(|id| config.security.app(id));
     app.and_then(|app| app.max_players_per_room)
         .unwrap_or(u8::MAX)
@@ -160,7 +204,7 @@ pub(crate) fn spectate(
 ) -> Checked {
     let found = cx.games.directory.find(&join.game_name, &join.room_code);
     with_visible_room(cx, found, &joiner.app, |room, cx| {
-        room.check_password_and_bans(joiner.player, join.password.as_deref())?;
+        room.check_password_and_bans(&joiner, join.password.as_deref())?;
         let limit = cx.config.server.default_max_spectators;
         let limit = limit.unwrap_or(usize::from(room.max_players) * 2);
         ensure!(
@@ -232,6 +276,18 @@ impl Room {
             "this app has no such room"
         );
         self.check_packet_format(id, profile)?;
+        let record = match seat {
+            Some(seat) => Some(&mut self.players[seat].record),
+            None => self.absences.get_mut(id).map(|absent| &mut absent.record),
+        };
+        let mut joiner = Joiner {
+            player: id,
+            ..joiner
+        };
+        if let Some(record) = record {
+            record.identity.address = joiner.identity.address;
+            joiner.identity = record.identity.clone();
+        }
         match seat {
             Some(seat) if self.players[seat].is_member() && profile.has_crossplay() => {
                 match same_process {
@@ -244,7 +300,7 @@ impl Room {
                 self.expel(cx, seat, ServerCloseReason::Replaced, None);
                 self.depart(cx, seat, Departure::Closed, None);
             }
-            None => self.check_return(cx, id, profile)?,
+            None => self.check_return(cx, &joiner)?,
         }
         if let Some(absent) = self.absences.get_mut(id).filter(|_| !same_process) {
             absent.record.requests = Default::default();
@@ -274,7 +330,7 @@ impl Room {
         Ok(())
     }
 
-    fn check_password_and_bans(&self, player: Uuid, password: Option<&str>) -> Checked {
+    fn check_password_and_bans(&self, joiner: &Joiner, password: Option<&str>) -> Checked {
         match (self.password, password) {
             (Some(wanted), given) => {
                 let matches =
@@ -293,23 +349,39 @@ impl Room {
                 );
             }
         }
-        ensure!(
-            !self.banned.contains(&player),
-            Banned,
-            "this player is banned from the room"
-        );
-        Ok(())
+        self.bans.check(joiner)
     }
 
-    fn check_seat(&self, cx: &RoomContext<'_>, joiner: &Joiner, name: &str) -> Checked {
-        self.check_packet_format(joiner.player, joiner.profile)?;
-        let is_free = joiner.profile.has_crossplay() || !self.has_name(cx.now, joiner.player, name);
+    pub(super) fn check_newcomer(
+        &self,
+        cx: &RoomContext<'_>,
+        joiner: &Joiner,
+        join: &JoinRoom,
+    ) -> Checked {
+        self.check_password_and_bans(joiner, join.password.as_deref())?;
+        if joiner.profile.has_crossplay() {
+            self.shared.check_version(version_of(join))?;
+        }
+        if let Some(wanted) = join
+            .member_options
+            .as_ref()
+            .and_then(|it| it.quick_match.as_ref())
+        {
+            self.check_match(cx, joiner, wanted)?;
+        }
+        self.check_lock(cx, joiner)?;
+        let player = self
+            .replaced_by(cx, &joiner.identity)
+            .unwrap_or(joiner.player);
+        self.check_packet_format(player, joiner.profile)?;
+        let is_free =
+            joiner.profile.has_crossplay() || !self.has_name(cx.now, player, &join.player_name);
         ensure!(
             is_free,
             RoomCreationFailed,
             "another player in the room has that name"
         );
-        self.check_space(cx, joiner.player)?;
+        self.check_space(cx, joiner)?;
         // Where everyone has the room's Neon session, that carries what the plan cannot.
         let mut profiles = self
             .players
@@ -328,8 +400,8 @@ impl Room {
         Ok(())
     }
 
-    fn check_return(&self, cx: &RoomContext<'_>, id: Uuid, profile: Profile) -> Checked {
-        let now = cx.now;
+    fn check_return(&self, cx: &RoomContext<'_>, joiner: &Joiner) -> Checked {
+        let (now, id, profile) = (cx.now, joiner.player, joiner.profile);
         let Some(absent) = self.absences.get(id) else {
             return Ok(());
         };
@@ -341,25 +413,11 @@ impl Room {
             ReconnectionExpired,
             "the time to reconnect has passed"
         );
-        self.check_space(cx, id)?;
+        self.check_space(cx, joiner)?;
         ensure!(
             profile.has_crossplay() || !self.has_name(now, id, &absent.record.name),
             ReconnectionFailed,
             "another player has taken the name"
-        );
-        Ok(())
-    }
-
-    fn check_space(&self, cx: &RoomContext<'_>, player: Uuid) -> Checked {
-        let held = self
-            .absences
-            .holding_seats(cx.now)
-            .filter(|record| record.id != player);
-        let seats = self.max_players.min(seats_allowed(cx.config, &self.app));
-        ensure!(
-            self.players.len() + held.count() < seats.into(),
-            RoomFull,
-            "all {seats} seats are taken"
         );
         Ok(())
     }

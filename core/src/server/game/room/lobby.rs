@@ -1,7 +1,8 @@
-//! Readiness, the start of the game, and authority.
+//! Readiness, the start and end of a match, and authority.
 
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
+use crate::rooms::ServerEvent;
 use crate::rooms::wire::{LobbyState, PeerConnection, ServerMessage};
 use crate::server::messages::{Checked, Notice, ensure};
 
@@ -45,6 +46,9 @@ impl Room {
             "not every player is ready"
         );
         self.unready_the_absent();
+        self.shared.info.matches = self.shared.info.matches.wrapping_add(1);
+        self.shared.info.started_at_us = Some(self.time_us(cx));
+        self.share_info(cx);
         let relay_type = cx.config.relay_types.label_of(&self.game);
         let describe = |seated: &SeatedPlayer| PeerConnection {
             player_id: seated.record.id,
@@ -59,6 +63,24 @@ impl Room {
             Notice::Event(ServerMessage::GameStarting { peer_connections }),
         );
         self.choose_plan(cx);
+        Ok(())
+    }
+
+    /// Returns everyone to the lobby. Clients keep their links until the next plan.
+    pub fn end(&mut self, cx: &mut RoomContext<'_>) -> Checked {
+        ensure!(
+            self.plan.take().is_some(),
+            InvalidRoomState,
+            "no match is running"
+        );
+        self.shared.info.started_at_us = None;
+        self.share_info(cx);
+        self.players
+            .iter_mut()
+            .for_each(|seated| seated.record.ready = false);
+        self.unready_the_absent();
+        self.announce_lobby(cx);
+        cx.report(ServerEvent::GameEnded { room: self.id });
         Ok(())
     }
 

@@ -4,13 +4,14 @@ use super::absence::Absent;
 use super::presence::Presence;
 use super::state::{PlayerRecord, Room, SeatedPlayer, SeatedSpectator, timestamp};
 use super::{Requester, RoomContext};
-use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{
     LobbyState, Replay, ServerMessage, Snapshot, Spectator, SpectatorReason, SpectatorSnapshot,
     Stamp, Uuid, Watermark,
 };
+use crate::rooms::{ServerCloseReason, ServerEvent};
 use crate::server::directory::JoinKey;
 use crate::server::messages::{ConnKey, Departure, Joined, Joiner, Notice, Profile, Refusal};
+use crate::server::properties::PropertyStore;
 use crate::token::RotatingToken;
 
 impl Room {
@@ -21,12 +22,19 @@ impl Room {
         joiner: &Joiner,
         name: String,
         join_key: Option<JoinKey>,
+        properties: PropertyStore,
     ) {
+        self.claim_seat(cx, joiner);
         let is_creator = self.joins == 0;
+        if is_creator && self.supports_authority {
+            self.authority = Some(joiner.player);
+        }
         self.joins += 1;
         let record = PlayerRecord {
             id: joiner.player,
             name: name.into(),
+            identity: joiner.identity.clone(),
+            properties,
             seniority: self.joins,
             joined_at: cx.unix_time(),
             ready: false,
@@ -61,6 +69,7 @@ impl Room {
                 ServerMessage::PlayerJoined { player },
             );
         }
+        self.introduce(cx, seat);
         self.welcome_member(cx, seat);
         self.review_host(cx);
         self.send_plans(cx);
@@ -100,6 +109,7 @@ impl Room {
             ServerMessage::PlayerJoined { player },
         );
         self.announce_return(cx, seat);
+        self.introduce(cx, seat);
         self.welcome_member(cx, seat);
         self.review_host(cx);
         self.send_plans(cx);
@@ -166,6 +176,7 @@ impl Room {
                     .has_crossplay()
                     .then(|| Box::new(Presence::new(cx.now))),
                 connection_info: None,
+                writes: Default::default(),
                 record,
             },
         );
@@ -224,6 +235,13 @@ impl Room {
             .take_if(|authority| *authority == id)
             .is_some();
         self.last_active = cx.now;
+        self.note_leaver(cx, &seated.record);
+        let user = seated.record.identity.user.as_deref().map(String::from);
+        cx.report(ServerEvent::PlayerLeft {
+            room: self.id,
+            player: id,
+            user,
+        });
         if let Some(join_key) = seated.record.join_key.take() {
             cx.games.directory.join_keys.remove(&join_key);
         }
@@ -374,6 +392,10 @@ impl Room {
     /// Ends the room. Players are told the `refusal` and closed; spectators stay connected.
     pub fn close(&mut self, cx: &mut RoomContext<'_>, reason: ServerCloseReason, refusal: Refusal) {
         cx.games.directory.remove_room(self.names());
+        self.shared.info.public = false;
+        if self.plan.is_some() {
+            cx.report(ServerEvent::GameEnded { room: self.id });
+        }
         for SeatedSpectator { conn, .. } in std::mem::take(&mut self.spectators) {
             self.remove_from_spectating(
                 cx,
@@ -390,5 +412,6 @@ impl Room {
             self.depart(cx, seat, Departure::Shutdown, None);
         }
         self.absences.forget(cx, |_| true);
+        cx.report(ServerEvent::RoomClosed { room: self.id });
     }
 }

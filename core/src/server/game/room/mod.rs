@@ -1,10 +1,13 @@
 //! A game's room: who may enter it, and what happens inside.
 
 mod absence;
+mod backend;
+mod bans;
 mod clock;
 mod entry;
 mod host;
 mod lobby;
+mod matching;
 mod membership;
 mod moderation;
 mod plan;
@@ -13,6 +16,8 @@ mod relay;
 mod requests;
 mod resume;
 mod roster;
+mod seats;
+mod shared;
 mod state;
 mod status;
 
@@ -78,6 +83,7 @@ impl RoomContext<'_> {
     ) -> Option<T> {
         let mut room = self.games.table.take_room(key)?;
         let result = call(&mut room, self);
+        room.publish(self);
         let deadline = room.deadline(self.config);
         self.games.table.put_room(key, room);
         self.games.wake_by(key, deadline);
@@ -163,6 +169,14 @@ impl Games {
                     room.handle_command(cx, requester, command)
                 });
             }
+            Body::List(list) => {
+                let (pool, list) = *list;
+                let page = cx.games.directory.public.page(&pool, &list);
+                cx.answer(
+                    requester,
+                    page.unwrap_or_else(|it| it.into_reply(ReplyKind::List(list.id))),
+                );
+            }
             Body::Enter(entry) => {
                 let (joiner, entry) = *entry;
                 let (outcome, kind) = match entry {
@@ -194,7 +208,6 @@ impl Games {
             room.review_members(cx);
             let expired = room.expires_at(cx.config) <= cx.now;
             if expired {
-                cx.report(ServerEvent::RoomClosed { room: room.id });
                 let refusal = Refusal::new(
                     ErrorCode::RoomNotFound,
                     "the room was inactive for too long",

@@ -7,9 +7,6 @@ use crate::rooms::wire::{ErrorCode, Moderation, ServerMessage, Uuid};
 use crate::server::messages::{Checked, Departure, Refusal, check_password, ensure};
 use crate::server::sha256;
 
-/// The oldest ban lapses after this many. Its connection is long closed, and the id with it.
-const MAX_BANS: usize = 1024;
-
 impl Room {
     /// Returns the operation's result.
     pub fn moderate(
@@ -27,11 +24,11 @@ impl Room {
             }
             Moderation::BanPlayer { player_id } => {
                 self.check_other(seat, player_id)?;
-                self.ban(cx, player_id, None)?;
+                self.ban(cx, Some(seat), player_id, None, false)?;
                 ServerMessage::PlayerBanned { player_id }
             }
             Moderation::UnbanPlayer { player_id } => {
-                self.unban(player_id);
+                self.bans.lift(player_id);
                 ServerMessage::PlayerUnbanned { player_id }
             }
             Moderation::TransferAuthority { player_id } => {
@@ -105,6 +102,7 @@ impl Room {
         let code = (games.directory).unused_code(cx.config, &mut games.random, &self.game)?;
         games.directory.remove_room(self.names());
         self.code = code;
+        self.listing.is_stale = true;
         games.directory.add_room(self.key, self.names());
         self.members.roster_changed = true;
         self.share_roster(cx);
@@ -113,24 +111,9 @@ impl Room {
 
     pub(super) fn set_password(&mut self, password: Option<String>) -> Checked {
         check_password(password.as_deref())?;
+        self.listing.is_stale = true;
         self.password = password.map(|password| sha256(password.as_bytes()));
         Ok(())
-    }
-
-    pub(super) fn ban(
-        &mut self,
-        cx: &mut RoomContext<'_>,
-        target: Uuid,
-        reason: Option<String>,
-    ) -> Checked {
-        self.kick(cx, target, ErrorCode::Banned, reason)?;
-        self.banned.truncate(MAX_BANS - 1);
-        self.banned.push_front(target);
-        Ok(())
-    }
-
-    pub(super) fn unban(&mut self, target: Uuid) {
-        self.banned.retain(|&banned| banned != target);
     }
 
     /// Removes a player. A member is told the `code`, now and if it tries to resume.

@@ -64,27 +64,37 @@ impl Room {
                 self.kick(cx, player_id, ErrorCode::Kicked, reason)
             }
             Request::Ban {
-                player_id, reason, ..
+                player_id,
+                reason,
+                address,
             } => {
                 self.check_may_remove(seat, player_id)?;
-                self.ban(cx, player_id, reason)
+                self.ban(cx, Some(seat), player_id, reason, address)
             }
-            Request::Unban { player_id } => {
-                self.check_authority(seat).map(|()| self.unban(player_id))
-            }
+            Request::Unban { player_id } => self
+                .check_authority(seat)
+                .map(|()| self.bans.lift(player_id)),
             Request::RegenerateCode => self
                 .check_authority(seat)
                 .and_then(|()| self.regenerate_code(cx)),
             Request::SetPassword(password) => self
                 .check_authority(seat)
                 .and_then(|()| self.set_password(password)),
-            Request::SetPlayerProperties(_)
-            | Request::SetProperties(_)
-            | Request::SetOptions(_)
-            | Request::End => Err(Refusal::new(
-                ErrorCode::InvalidInput,
-                "this server does not take that request",
-            )),
+            Request::SetPlayerProperties(write) => {
+                self.charge_write(cx, seat)?;
+                self.write_properties(cx, Some(seat), &write)
+            }
+            Request::SetProperties(write) => {
+                self.check_authority(seat)?;
+                self.charge_write(cx, seat)?;
+                self.write_properties(cx, None, &write)
+            }
+            Request::SetOptions(options) => {
+                self.check_authority(seat)?;
+                self.charge_write(cx, seat)?;
+                self.set_options(cx, options)
+            }
+            Request::End => self.check_authority(seat).and_then(|()| self.end(cx)),
         }
     }
 }

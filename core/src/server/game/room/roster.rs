@@ -75,6 +75,7 @@ impl Room {
             certificate_sha256: None,
         };
         cx.tell(conn, ServerMessage::RelayTicket(ticket));
+        self.send_lobby(cx, conn);
     }
 
     /// The next id that nobody has, or failing that, the id of the player absent longest.

@@ -1,6 +1,5 @@
 //! A room's state, and how it looks on the wire.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat};
@@ -8,18 +7,24 @@ use smol_str::SmolStr;
 
 use super::RoomContext;
 use super::absence::Absences;
+use super::bans::Bans;
 use super::clock::RoomClock;
+use super::matching::ListingState;
 use super::plan::Plan;
 use super::presence::Presence;
 use super::requests::RequestLog;
 use super::roster::Members;
+use super::seats::Reservations;
+use super::shared::SharedState;
 use crate::collections::Key;
 use crate::limits::Bucket;
 use crate::rooms::wire::{
     ConnectionInfo, LobbyState, Player, ServerMessage, Snapshot, Spectator, Stamp, Uuid,
 };
 use crate::server::directory::{AppId, JoinKey, RoomNames};
+use crate::server::identity::Identity;
 use crate::server::messages::{ConnKey, Notice, Profile, RoomRef};
+use crate::server::properties::PropertyStore;
 use crate::token::RotatingToken;
 use crate::{Config, Time};
 
@@ -34,7 +39,10 @@ pub(crate) struct Room {
     pub supports_authority: bool,
     /// As its SHA-256.
     pub password: Option<[u8; 32]>,
-    pub banned: VecDeque<Uuid>,
+    pub(super) bans: Bans,
+    pub(super) reservations: Reservations,
+    pub(super) shared: SharedState,
+    pub(super) listing: ListingState,
     /// In the order of joining. A reconnected player is back in its old place.
     pub players: Vec<SeatedPlayer>,
     pub spectators: Vec<SeatedSpectator>,
@@ -58,6 +66,8 @@ pub(crate) struct SeatedPlayer {
     pub profile: Profile,
     /// Of its latest game message.
     pub stamp: Stamp,
+    /// Of its writes to properties and options.
+    pub writes: Bucket,
     /// A member's.
     pub(super) presence: Option<Box<Presence>>,
     pub connection_info: Option<Box<ConnectionInfo>>,
@@ -68,6 +78,8 @@ pub(crate) struct SeatedPlayer {
 pub(crate) struct PlayerRecord {
     pub id: Uuid,
     pub name: SmolStr,
+    pub identity: Identity,
+    pub properties: PropertyStore,
     /// Its place among all who have joined the room.
     pub seniority: u64,
     /// Since the Unix epoch.

@@ -1,0 +1,220 @@
+//! What a room's members all know: its options, its properties and theirs, and who each of them is.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::RoomContext;
+use super::state::{PlayerRecord, Room};
+use crate::Config;
+use crate::limits::Rate;
+use crate::rooms::ServerEvent;
+use crate::rooms::wire::{
+    JoinOptions, LobbySnapshot, MemberInfo, PropertyWrite, RoomInfo, RoomOptions, ServerMessage,
+};
+use crate::server::filter;
+use crate::server::messages::{Checked, ConnKey, Notice, ensure};
+use crate::server::properties::{PropertyLimits, PropertyStore, check_key};
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(super) struct SharedState {
+    pub info: RoomInfo,
+    /// Absent until a member has given one, which may be empty.
+    pub version: Option<SmolStr>,
+    pub properties: PropertyStore,
+}
+
+impl SharedState {
+    pub fn new(config: &Config, options: Option<&JoinOptions>) -> Checked<Self> {
+        let Some(options) = options else {
+            return Ok(Self::default());
+        };
+        let mut properties = options.properties.clone();
+        if let Some(wanted) = &options.quick_match {
+            filter::satisfy(wanted, &mut properties);
+        }
+        let properties = PropertyStore::new(&properties, PropertyLimits::room(&config.protocol))?;
+        let info = RoomInfo {
+            public: options.public || options.quick_match.is_some(),
+            late_joins: options.late_joins,
+            listed: properties.keys().map(String::from).collect(),
+            ..RoomInfo::default()
+        };
+        let version = options.version.as_deref().map(SmolStr::from);
+        Ok(Self {
+            info,
+            version,
+            properties,
+        })
+    }
+
+    pub fn is_listed(&self, key: &str) -> bool {
+        self.info.listed.iter().any(|listed| listed == key)
+    }
+
+    pub fn check_version(&self, version: &str) -> Checked {
+        let describe = |version: &str| match version {
+            "" => "no version".into(),
+            _ => format!("version {version:?}"),
+        };
+        let ours = self.version.as_deref().unwrap_or(version);
+        ensure!(
+            ours == version,
+            VersionMismatch,
+            "the room's game has {}, and yours has {}",
+            describe(ours),
+            describe(version)
+        );
+        Ok(())
+    }
+}
+
+impl PlayerRecord {
+    fn member_info(&self) -> MemberInfo {
+        MemberInfo {
+            player_id: self.id,
+            user: self.identity.shown_user(self.id).into(),
+            properties: self.properties.to_json(),
+        }
+    }
+}
+
+impl Room {
+    /// The room's clock, in microseconds.
+    pub(super) fn time_us(&self, cx: &RoomContext<'_>) -> u64 {
+        self.clock
+            .read(cx.now)
+            .as_micros()
+            .try_into()
+            .unwrap_or(u64::MAX)
+    }
+
+    fn tell_members(
+        &self,
+        cx: &mut RoomContext<'_>,
+        except: Option<ConnKey>,
+        event: ServerMessage,
+    ) {
+        let members = self
+            .players
+            .iter()
+            .filter(|it| it.is_member() && it.conn != except);
+        cx.multicast(members.filter_map(|it| it.conn), Notice::Event(event));
+    }
+
+    pub(super) fn send_lobby(&self, cx: &mut RoomContext<'_>, to: Option<ConnKey>) {
+        let members = self.players.iter().filter(|it| it.is_member());
+        let lobby = LobbySnapshot {
+            info: self.shared.info.clone(),
+            properties: self.shared.properties.to_json(),
+            members: members.map(|it| it.record.member_info()).collect(),
+            time_us: self.time_us(cx),
+        };
+        cx.tell(to, ServerMessage::Lobby(Box::new(lobby)));
+    }
+
+    /// Reports a player that has got a seat, and tells the members who it is if it is one of them.
+    pub(super) fn introduce(&self, cx: &mut RoomContext<'_>, seat: usize) {
+        let seated = &self.players[seat];
+        let record = &seated.record;
+        cx.report(ServerEvent::PlayerJoined {
+            room: self.id,
+            player: record.id,
+            name: record.name.as_str().into(),
+            user: record.identity.user.as_deref().map(String::from),
+        });
+        if seated.is_member() {
+            self.tell_members(
+                cx,
+                seated.conn,
+                ServerMessage::MemberInfo(record.member_info()),
+            );
+        }
+    }
+
+    pub(super) fn share_info(&mut self, cx: &mut RoomContext<'_>) {
+        self.listing.is_stale = true;
+        self.tell_members(cx, None, ServerMessage::RoomInfo(self.shared.info.clone()));
+    }
+
+    pub(super) fn set_options(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        options: RoomOptions,
+    ) -> Checked {
+        let mut info = self.shared.info.clone();
+        if let Some(mut listed) = options.listed {
+            let limit = cx.config.protocol.max_room_properties;
+            listed.sort_unstable();
+            listed.dedup();
+            ensure!(
+                listed.len() <= limit,
+                InvalidProperties,
+                "a room lists at most {limit} properties (max_room_properties)"
+            );
+            listed.iter().try_for_each(|key| check_key(key))?;
+            info.listed = listed;
+        }
+        info.public = options.public.unwrap_or(info.public);
+        info.locked = options.locked.unwrap_or(info.locked);
+        info.late_joins = options.late_joins.unwrap_or(info.late_joins);
+        if info.public {
+            // Its version decides which lists have it, so no later member may choose that.
+            self.shared.version.get_or_insert_default();
+        }
+        if info != self.shared.info {
+            self.shared.info = info;
+            self.share_info(cx);
+        }
+        Ok(())
+    }
+
+    /// Writes the properties of the player in `seat`, or else the room's.
+    pub(super) fn write_properties(
+        &mut self,
+        cx: &mut RoomContext<'_>,
+        seat: Option<usize>,
+        write: &PropertyWrite,
+    ) -> Checked {
+        let protocol = &cx.config.protocol;
+        let keys = || write.changes.keys().map(String::as_str);
+        let is_listed = seat.is_none() && keys().any(|key| self.shared.is_listed(key));
+        let (player_id, store, limits) = match seat.map(|seat| &mut self.players[seat].record) {
+            Some(record) => (
+                Some(record.id),
+                &mut record.properties,
+                PropertyLimits::player(protocol),
+            ),
+            None => (
+                None,
+                &mut self.shared.properties,
+                PropertyLimits::room(protocol),
+            ),
+        };
+        store.write(write, limits)?;
+        let changes = store.select(keys(), true);
+        self.listing.is_stale |= is_listed;
+        self.tell_members(
+            cx,
+            None,
+            ServerMessage::PropertiesChanged { player_id, changes },
+        );
+        Ok(())
+    }
+
+    /// Counts a write, whether or not it then succeeds.
+    pub(super) fn charge_write(&mut self, cx: &RoomContext<'_>, seat: usize) -> Checked {
+        let limits = &cx.config.rate_limit;
+        let rate = Rate::new(
+            limits.max_property_writes,
+            Duration::from_secs(limits.time_window),
+        );
+        ensure!(
+            self.players[seat].writes.take(cx.now, rate, 1),
+            RateLimitExceeded,
+            "too many writes to properties or options (max_property_writes); try again shortly"
+        );
+        Ok(())
+    }
+}
