@@ -6,6 +6,7 @@ pub mod config;
 mod counter_set;
 pub mod crossplay;
 mod limits;
+pub mod metrics;
 pub mod neon;
 mod peer;
 mod random;

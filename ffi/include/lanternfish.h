@@ -120,6 +120,11 @@ typedef enum {
   // Send a close frame, with `close_code` unless that is 0 and the data as its reason. Then close
   // `connection`, which the server has already forgotten.
   LF_ACTION_KIND_CLOSE,
+  // Stop reading `connection`, which has caused too much work for now. If you read on, the server
+  // holds what comes, and closes the connection once that is over 1 MiB.
+  LF_ACTION_KIND_PAUSE_READING,
+  // Read it again.
+  LF_ACTION_KIND_RESUME_READING,
 } LfActionKind;
 
 // The route that a WebSocket was opened on.

@@ -2,9 +2,9 @@
 
 use std::ffi::{CString, c_char, c_void};
 
+use lanternfish_core::Counters;
 use lanternfish_core::neon::Inspected;
 use lanternfish_core::neon::wire::{Body, HEADER_LEN};
-use lanternfish_core::{CounterSet, Counters, Label};
 
 use crate::server_types::LfPeer;
 
@@ -74,20 +74,6 @@ pub(crate) fn filter(judge: impl Fn(&LfPacket) -> bool) -> impl FnMut(&Inspected
 
 /// Every counter, named by its path in [`Counters`] and its label.
 pub(crate) fn named(counters: &Counters) -> impl Iterator<Item = (CString, u64)> {
-    fn labelled<L: Label>(name: &str, tally: &CounterSet<L>) -> Vec<(String, u64)> {
-        let entry = |(label, count): (L, u64)| (format!("{name}.{}", label.name()), count);
-        tally.iter().map(entry).collect()
-    }
-    let mut all = vec![("neon_sockets".to_owned(), counters.neon_sockets as u64)];
-    macro_rules! add {
-        ($part:ident: $($number:ident),+; $($tally:ident),+) => {
-            $(all.push((concat!(stringify!($part), ".", stringify!($number)).into(), counters.$part.$number as u64));)+
-            $(all.extend(labelled(concat!(stringify!($part), ".", stringify!($tally)), &counters.$part.$tally));)+
-        };
-    }
-    add!(neon: sessions, peers; packets_in, bytes_in, packets_out, bytes_out, drops, refusals, departures);
-    add!(rooms: connections, rooms, queued_bytes, messages_in, bytes_in, messages_out, bytes_out,
-        abandoned, fallbacks; drops, refusals, closes, plans);
-    all.into_iter()
-        .map(|(name, value)| (CString::new(name).unwrap_or_default(), value))
+    let samples = counters.metrics().into_iter().flat_map(|it| it.samples);
+    samples.map(|it| (CString::new(it.path).unwrap_or_default(), it.value))
 }

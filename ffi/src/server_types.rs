@@ -65,6 +65,11 @@ pub enum LfActionKind {
     /// Send a close frame, with `close_code` unless that is 0 and the data as its reason. Then close
     /// `connection`, which the server has already forgotten.
     Close,
+    /// Stop reading `connection`, which has caused too much work for now. If you read on, the server
+    /// holds what comes, and closes the connection once that is over 1 MiB.
+    PauseReading,
+    /// Read it again.
+    ResumeReading,
 }
 
 /// One action. It and its data last only until the callback returns.
@@ -176,6 +181,14 @@ pub(crate) fn split(action: &Action<'_>, mut each: impl FnMut(LfAction)) {
             connection: conn.0,
             close_code: code.unwrap_or(0),
             ..of(LfActionKind::Close, reason.as_bytes())
+        }),
+        Action::PauseReading { conn } => each(LfAction {
+            connection: conn.0,
+            ..of(LfActionKind::PauseReading, &[])
+        }),
+        Action::ResumeReading { conn } => each(LfAction {
+            connection: conn.0,
+            ..of(LfActionKind::ResumeReading, &[])
         }),
         _ => {}
     }
