@@ -9,6 +9,7 @@ mod receiver;
 mod requests;
 mod seat;
 mod sender;
+pub mod transport;
 mod types;
 #[cfg(test)]
 mod vectors;
