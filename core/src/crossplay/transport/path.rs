@@ -19,6 +19,10 @@ const SMALL_ALLOWANCE: f64 = 16.0 * PACKET;
 const QUEUED_TARGET: f64 = 3.0 * PACKET;
 /// With less queueing delay than this, in seconds, the link has room to spare.
 const IDLE_QUEUE: f64 = 0.003;
+/// After this many such rounds, the window grows by this share each round. The queue shows a round
+/// late, so faster growth would overfill it.
+const IDLE_ROUNDS: u32 = 4;
+const FAST_GROWTH: f64 = 0.25;
 /// A queue that stays longer than this is another sender's, which will not yield.
 const FOREIGN_QUEUE: f64 = 0.05;
 const INITIAL_ROUND_TRIP: f64 = 0.1;
@@ -58,6 +62,7 @@ impl RecentMin {
 pub struct Path {
     smoothed: Option<f64>,
     deviation: f64,
+    /// The round trip now, without jitter.
     latest: f64,
     base: RecentMin,
     current: RecentMin,
@@ -84,7 +89,8 @@ pub struct Path {
     round_lost: f64,
     /// Whether the last round lost little enough to let the window grow fast.
     is_clean: bool,
-    has_queued: bool,
+    /// For how many rounds the link has had room to spare.
+    idle_rounds: u32,
     /// For how many rounds the queue has been longer than [`FOREIGN_QUEUE`].
     contested_rounds: u32,
     drained_at: Time,
@@ -97,6 +103,7 @@ impl Path {
             window: INITIAL_WINDOW,
             latest: INITIAL_ROUND_TRIP,
             is_clean: true,
+            idle_rounds: IDLE_ROUNDS,
             drained_at: now,
             ..Self::default()
         }
@@ -140,7 +147,7 @@ impl Path {
     }
 
     pub fn bytes_per_second(&self) -> f64 {
-        self.window() / self.seconds()
+        self.window() / self.latest
     }
 
     fn window(&self) -> f64 {
@@ -175,12 +182,12 @@ impl Path {
             None => sample / 4.0,
             Some(_) => 0.75 * self.deviation + 0.25 * (sample - smoothed).abs(),
         };
-        self.latest = sample.max(0.001);
         self.smoothed = Some(0.875 * smoothed + 0.125 * sample);
         // Jitter delays some packets and a queue delays all, so the least of several is taken.
         let share = if self.reorders(now) { 1.0 } else { 0.125 };
         let period = Duration::from_secs_f64(self.seconds() * share);
         let current = self.current.update(now, period, sample);
+        self.latest = current.max(0.001);
         self.queueing = (current - self.base.update(now, BASE_MEMORY, sample)).max(0.0);
     }
 
@@ -198,8 +205,8 @@ impl Path {
         let contest = f64::from((self.contested_rounds % 40).saturating_sub(6)) * PACKET;
         let target = (QUEUED_TARGET / transfers.max(1) as f64).max(PACKET) + contest;
         let mut growth = 0.5 * (target / self.window - self.queueing / self.seconds()).max(-1.0);
-        if self.queueing < IDLE_QUEUE && self.is_clean {
-            growth = growth.max(if self.has_queued { 0.1 } else { 0.23 });
+        if self.queueing < IDLE_QUEUE && self.is_clean && self.idle_rounds >= IDLE_ROUNDS {
+            growth = growth.max(FAST_GROWTH);
         }
         let is_used = (self.filled_at).is_some_and(|at| now.since(at) < 2 * self.timeout());
         if is_used && !self.is_draining {
@@ -230,7 +237,7 @@ impl Path {
     /// Several probes went unanswered, so what was learnt may no longer hold.
     pub fn on_silence(&mut self) {
         self.window = self.window.min(INITIAL_WINDOW);
-        self.has_queued = false;
+        self.idle_rounds = IDLE_ROUNDS;
     }
 
     fn resize(&mut self, by: f64) {
@@ -247,7 +254,10 @@ impl Path {
 
     fn end_round(&mut self, now: Time) {
         self.is_clean = self.round_lost <= (0.04 * self.round_acked).max(PACKET);
-        self.has_queued |= self.queueing > 3.0 * IDLE_QUEUE;
+        self.idle_rounds = match self.queueing < 2.0 * IDLE_QUEUE {
+            true => self.idle_rounds.saturating_add(1),
+            false => 0,
+        };
         self.contested_rounds = match self.queueing > FOREIGN_QUEUE {
             true => self.contested_rounds.wrapping_add(1),
             false => 0,
