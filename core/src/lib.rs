@@ -22,6 +22,9 @@ pub use config::{Config, ConfigError};
 pub use counter_set::{CounterSet, Label};
 pub use peer::{Peer, Transport};
 pub use random::Seed;
-pub use server::{Action, Actions, Counters, Event, GameId, Server, UdpEndpoint, cluster};
+pub use server::{
+    Action, Actions, Counters, Event, Game, GameError, GameId, Server, StoreCounters, UdpEndpoint,
+    cluster,
+};
 pub use time::{Clock, Time};
 pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

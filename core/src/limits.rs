@@ -47,6 +47,10 @@ impl Rate {
         }
     }
 
+    pub fn time_for(self, amount: u64) -> Duration {
+        Duration::from_nanos(self.nanos_for(amount))
+    }
+
     #[inline]
     fn nanos_for(self, amount: u64) -> u64 {
         amount.saturating_mul(self.unit_cost) >> 16

@@ -26,6 +26,10 @@ impl Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
+    pub(crate) fn before(self, earlier: Duration) -> Self {
+        Self::from(self.since(Self::ZERO).saturating_sub(earlier))
+    }
+
     /// The earliest of some optional deadlines.
     pub fn earliest(deadlines: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         deadlines.into_iter().flatten().min()

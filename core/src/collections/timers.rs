@@ -26,6 +26,10 @@ impl<T: Ord + Copy> Timers<T> {
 
     pub fn pop_due(&mut self, now: Time) -> Option<T> {
         self.next().filter(|&at| at <= now)?;
+        self.pop_first()
+    }
+
+    pub fn pop_first(&mut self) -> Option<T> {
         self.0.pop_first().map(|(_, timer)| timer)
     }
 

@@ -11,6 +11,7 @@ use crate::counter_set::{CounterSet, labels};
 
 labels! {
     /// The topology and transport of a plan, best first.
+    #[derive(Deserialize, Serialize)]
     pub enum PlanKind {
         /// Every pair has a WebRTC link.
         MeshWebrtc = "mesh_webrtc",
@@ -63,6 +64,8 @@ labels! {
         OutboundTooLarge = "outbound_message_too_large",
         /// 1012: the way to the room's node broke. The player should reconnect.
         RoomUnreachable = "room_unreachable",
+        /// 1012: the server is stopping, and keeps its games for the next. The player should reconnect.
+        Restarting = "server_restarting",
         /// 4000: the server is stopping.
         Shutdown = "server_shutdown",
         /// 4001: the client did not authenticate in time.
@@ -90,7 +93,7 @@ impl ServerCloseReason {
             Self::Replaced => 1000,
             Self::Refused => 1008,
             Self::InboundTooLarge | Self::OutboundTooLarge => 1009,
-            Self::RoomUnreachable => 1012,
+            Self::RoomUnreachable | Self::Restarting => 1012,
             Self::Shutdown => 4000,
             Self::AuthTimeout => 4001,
             Self::SlowConsumer => 4002,

@@ -55,6 +55,14 @@ pub enum Action<'a> {
     },
     /// In a cluster: put a question to the broker's store.
     Ask(&'a Question),
+    /// After [`Server::keep_games`](crate::Server::keep_games): write a game to the store in place of
+    /// what that has under its id, and then call [`Server::handle_saved`](crate::Server::handle_saved).
+    Save {
+        /// The key.
+        id: crate::GameId,
+        /// What [`Game::from_bytes`](crate::Game::from_bytes) reads, or `None` to delete the game.
+        game: Option<&'a [u8]>,
+    },
     /// Something happened that an operator may want to know. Nothing needs doing.
     Event(Event),
 }
@@ -67,6 +75,11 @@ pub enum Event {
     Neon(neon::RelayEvent),
     /// From the rooms server.
     Rooms(rooms::ServerEvent),
+    /// The store has begun to fail, or has caught up.
+    Store {
+        /// Whether games are being kept.
+        is_healthy: bool,
+    },
     /// From a node of a cluster.
     Cluster(ClusterEvent),
 }

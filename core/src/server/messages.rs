@@ -172,6 +172,21 @@ pub(crate) enum Command {
     SetState(Json),
 }
 
+impl Command {
+    /// Whether it may change what is stored of the room.
+    pub fn is_lasting(&self) -> bool {
+        !matches!(
+            self,
+            Self::Alive
+                | Self::Pong
+                | Self::Heartbeat(..)
+                | Self::Signal { .. }
+                | Self::TransportStatus(..)
+                | Self::Depart(Departure::Shutdown)
+        )
+    }
+}
+
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Departure {
     /// Asked for, and answered.
@@ -210,6 +225,9 @@ pub(crate) enum Notice<'a> {
     /// The connection's signal was forwarded.
     ChargeSignal,
     SignalRefused(Refusal),
+    /// What is sent to the connection from now on must wait, until as many `ReleaseOutput`s.
+    HoldOutput,
+    ReleaseOutput,
     /// A member has been silent, and is asked for a sign of life.
     Probe,
     /// The room has already let the connection go. It is closed, after an `Error` if one is given.

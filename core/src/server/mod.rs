@@ -10,6 +10,7 @@ mod edge;
 mod filter;
 mod game;
 mod identity;
+mod keeping;
 mod messages;
 mod prefetch;
 
@@ -22,12 +23,13 @@ pub use action::{Action, Actions, Event};
 pub use context::UdpEndpoint;
 use context::{Context, Environment, WallClock};
 pub use directory::GameId;
+pub use game::{Game, GameError, StoreCounters};
 use router::Router;
-use sha2::{Digest, Sha256};
 
 use crate::cluster::ClusterCounters;
 use crate::neon::{Inspected, SessionStatus};
 use crate::random::Random;
+use crate::token::digest;
 use crate::{
     Closure, Config, ConfigError, ConnId, Frame, Peer, Route, Seed, Time, Upgrade, neon, rooms,
 };
@@ -44,6 +46,8 @@ pub struct Counters {
     pub neon_queued_bytes: usize,
     /// The rooms server's.
     pub rooms: rooms::ServerCounters,
+    /// The store's, if games are kept.
+    pub store: Option<StoreCounters>,
     /// The node's, in a cluster.
     pub cluster: Option<ClusterCounters>,
 }
@@ -255,6 +259,7 @@ impl Server {
             neon_queued_bytes: self.router.neon_sockets.queued_bytes,
             neon_sockets: self.router.neon_sockets.len(),
             rooms: self.router.room_counters(),
+            store: self.router.games.saves.as_ref().map(|it| it.counters()),
             cluster: self.router.cluster_counters(),
         }
     }
@@ -296,7 +301,7 @@ impl Server {
     fn is_deserted(&self) -> bool {
         let router = &self.router;
         let forwards = router.forwards() && !matches!(self.phase, Phase::ShuttingDown { .. });
-        router.games.relay.peers() == 0 && router.connections.len() == 0 && !forwards
+        router.games.is_at_rest() && router.connections.len() == 0 && !forwards
     }
 
     #[inline]
@@ -307,15 +312,6 @@ impl Server {
     ) -> (&'a mut Router, Context<'a, 'b>) {
         (&mut self.router, self.environment.context(now, actions))
     }
-}
-
-/// The first `N` bytes of the SHA-256 of some parts.
-pub(crate) fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
-    let hash = parts
-        .iter()
-        .fold(Sha256::new(), Sha256::chain_update)
-        .finalize();
-    std::array::from_fn(|index| hash[index])
 }
 
 fn sha256(bytes: &[u8]) -> [u8; 32] {

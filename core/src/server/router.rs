@@ -8,8 +8,8 @@ use super::{Action, Context, Event};
 use crate::neon::DropReason;
 use crate::neon::wire::MAX_PACKET_LEN;
 use crate::random::Random;
-use crate::rooms::{RoomStatus, ServerCounters};
-use crate::{Closure, Config, ConnId, Frame, Peer, Route, Time, Upgrade};
+use crate::rooms::{RoomStatus, ServerCloseReason, ServerCounters};
+use crate::{Closure, Config, ConnId, Frame, Label, Peer, Route, Time, Upgrade};
 
 /// The timers that one call to `handle_timeout` may fire, plus the frames that they may send.
 const TIMEOUT_WORK: u64 = 32;
@@ -60,6 +60,10 @@ impl Output for Delivery<'_, '_, '_> {
             self.neon_sockets
                 .divert(Action::Datagram { to, bytes }, self.cx.actions);
         }
+    }
+
+    fn save(&mut self, id: crate::GameId, game: Option<&[u8]>) {
+        (self.cx.actions)(Action::Save { id, game });
     }
 
     fn report(&mut self, event: Event) {
@@ -162,6 +166,7 @@ impl Router {
 
     fn end_socket(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, closure: Closure) {
         match self.neon_sockets.remove(conn) {
+            Some(_) if self.games.are_handed_on() => {}
             Some(peer) => self.unseat(cx, peer),
             None => self.connections.handle_close(cx, conn, closure),
         }
@@ -202,7 +207,7 @@ impl Router {
             seats += touched.unwrap_or(0);
         }
         // Sockets outlast their seats, so that they carry the goodbyes.
-        self.close_idle_neon_sockets(cx, shutting_down && self.games.relay.peers() == 0);
+        self.close_idle_neon_sockets(cx, shutting_down && self.games.is_at_rest());
         self.handle_cluster_timeout(cx);
     }
 
@@ -225,9 +230,16 @@ impl Router {
     }
 
     pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
-        self.games.shut_down_sessions(cx.now);
-        self.connections.shut_down(cx);
+        self.games.shut_down(cx.now);
+        self.connections.shut_down(cx, self.stop_reason());
         self.leave_cluster(cx);
+    }
+
+    fn stop_reason(&self) -> ServerCloseReason {
+        match self.games.are_handed_on() {
+            true => ServerCloseReason::Restarting,
+            false => ServerCloseReason::Shutdown,
+        }
     }
 
     pub fn entries(&self) -> usize {
@@ -309,7 +321,9 @@ impl Router {
     #[inline]
     pub fn note_undelivered(&mut self, cx: &mut Context<'_, '_>) {
         while let Some(peer) = self.neon_sockets.found_closed.pop() {
-            self.unseat(cx, peer);
+            if !self.games.are_handed_on() {
+                self.unseat(cx, peer);
+            }
         }
         for peer in self.neon_sockets.dropped_for.drain(..) {
             self.games.count_drop(&peer, DropReason::SlowRecipient);
@@ -341,7 +355,8 @@ impl Router {
     fn close_idle_neon_sockets(&mut self, cx: &mut Context<'_, '_>, close_all: bool) {
         for _ in 0..SOCKETS_PER_CALL {
             if close_all && let Some(conn) = self.neon_sockets.any() {
-                self.close_neon_socket(cx, conn, 4000, "server_shutdown");
+                let reason = self.stop_reason();
+                self.close_neon_socket(cx, conn, reason.code().unwrap_or_default(), reason.name());
             } else if self
                 .neon_sockets
                 .poll_timeout()

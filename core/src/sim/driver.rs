@@ -215,7 +215,10 @@ fn carry_out<'a>(net: &mut Network, name: &str, action: &Action<'a>) -> Option<(
         Action::Event(Event::Cluster(ref event)) => {
             net.trace.note(net.now, || format!("{name}: {event}"))
         }
-        Action::Publish { .. } | Action::Ask(_) => {}
+        Action::Event(Event::Store { .. })
+        | Action::Save { .. }
+        | Action::Publish { .. }
+        | Action::Ask(_) => {}
     }
     None
 }

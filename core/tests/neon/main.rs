@@ -3,6 +3,7 @@
 mod endpoints;
 mod hosting;
 mod joining;
+mod keeping;
 mod limits;
 mod liveness;
 mod net;

@@ -10,6 +10,7 @@ mod game_data;
 mod golden;
 mod invariants;
 mod joining;
+mod keeping;
 mod liveness;
 mod lobby;
 mod members;

@@ -15,7 +15,7 @@ fn three() -> (World, [Player; 3]) {
 }
 
 /// Lets time pass while these members' games run.
-fn play(world: &mut World, millis: u64, running: &[&Player]) {
+pub fn play(world: &mut World, millis: u64, running: &[&Player]) {
     for _ in 0..millis / 100 {
         world.advance(Duration::from_millis(100));
         for player in running {
@@ -25,7 +25,7 @@ fn play(world: &mut World, millis: u64, running: &[&Player]) {
 }
 
 /// What a player has been told, without heartbeats. A roster is its host and who is away.
-fn news(world: &mut World, player: &Player) -> Vec<String> {
+pub fn news(world: &mut World, player: &Player) -> Vec<String> {
     let describe = |sent: &crate::world::Sent| match sent.kind().as_str() {
         "RelayRoster" => {
             let roster = sent.json()["data"].take();
@@ -47,7 +47,7 @@ fn news(world: &mut World, player: &Player) -> Vec<String> {
     all.iter().map(describe).filter(is_news).collect()
 }
 
-fn resume(world: &mut World, player: &Player) -> Player {
+pub fn resume(world: &mut World, player: &Player) -> Player {
     let conn = world.connect(member(v3()));
     world.send(conn, "Resume", player.credentials());
     Player {
@@ -56,7 +56,7 @@ fn resume(world: &mut World, player: &Player) -> Player {
     }
 }
 
-fn request(world: &mut World, player: &Player, id: u32, request: Value) -> String {
+pub fn request(world: &mut World, player: &Player, id: u32, request: Value) -> String {
     let answers = world.ask(
         player.conn,
         "Request",

@@ -1,10 +1,12 @@
 //! A server on a virtual clock, and what each of its connections has been sent.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use lanternfish_core::{
-    Action, Actions, Closure, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade,
+    Action, Actions, Closure, Config, ConnId, Event, Frame, GameId, Peer, Route, Server, Time,
+    Upgrade,
 };
 use serde_json::{Value, json};
 
@@ -83,6 +85,11 @@ pub struct World {
     pub sockets: Vec<Socket>,
     pub datagrams: Vec<(Peer, Vec<u8>)>,
     pub events: Vec<Event>,
+    pub store: BTreeMap<GameId, Vec<u8>>,
+    /// Those under way.
+    pub writes: Vec<(GameId, Option<Vec<u8>>)>,
+    pub store_is_slow: bool,
+    pub store_fails: bool,
     /// The address of the next connection.
     pub remote: IpAddr,
     pub encrypted: bool,
@@ -127,6 +134,10 @@ impl World {
             sockets: Vec::new(),
             datagrams: Vec::new(),
             events: Vec::new(),
+            store: BTreeMap::new(),
+            writes: Vec::new(),
+            store_is_slow: false,
+            store_fails: false,
             remote: [192, 0, 2, 1].into(),
             encrypted: false,
         }
@@ -158,16 +169,33 @@ impl World {
                 (socket.is_paused, socket.pauses) = (true, socket.pauses + 1);
             }
             Action::ResumeReading { conn } => self.sockets[conn.0 as usize].is_paused = false,
+            Action::Save { id, game } => self.writes.push((id, game.map(Vec::from))),
             other => panic!("unexpected {other:?}"),
         });
+    }
+
+    fn finish_writes(&mut self) {
+        while !self.store_is_slow
+            && let Some((id, game)) = self.writes.pop()
+        {
+            let succeeds = !self.store_fails;
+            match game {
+                _ if !succeeds => {}
+                Some(game) => _ = self.store.insert(id, game),
+                None => _ = self.store.remove(&id),
+            }
+            self.call(|server, now, actions| server.handle_saved(now, id, succeeds, actions));
+        }
     }
 
     /// Sleeps exactly to each deadline on the way, and answers pings.
     pub fn advance(&mut self, by: Duration) {
         let end = self.now + by;
+        self.finish_writes();
         while let Some(due) = self.server.poll_timeout().filter(|&due| due <= end) {
             self.now = self.now.max(due);
             self.call(|server, now, actions| server.handle_timeout(now, actions));
+            self.finish_writes();
             for index in 0..self.sockets.len() {
                 let socket = &mut self.sockets[index];
                 if let Some(ping) = socket.ping.take_if(|_| !socket.ignores_pings) {
@@ -227,6 +255,9 @@ impl World {
             conn,
             Frame::Text(&json!({"type": kind, "data": data}).to_string()),
         );
+        if self.server.counters().store.is_some() {
+            self.advance(Duration::from_millis(2));
+        }
     }
 
     pub fn operate(&mut self, conn: ConnId, kind: &str, data: Value) {

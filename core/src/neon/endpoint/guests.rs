@@ -4,19 +4,17 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use subtle::ConstantTimeEq;
-
 use crate::Time;
 use crate::neon::wire::{Body, CLIENT_IDS};
+use crate::token::RotatingToken;
 
 /// More accepts than a client can miss before it gives up.
 const MAX_FORMER_TOKENS: usize = 64;
 
 pub(super) struct Guest {
     pub name: String,
-    pub token: u64,
-    /// What the unconfirmed accepts replaced. The client may have missed any number of them.
-    pub former_tokens: Vec<u64>,
+    /// The client may have missed any number of accepts.
+    pub token: Box<RotatingToken<8, MAX_FORMER_TOKENS>>,
     /// What the last accept answered, until the client shows that it arrived.
     pub unconfirmed: Option<Unconfirmed>,
     pub heard_at: Time,
@@ -48,24 +46,18 @@ impl Guest {
             _ => true,
         };
         if is_proof {
-            (self.unconfirmed, self.former_tokens) = (None, Vec::new());
+            self.unconfirmed = None;
+            self.token.confirm();
         }
     }
 
     pub fn replace_token(&mut self, now: Time, token: u64) {
-        if self.former_tokens.len() == MAX_FORMER_TOKENS {
-            self.former_tokens.remove(0);
-        }
-        (self.former_tokens).push(std::mem::replace(&mut self.token, token));
+        self.token.rotate(token.to_le_bytes());
         self.unconfirmed = Some(Unconfirmed::Reconnect { at: now });
     }
 
-    pub fn has_token(&self, token: u64) -> bool {
-        self.token.ct_eq(&token).into()
-    }
-
-    pub fn had_token(&self, token: u64) -> bool {
-        (self.former_tokens.iter()).any(|former| former.ct_eq(&token).into())
+    pub fn token(&self) -> u64 {
+        u64::from_le_bytes(self.token.current.bytes)
     }
 }
 

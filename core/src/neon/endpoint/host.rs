@@ -8,6 +8,7 @@ use crate::neon::wire::{
     Body, EVERYONE, HOST, MAX_REASON_LEN, Packet, PacketType, Registry, SessionConfig,
 };
 use crate::random::Random;
+use crate::token::RotatingToken;
 use crate::{ConfigError, Seed, Time};
 
 const WELCOME_INTERVAL: Duration = Duration::from_millis(500);
@@ -149,8 +150,7 @@ impl Host {
         (self.gate)(applicant)?;
         let guest = Guest {
             name: applicant.name.into(),
-            token: self.random.u64(),
-            former_tokens: Vec::new(),
+            token: Box::new(RotatingToken::new(self.random.u64().to_le_bytes(), None)),
             unconfirmed: Some(Unconfirmed::Join { tag }),
             heard_at: now,
             left_at: None,
@@ -168,9 +168,9 @@ impl Host {
     fn readmit(&mut self, now: Time, id: u8, token: u64) -> Result<u8, String> {
         let guest = self.guests.returnable(now, id);
         let guest = guest
-            .filter(|g| g.has_token(token) || g.had_token(token))
+            .filter(|g| g.token.accepts(token.to_le_bytes()))
             .ok_or("Reconnect denied")?;
-        if guest.has_token(token) {
+        if guest.token.is_current(token.to_le_bytes()) {
             guest.replace_token(now, self.random.u64());
         }
         (guest.heard_at, guest.welcomes_left) = (now, WELCOMES);
@@ -187,7 +187,7 @@ impl Host {
         let body = match &verdict {
             &Ok(client) => {
                 self.channel.reliable.set_present(client, true);
-                let token = self.guests.by_id[&client].token;
+                let token = self.guests.by_id[&client].token();
                 Body::ConnectAccept {
                     client,
                     session: self.session,

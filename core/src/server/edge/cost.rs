@@ -17,6 +17,8 @@ const DELIVERY_OVERHEAD: u64 = 256;
 const INPUT_WEIGHT: u64 = 4;
 /// Game data is copied, but other messages are built field by field, and cannot be dropped.
 pub(super) const CONTROL_WEIGHT: u64 = 8;
+/// Making a password's digest takes about as long as sending this many bytes.
+const PASSWORD_WORK: u64 = 1 << 20;
 /// How long a connection's work may be saved up for.
 const WORK_BURST: Duration = Duration::from_millis(250);
 /// One turn may do this fraction of a second's work for a connection.
@@ -126,6 +128,11 @@ impl Connection {
 }
 
 impl Connections {
+    /// For a message that the room must make a password's digest for.
+    pub(super) fn charge_password(&mut self, has_password: bool) {
+        self.cost.work += u64::from(has_password) * PASSWORD_WORK;
+    }
+
     /// Makes a connection pay. Once it is in debt, its input waits.
     #[inline]
     pub fn charge(&mut self, now: Time, key: ConnKey, cost: Cost) {

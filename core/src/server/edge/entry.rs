@@ -8,7 +8,7 @@ use super::rate_limits::{Account, has_one};
 use super::{Connection, Connections, lobby, member};
 use crate::config::ProtocolConfig;
 use crate::rooms::wire::{
-    ErrorCode, JoinAsSpectator, JoinRoom, NameRules, Operation, Reconnect, Uuid,
+    ErrorCode, JoinAsSpectator, JoinRoom, Moderation, NameRules, Operation, Reconnect, Uuid,
 };
 use crate::server::identity::Identity;
 use crate::server::messages::{
@@ -87,7 +87,13 @@ impl Connections {
                 };
                 (body.ok_or_else(refusal), failure)
             }
-            Operation::Moderation(moderation) => (conn.act(Command::Moderate(moderation)), failure),
+            Operation::Moderation(moderation) => {
+                let has_password =
+                    matches!(moderation, Moderation::SetRoomAccess { password: Some(_) });
+                let body = conn.act(Command::Moderate(moderation));
+                self.charge_password(has_password);
+                (body, failure)
+            }
         };
         let body = body.map_err(|refusal| self.reply(cx, link, id, refusal.into_reply(kind)));
         Some(Request {
@@ -179,6 +185,7 @@ impl Connections {
             "join_only needs a room_code"
         );
         check_password(join.password.as_deref())?;
+        self.charge_password(join.password.is_some());
         ensure!(
             seat.is_none(),
             AlreadyInRoom,
@@ -239,6 +246,7 @@ impl Connections {
         check_game_name(protocol, &join.game_name)?;
         self.check_code(protocol, link, &join.game_name, Some(&mut join.room_code))?;
         check_password(join.password.as_deref())?;
+        self.charge_password(join.password.is_some());
         Ok(Entry::Spectate(join))
     }
 

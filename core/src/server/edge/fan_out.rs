@@ -156,6 +156,8 @@ impl Connections {
             Notice::ChargeCreation => self.charge_creation(cx, link),
             Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
             Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),
+            Notice::HoldOutput => self.hold_output(cx, link),
+            Notice::ReleaseOutput => self.release_output(cx, link),
             Notice::Probe => {
                 if conn.backlog.is_none() {
                     (cx.actions)(crate::Action::Frame {

@@ -114,7 +114,10 @@ impl Connections {
                 body
             }
             M::Request { id, request } => {
-                match conn.check_member().map(|()| conn.request(cx, id, request)) {
+                let has_password = matches!(request, wire::Request::SetPassword(Some(_)));
+                let checked = conn.check_member().map(|()| conn.request(cx, id, request));
+                self.charge_password(has_password);
+                match checked {
                     Ok(Err(refusal)) => {
                         self.reply(cx, link, None, Refusal::response(id, Err(refusal)));
                         return None;

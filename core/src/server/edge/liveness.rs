@@ -43,7 +43,7 @@ impl Connection {
         let after = |start: Time, secs: u64| (secs > 0).then(|| start + Duration::from_secs(secs));
         let backlog = self.backlog.as_deref();
         let release = backlog.and_then(|backlog| match backlog.flow {
-            Flow::ReleaseAt(at) => Some(at),
+            Flow::ReleaseAt(at) => (self.output_holds == 0).then_some(at),
             Flow::BlockedSince(_) => None,
         });
         let stalled = backlog.and_then(|backlog| backlog.stalled_since());
@@ -190,7 +190,8 @@ impl Connections {
         });
     }
 
-    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
+    pub fn shut_down(&mut self, cx: &mut Context<'_, '_>, reason: ServerCloseReason) {
+        self.stop_reason = reason;
         self.stopping = Some(Stopping {
             warning: None,
             walk: Some((cx.now, None)),
@@ -226,7 +227,7 @@ impl Connections {
         stopping.walk = Some((since, Some(key)));
         match stopping.warning {
             Some(_) => self.warn_of_drain(cx, ConnKey(key)),
-            None => self.close(cx, ConnKey(key), ServerCloseReason::Shutdown),
+            None => self.close(cx, ConnKey(key), self.stop_reason),
         }
         Some(())
     }

@@ -67,6 +67,8 @@ pub(crate) struct Connections {
     rates: Rates,
     departures: VecDeque<(ConnKey, Joined, Departure, Option<Account>)>,
     stopping: Option<Stopping>,
+    /// What connections are told when the server stops.
+    stop_reason: ServerCloseReason,
     random: Random,
     pub counters: ServerCounters,
 }
@@ -104,6 +106,8 @@ struct Connection {
     awaits_token_check: bool,
     /// Whether it is a member that has said that it will be silent. Its room times it out.
     is_paused: bool,
+    /// How many writes to the store its output waits for.
+    output_holds: u8,
     ping: Ping,
     round_trip: Option<Duration>,
     dropped: u64,
@@ -138,6 +142,7 @@ impl Connections {
             rates: Rates::new(&config.rate_limit),
             departures: VecDeque::new(),
             stopping: None,
+            stop_reason: ServerCloseReason::Shutdown,
             random,
             counters: ServerCounters::default(),
         }
@@ -207,6 +212,7 @@ impl Connections {
                     nonce: None,
                 },
                 is_paused: false,
+                output_holds: 0,
                 round_trip: None,
                 dropped: 0,
                 timer: None,
@@ -217,7 +223,7 @@ impl Connections {
         // A member may resume in a drain, and dials this route for that.
         let may_be_resuming = upgrade.route == Route::RoomsV3 && !self.is_shutting_down();
         if self.stopping.is_some() && !may_be_resuming {
-            self.close(cx, link, ServerCloseReason::Shutdown);
+            self.close(cx, link, self.stop_reason);
         } else if let Err(cause) = within_limits {
             let refusal = Refusal::new(ErrorCode::TooManyConnections, cause);
             self.dismiss(cx, link, refusal, ServerCloseReason::TooManyConnections);
@@ -285,7 +291,7 @@ impl Connections {
         let told = if self.is_shutting_down()
             || self.stopping.is_some() && !conn.profile.has_crossplay()
         {
-            ServerCloseReason::Shutdown
+            self.stop_reason
         } else {
             reason
         };

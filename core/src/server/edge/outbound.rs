@@ -290,6 +290,23 @@ impl Connections {
         Some((ConnKey(key), conn))
     }
 
+    pub(super) fn hold_output(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
+        if let Some(conn) = self.open.get_mut(link.0) {
+            conn.output_holds = conn.output_holds.saturating_add(1);
+            let new = || Box::new(Backlog::new(Flow::ReleaseAt(cx.now)));
+            conn.backlog.get_or_insert_with(new);
+        }
+    }
+
+    pub(super) fn release_output(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        if let Some(conn) = self.open.get_mut(link.0) {
+            conn.output_holds = conn.output_holds.saturating_sub(1);
+            if (conn.backlog.as_ref()).is_some_and(|it| matches!(it.flow, Flow::ReleaseAt(_))) {
+                self.release_some(cx, link);
+            }
+        }
+    }
+
     pub(crate) fn release_some(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
         self.release(cx, link, RELEASE_BYTES);
     }
@@ -314,6 +331,11 @@ impl Connections {
         let Some(mut backlog) = conn.backlog.take() else {
             return;
         };
+        if conn.output_holds > 0 {
+            backlog.flow = Flow::ReleaseAt(cx.now);
+            conn.backlog = Some(backlog);
+            return;
+        }
         let (before, mut overrun) = (backlog.bytes(), false);
         while !overrun
             && before - backlog.bytes() < bytes

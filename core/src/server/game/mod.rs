@@ -1,13 +1,19 @@
 //! Games. Each has a room, a Neon session or both, and knows nothing of sockets or clusters.
 
 mod room;
+mod saves;
 mod session;
+mod stored;
 mod table;
 
 use std::time::Duration;
 
 pub(crate) use room::Room;
+pub(crate) use saves::Saves;
+pub use saves::StoreCounters;
 use session::Relay;
+pub(crate) use stored::Attachments;
+pub use stored::{Game, GameError};
 use table::GameTable;
 
 use super::WallClock;
@@ -18,7 +24,7 @@ use crate::limits::Rate;
 use crate::neon::RelayEvent;
 use crate::random::Random;
 use crate::rooms::PlanKind;
-use crate::{Config, CounterSet, Event, Peer, Time};
+use crate::{Config, CounterSet, Event, GameId, Peer, Time};
 
 /// Where a game's output goes, in order. No call comes back into a game.
 pub(crate) trait Output {
@@ -27,6 +33,8 @@ pub(crate) trait Output {
     /// A Neon packet.
     fn send(&mut self, to: &[Peer], packet: &[u8]);
     fn report(&mut self, event: Event);
+    /// A game for the store, or `None` to delete it. The outcome goes to [`Games::handle_saved`].
+    fn save(&mut self, id: GameId, game: Option<&[u8]>);
 }
 
 /// What a game may use while it handles one input or timer.
@@ -50,6 +58,8 @@ pub(crate) struct Games {
     pub relay: Relay,
     pub random: Random,
     pub plans: CounterSet<PlanKind>,
+    /// If games are kept in a store.
+    pub saves: Option<Box<Saves>>,
     timers: Timers<Key>,
     /// How much game data one room may carry.
     room_rate: Rate,
@@ -68,6 +78,7 @@ impl Games {
             relay,
             random,
             plans: CounterSet::default(),
+            saves: None,
             timers: Timers::default(),
             room_rate: Rate::new(
                 limits.max_room_relay_bytes,
@@ -78,15 +89,41 @@ impl Games {
     }
 
     pub fn entries(&self) -> usize {
-        self.table.len() + self.directory.len() + self.relay.entries() + self.timers.len()
+        let saves = self.saves.as_ref().map_or(0, |saves| saves.len());
+        saves + self.table.len() + self.directory.len() + self.relay.entries() + self.timers.len()
+    }
+
+    /// The server is stopping. Kept games stay as they are, and the others' sessions are ended.
+    pub fn shut_down(&mut self, now: Time) {
+        match &mut self.saves {
+            Some(saves) => saves.is_flushing = true,
+            None => self.shut_down_sessions(now),
+        }
+    }
+
+    /// Whether the games are being left for the next server.
+    pub fn are_handed_on(&self) -> bool {
+        self.saves.as_ref().is_some_and(|saves| saves.is_flushing)
+    }
+
+    /// Whether stopping now would cut no Neon peer off and lose no change.
+    pub fn is_at_rest(&self) -> bool {
+        match &self.saves {
+            Some(saves) if saves.is_flushing => saves.len() == 0,
+            _ => self.relay.peers() == 0,
+        }
     }
 
     pub fn poll_timeout(&self) -> Option<Time> {
-        Time::earliest([self.timers.next(), self.relay_deadline()])
+        let saves = self.saves.as_ref().and_then(|saves| saves.poll_timeout());
+        Time::earliest([self.timers.next(), self.relay_deadline(), saves])
     }
 
     /// Does one piece of the work that is due, if any is. Returns how many Neon seats it touched.
     pub fn step(&mut self, cx: &mut GameContext<'_>) -> Option<usize> {
+        if self.step_saves(cx) {
+            return Some(0);
+        }
         let Some(key) = self.timers.pop_due(cx.now) else {
             return self.step_relay(cx);
         };

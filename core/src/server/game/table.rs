@@ -2,8 +2,8 @@
 
 use super::room::Room;
 use super::session::Session;
-use crate::Time;
 use crate::collections::{Key, Slab};
+use crate::{GameId, Time};
 
 /// One game as it runs.
 #[derive(Default)]
@@ -83,6 +83,13 @@ impl GameTable {
     #[inline]
     pub fn take_room(&mut self, key: Key) -> Option<Box<Room>> {
         self.games.get_mut(key)?.room.take()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = GameId> {
+        self.games.iter_after(None).filter_map(|(_, game)| {
+            let room = game.room.as_ref().map(|room| GameId::of(room.id));
+            room.or_else(|| Some(GameId(game.session.as_ref()?.id)))
+        })
     }
 
     pub fn rooms(&self) -> impl Iterator<Item = &Room> {

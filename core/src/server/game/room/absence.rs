@@ -21,9 +21,9 @@ pub(crate) struct Absent {
     /// What it is told if it returns, once it has been kicked.
     pub kicked: Option<Refusal>,
     pub window_ends: Time,
-    seat_held_until: Time,
+    pub seat_held_until: Time,
     /// The number of the first event that it missed.
-    first_missed: u64,
+    pub first_missed: u64,
 }
 
 #[derive(Default)]
@@ -37,6 +37,23 @@ pub(crate) struct Absences {
 }
 
 impl Absences {
+    pub fn new(absent: Vec<Absent>) -> Self {
+        Self {
+            absent,
+            ..Self::default()
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Absent> {
+        self.absent.iter()
+    }
+
+    /// Makes everyone's replay count as cut short.
+    pub fn forget_events(&mut self) {
+        self.events.clear();
+        self.recorded += u64::from(!self.absent.is_empty());
+    }
+
     pub fn get(&self, id: Uuid) -> Option<&Absent> {
         self.absent.iter().find(|absent| absent.record.id == id)
     }

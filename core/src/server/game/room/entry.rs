@@ -1,8 +1,7 @@
 //! Who may enter a room, and the creation of rooms.
 
-use subtle::ConstantTimeEq;
-
 use super::clock::RoomClock;
+use super::password::Password;
 use super::roster::Members;
 use super::shared::SharedState;
 use super::state::Room;
@@ -16,7 +15,6 @@ use crate::server::messages::{
     Checked, Departure, Joiner, Notice, Profile, Refusal, ensure, may_create,
 };
 use crate::server::properties::{PropertyLimits, PropertyStore};
-use crate::server::sha256;
 
 /// Another app's room is refused in the same words as none.
 pub(super) fn not_found() -> Refusal {
@@ -109,7 +107,7 @@ fn with_visible_room(
     };
     let outcome = key
         .filter(is_visible)
-        .and_then(|key| cx.with_room(key, call));
+        .and_then(|key| cx.visit_room(key, call));
     outcome.unwrap_or_else(|| Err(not_found()))
 }
 
@@ -161,7 +159,7 @@ pub(super) fn create(
         password: join
             .password
             .as_ref()
-            .map(|password| sha256(password.as_bytes())),
+            .map(|password| Password::new(id, password)),
         bans: Default::default(),
         reservations: Default::default(),
         shared: state,
@@ -235,8 +233,9 @@ pub(crate) fn reconnect(
     };
     let key = directory.players.get(&request.player_id).copied();
     let outcome = key.and_then(|key| {
-        cx.with_room(key, |room, cx| {
+        cx.visit_room(key, |room, cx| {
             room.reconnect(cx, requester, joiner, request, same_process)
+                .inspect(|()| cx.note_change(room))
         })
     });
     outcome.unwrap_or(Err(unknown))
@@ -265,6 +264,10 @@ impl Room {
         let token = record.and_then(|it| it.token).ok_or_else(no_seat)?;
         let shown = Uuid::try_parse(&request.auth_token).unwrap_or_default();
         let is_valid = token.accepts(shown.into_bytes()) && request.room_id == self.id;
+        if token.is_spent(shown.into_bytes()) {
+            // Once it has been refused, it must not work after a crash.
+            cx.hold_until_saved(self, requester.conn);
+        }
         ensure!(
             is_valid,
             ReconnectionTokenInvalid,
@@ -285,6 +288,10 @@ impl Room {
             ..joiner
         };
         if let Some(record) = record {
+            record
+                .token
+                .iter_mut()
+                .for_each(|it| it.learn(shown.into_bytes()));
             record.identity.address = joiner.identity.address;
             joiner.identity = record.identity.clone();
         }
@@ -333,8 +340,7 @@ impl Room {
     fn check_password_and_bans(&self, joiner: &Joiner, password: Option<&str>) -> Checked {
         match (self.password, password) {
             (Some(wanted), given) => {
-                let matches =
-                    given.is_some_and(|given| sha256(given.as_bytes()).ct_eq(&wanted).into());
+                let matches = given.is_some_and(|given| wanted.is(self.id, given));
                 ensure!(
                     matches,
                     PasswordRequired,

@@ -28,6 +28,15 @@ pub(super) struct ListingState {
     pub is_stale: bool,
 }
 
+impl ListingState {
+    pub fn unpublished(&self) -> Self {
+        Self {
+            leavers: self.leavers.clone(),
+            ..Self::default()
+        }
+    }
+}
+
 /// The code of the best room that would take the player, if this is a quick match and there is one.
 pub(super) fn find_room(cx: &RoomContext<'_>, joiner: &Joiner, join: &JoinRoom) -> Option<String> {
     let mut wanted = Match::of(joiner, join)?;

@@ -155,6 +155,8 @@ impl Room {
         last_epoch: u32,
         shown: Option<Uuid>,
     ) -> usize {
+        cx.note_change(self);
+        cx.hold_until_saved(self, conn);
         let may_return = profile.is_v3() && cx.config.server.enable_reconnection;
         let previous = shown.map(Uuid::into_bytes);
         record.token =
@@ -267,6 +269,7 @@ impl Room {
         match (departure, conn) {
             (Departure::Shutdown, _) => return,
             (Departure::Leave, Some(conn)) => {
+                cx.hold_until_saved(self, conn);
                 cx.notify(conn, Notice::Left);
                 cx.answer(Requester { conn, operation }, ServerMessage::RoomLeft);
             }
@@ -301,18 +304,7 @@ impl Room {
             spectator: spectator.clone(),
             code: self.code.clone(),
         });
-        let seat = Joined {
-            room: self.reference(),
-            spectating: true,
-        };
-        cx.notify(
-            conn,
-            Notice::Entered {
-                seat,
-                player: id,
-                epoch: joiner.epoch,
-            },
-        );
+        self.announce_spectating(cx, conn, id, joiner.epoch);
         let snapshot = SpectatorSnapshot {
             room_id: self.id,
             room_code: self.code.clone(),
@@ -334,6 +326,27 @@ impl Room {
             reason: SpectatorReason::Joined,
         };
         self.announce(cx, Some(conn), joined);
+    }
+
+    pub(super) fn announce_spectating(
+        &self,
+        cx: &mut RoomContext<'_>,
+        conn: ConnKey,
+        player: Uuid,
+        epoch: u32,
+    ) {
+        let seat = Joined {
+            room: self.reference(),
+            spectating: true,
+        };
+        cx.notify(
+            conn,
+            Notice::Entered {
+                seat,
+                player,
+                epoch,
+            },
+        );
     }
 
     pub fn remove_spectator(
@@ -391,6 +404,7 @@ impl Room {
 
     /// Ends the room. Players are told the `refusal` and closed; spectators stay connected.
     pub fn close(&mut self, cx: &mut RoomContext<'_>, reason: ServerCloseReason, refusal: Refusal) {
+        cx.note_change(self);
         cx.games.directory.remove_room(self.names());
         self.shared.info.public = false;
         if self.plan.is_some() {

@@ -10,6 +10,7 @@ mod lobby;
 mod matching;
 mod membership;
 mod moderation;
+mod password;
 mod plan;
 mod presence;
 mod relay;
@@ -20,20 +21,23 @@ mod seats;
 mod shared;
 mod state;
 mod status;
+mod stored;
 
 use std::time::Duration;
 
 pub(crate) use state::Room;
+pub(super) use stored::StoredRoom;
 
+use super::saves::Waiter;
 use super::{GameContext, Games, Output};
 use crate::collections::Key;
 use crate::rooms::wire::{ErrorCode, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerEvent};
 use crate::server::WallClock;
 use crate::server::messages::{
-    Body, Checked, Command, ConnKey, Entry, Notice, Refusal, ReplyKind, Request,
+    Body, Checked, Command, ConnKey, Departure, Entry, Notice, Refusal, ReplyKind, Request,
 };
-use crate::{Config, Time};
+use crate::{Config, GameId, Time};
 
 /// What a room may use while it handles one request or timer. The room itself is out of the table
 /// meanwhile, and its session is in it.
@@ -75,8 +79,21 @@ impl RoomContext<'_> {
         (self.games, cx)
     }
 
-    /// Calls a game's room, if it has one, and then sets the game's timer.
+    /// Calls a game's room, if it has one, to change it.
     fn with_room<T>(
+        &mut self,
+        key: Key,
+        call: impl FnOnce(&mut Room, &mut Self) -> T,
+    ) -> Option<T> {
+        self.visit_room(key, |room, cx| {
+            let result = call(room, cx);
+            cx.note_change(room);
+            result
+        })
+    }
+
+    /// Calls a game's room, which notes any lasting change itself, and then sets the game's timer.
+    fn visit_room<T>(
         &mut self,
         key: Key,
         call: impl FnOnce(&mut Room, &mut Self) -> T,
@@ -88,6 +105,35 @@ impl RoomContext<'_> {
         self.games.table.put_room(key, room);
         self.games.wake_by(key, deadline);
         Some(result)
+    }
+
+    #[inline]
+    fn note_change(&mut self, room: &Room) {
+        self.games.note_change(self.now, GameId::of(room.id));
+    }
+
+    /// Makes all that follows for a connection wait until the room's changes so far are stored.
+    fn hold_until_saved(&mut self, room: &Room, conn: ConnKey) {
+        let waiter = Waiter::Connection(conn);
+        if (self.games.await_save(self.now, GameId::of(room.id), waiter)).is_ok() {
+            self.notify(conn, Notice::HoldOutput);
+        }
+    }
+
+    /// Answers once the change that the answer confirms is stored.
+    fn confirm(
+        &mut self,
+        room: &Room,
+        Requester { conn, operation }: Requester,
+        message: ServerMessage,
+    ) {
+        self.note_change(room);
+        let waiter = Waiter::Reply(conn, Box::new(Notice::Reply { operation, message }));
+        if let Err(Waiter::Reply(_, reply)) =
+            self.games.await_save(self.now, GameId::of(room.id), waiter)
+        {
+            self.notify(conn, *reply);
+        }
     }
 
     fn unix_time(&self) -> Duration {
@@ -165,7 +211,10 @@ impl Games {
                 cx.notify(requester.conn, Notice::SignalRefused(refusal));
             }
             Body::Command(room, command) => {
-                cx.with_room(room.game, |room, cx| {
+                cx.visit_room(room.game, |room, cx| {
+                    if command.is_lasting() {
+                        cx.note_change(room);
+                    }
                     room.handle_command(cx, requester, command)
                 });
             }
@@ -203,7 +252,7 @@ impl Games {
 
     /// Does what is due in a game's room, and ends the game if the room has expired.
     pub(super) fn tick_room(&mut self, cx: &mut GameContext<'_>, key: Key) {
-        let expired = RoomContext::new(self, cx).with_room(key, |room, cx| {
+        let expired = RoomContext::new(self, cx).visit_room(key, |room, cx| {
             room.absences.forget_expired(cx);
             room.review_members(cx);
             let expired = room.expires_at(cx.config) <= cx.now;
@@ -250,6 +299,10 @@ impl Room {
     }
 
     fn handle_command(&mut self, cx: &mut RoomContext<'_>, requester: Requester, command: Command) {
+        // The server is stopping, and the next one takes the room as it is.
+        if cx.games.saves.is_some() && matches!(command, Command::Depart(Departure::Shutdown)) {
+            return;
+        }
         let Some(seat) = self.seat_of(requester.conn) else {
             return match command {
                 Command::Depart(departure) => self.remove_spectator(cx, requester, departure),
@@ -298,7 +351,7 @@ impl Room {
             Command::Moderate(moderation) => {
                 let result = self.moderate(cx, seat, moderation);
                 (
-                    result.map(|result| cx.answer(requester, result)),
+                    result.map(|result| cx.confirm(self, requester, result)),
                     ReplyKind::Operation,
                 )
             }

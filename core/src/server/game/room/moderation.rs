@@ -1,11 +1,11 @@
 //! What only the room's host or authority may do.
 
 use super::RoomContext;
+use super::password::Password;
 use super::state::{Room, SeatedPlayer};
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{ErrorCode, Moderation, ServerMessage, Uuid};
 use crate::server::messages::{Checked, Departure, Refusal, check_password, ensure};
-use crate::server::sha256;
 
 impl Room {
     /// Returns the operation's result.
@@ -112,7 +112,7 @@ impl Room {
     pub(super) fn set_password(&mut self, password: Option<String>) -> Checked {
         check_password(password.as_deref())?;
         self.listing.is_stale = true;
-        self.password = password.map(|password| sha256(password.as_bytes()));
+        self.password = password.map(|password| Password::new(self.id, &password));
         Ok(())
     }
 

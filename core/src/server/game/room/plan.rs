@@ -1,5 +1,7 @@
 //! Session plans: the best kind of plan that every player supports, its host, and who offers to whom.
 
+use serde::{Deserialize, Serialize};
+
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
 use crate::rooms::wire::{
@@ -8,7 +10,7 @@ use crate::rooms::wire::{
 use crate::rooms::{PlanKind, ServerEvent};
 use crate::{Config, Label};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub(crate) struct Plan {
     pub kind: PlanKind,
     pub generation: Uuid,
@@ -137,6 +139,14 @@ impl Room {
 
     /// In a running game, gives every player a whole plan of a new generation.
     pub fn send_plans(&mut self, cx: &mut RoomContext<'_>) {
+        // After a restart, a star's host may not be the first to return.
+        if let Some(plan) = self.plan
+            && plan
+                .host
+                .is_some_and(|host| self.seat_with_id(host).is_none())
+        {
+            self.plan = Some(self.elect(plan.kind).unwrap_or(Plan::RELAY));
+        }
         let Some(plan) = &mut self.plan else { return };
         plan.generation = cx.games.random.uuid();
         cx.games.plans.add(plan.kind, 1);

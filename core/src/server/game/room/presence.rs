@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::RoomContext;
 use super::state::Room;
 use crate::Time;
@@ -15,6 +17,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_millis(2800);
 /// How long a member whose socket was reset has to dial again before anyone is told.
 const REDIAL: Duration = Duration::from_millis(2100);
+/// How long it has to find its room on a new server.
+const RESUME: Duration = Duration::from_secs(10);
 /// A host that does not even answer pings for this long has vanished.
 const VANISHED: Duration = Duration::from_secs(5);
 /// The host's lease, and a margin for its clock's rate.
@@ -30,6 +34,15 @@ enum Socket {
     LostAt(Time),
     /// Its page was reloaded or closed.
     UnloadedAt(Time),
+    /// The room has come from another server, and the member has not resumed yet.
+    ImportedAt(Time),
+}
+
+#[derive(Clone, Copy)]
+struct Away {
+    since: Time,
+    /// It is back if it is heard from at this time or later.
+    back_after: Time,
 }
 
 pub(super) struct Presence {
@@ -41,10 +54,47 @@ pub(super) struct Presence {
     /// What it last said of its game, and since when.
     activity: (Activity, Time),
     socket: Socket,
-    away_since: Option<Time>,
+    away: Option<Away>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct StoredPresence {
+    activity: Activity,
+    away_ms: Option<u64>,
+    unloaded: bool,
 }
 
 impl Presence {
+    pub fn export(&self, now: Time) -> StoredPresence {
+        StoredPresence {
+            activity: self.activity.0,
+            away_ms: self
+                .away
+                .map(|away| now.since(away.since).as_millis() as u64),
+            unloaded: matches!(self.socket, Socket::UnloadedAt(_)),
+        }
+    }
+
+    /// It counts as heard just now, since the last server may have renewed its lease until then.
+    pub fn import(now: Time, stored: StoredPresence, has_socket: bool) -> Self {
+        let socket = match (has_socket, stored.unloaded) {
+            (true, _) => Socket::Open,
+            (false, true) => Socket::UnloadedAt(now),
+            (false, false) => Socket::ImportedAt(now),
+        };
+        let away = stored.away_ms.map(|millis| Away {
+            since: now.before(Duration::from_millis(millis)),
+            back_after: now + Duration::from_nanos(1),
+        });
+        Self {
+            activity: (stored.activity, now),
+            socket,
+            away,
+            ..Self::new(now)
+        }
+    }
+
     pub fn new(now: Time) -> Self {
         Self {
             heard_at: now,
@@ -52,13 +102,13 @@ impl Presence {
             probed_at: now,
             activity: (Activity::Active, now),
             socket: Socket::Open,
-            away_since: None,
+            away: None,
         }
     }
 
     #[inline]
     pub fn is_away(&self) -> bool {
-        self.away_since.is_some()
+        self.away.is_some()
     }
 
     /// Whether it could take over as the host.
@@ -81,6 +131,9 @@ impl Presence {
     pub fn resume(&mut self, now: Time) {
         self.socket = Socket::Open;
         self.set_activity(now, Activity::Active);
+        if let Some(away) = &mut self.away {
+            away.back_after = now;
+        }
         self.hear(now);
     }
 
@@ -88,7 +141,9 @@ impl Presence {
     /// says that it is not active.
     pub fn lease_ends(&self) -> Time {
         match (self.activity.0, self.socket) {
-            (Activity::Active, Socket::Open | Socket::LostAt(_)) => self.heard_at + LEASE,
+            (Activity::Active, Socket::Open | Socket::LostAt(_) | Socket::ImportedAt(_)) => {
+                self.heard_at + LEASE
+            }
             _ => Time::ZERO,
         }
     }
@@ -96,6 +151,7 @@ impl Presence {
     /// When it loses the host's role to an heir, unless it is heard from.
     pub fn host_until(&self, host_timeout: Duration) -> Time {
         let by_game = match self.activity {
+            (Activity::Active, _) if matches!(self.socket, Socket::ImportedAt(_)) => self.away_at(),
             (Activity::Active, _) => {
                 let vanished = self.heard_at.max(self.pong_at) + VANISHED;
                 vanished.min(self.heard_at + host_timeout.max(SILENCE))
@@ -111,6 +167,7 @@ impl Presence {
             Socket::Open => None,
             Socket::LostAt(at) => Some((at + REDIAL).max(self.heard_at + LEASE)),
             Socket::UnloadedAt(at) => Some(at),
+            Socket::ImportedAt(at) => Some((at + RESUME).max(self.heard_at + LEASE)),
         }
     }
 
@@ -124,7 +181,7 @@ impl Presence {
     fn leaves_at(&self) -> Option<Time> {
         match self.socket {
             Socket::UnloadedAt(at) => Some(at + RELOAD_LIMIT),
-            _ => self.away_since.map(|since| since + AWAY_LIMIT),
+            _ => self.away.map(|away| away.since + AWAY_LIMIT),
         }
     }
 
@@ -145,9 +202,12 @@ impl Presence {
     fn update(&mut self, now: Time) -> bool {
         let was_away = self.is_away();
         if self.away_at() <= now {
-            self.away_since.get_or_insert(now);
+            self.away.get_or_insert(Away {
+                since: now,
+                back_after: now,
+            });
         } else {
-            self.away_since.take_if(|since| self.heard_at >= *since);
+            self.away.take_if(|away| self.heard_at >= away.back_after);
         }
         was_away != self.is_away()
     }
@@ -197,7 +257,7 @@ impl Room {
         );
         let Some(presence) = &mut seated.presence else {
             if !matches!(command, Command::Depart(Departure::Lost)) {
-                seated.hear(now);
+                self.hear(cx, seat);
             }
             return Some(seat);
         };
@@ -222,7 +282,7 @@ impl Room {
         } else if matches!(command, Command::Depart(_)) {
             return Some(seat);
         }
-        seated.hear(now);
+        self.hear(cx, seat);
         if is_news {
             self.review_members(cx);
         }

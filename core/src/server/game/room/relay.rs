@@ -55,7 +55,7 @@ impl Room {
             return Ok(());
         };
         self.last_active = cx.now;
-        self.players[seat].hear(cx.now);
+        self.hear(cx, seat);
         if self.players[seat].is_away() {
             cx.games.wake_by(self.key, Some(cx.now));
         }

@@ -1,12 +1,14 @@
 //! A member's numbered requests, each of which takes effect once however often it is sent.
 
-use super::RoomContext;
+use serde::{Deserialize, Serialize};
+
 use super::state::Room;
+use super::{Requester, RoomContext};
 use crate::rooms::wire::{ErrorCode, MAX_OPEN_REQUESTS, Request};
 use crate::server::messages::{Checked, Refusal};
 
 /// The outcomes of the requests that a member may still repeat.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct RequestLog {
     latest: u32,
     /// All others up to `latest` succeeded.
@@ -21,7 +23,8 @@ impl RequestLog {
 
     fn record(&mut self, id: u32, outcome: &Checked) {
         self.latest = id;
-        self.refused.retain(|(old, _)| id - old < MAX_OPEN_REQUESTS);
+        self.refused
+            .retain(|(old, _)| id.wrapping_sub(*old) < MAX_OPEN_REQUESTS);
         self.refused
             .extend(outcome.clone().err().map(|refusal| (id, refusal)));
     }
@@ -35,6 +38,8 @@ impl Room {
         id: u32,
         request: Request,
     ) {
+        // A checkpoint comes too often to wait for, and may be a second old.
+        let is_awaited = !matches!(request, Request::SaveCheckpoint(_));
         let seated = &self.players[seat];
         let (player, conn) = (seated.record.id, seated.conn);
         let outcome = seated.record.requests.outcome_of(id).unwrap_or_else(|| {
@@ -45,7 +50,18 @@ impl Room {
             }
             outcome
         });
-        cx.tell(conn, Refusal::response(id, outcome));
+        let response = Refusal::response(id, outcome);
+        match conn.filter(|_| is_awaited) {
+            Some(conn) => cx.confirm(
+                self,
+                Requester {
+                    conn,
+                    operation: None,
+                },
+                response,
+            ),
+            None => cx.tell(conn, response),
+        }
     }
 
     fn carry_out(&mut self, cx: &mut RoomContext<'_>, seat: usize, request: Request) -> Checked {

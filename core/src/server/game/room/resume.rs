@@ -19,10 +19,24 @@ impl Room {
         self.expel(cx, seat, ServerCloseReason::Replaced, None);
         let id = self.players[seat].record.id;
         let seated = &mut self.players[seat];
+        // A stored token is only a digest, so one that was not shown must be replaced.
+        let mut token = seated
+            .record
+            .token
+            .as_mut()
+            .filter(|it| it.current().is_none());
+        if let Some(token) = &mut token {
+            token.replace_unseen(cx.games.random.uuid().into_bytes());
+        }
+        let has_new_token = token.is_some();
         (seated.conn, seated.profile) = (Some(requester.conn), profile);
         if let Some(presence) = &mut seated.presence {
             presence.resume(cx.now);
         }
+        if has_new_token {
+            cx.note_change(self);
+        }
+        cx.hold_until_saved(self, requester.conn);
         self.announce_entry(cx, seat);
         let mut message = answer(self.snapshot(cx.config, &self.players[seat]));
         if let ServerMessage::Reconnected(snapshot) = &mut message {

@@ -116,6 +116,7 @@ impl Room {
     /// Tells the session and the members who is in it and who is its host, if that has changed.
     pub(super) fn share_roster(&mut self, cx: &mut RoomContext<'_>) {
         if std::mem::take(&mut self.members.roster_changed) {
+            cx.note_change(self);
             self.members.rosters_sent = self.members.rosters_sent.wrapping_add(1);
             cx.games.set_acting_host(self.key, self.host_client_id());
             cx.multicast(
@@ -139,7 +140,7 @@ impl Room {
         })
     }
 
-    fn host_client_id(&self) -> u8 {
+    pub(super) fn host_client_id(&self) -> u8 {
         let host = self.members().find(|(seated, _)| self.is_host(seated));
         host.map_or(NO_HOST, |(_, client_id)| client_id)
     }

@@ -10,6 +10,7 @@ use super::absence::Absences;
 use super::bans::Bans;
 use super::clock::RoomClock;
 use super::matching::ListingState;
+use super::password::Password;
 use super::plan::Plan;
 use super::presence::Presence;
 use super::requests::RequestLog;
@@ -37,8 +38,7 @@ pub(crate) struct Room {
     pub code: String,
     pub max_players: u8,
     pub supports_authority: bool,
-    /// As its SHA-256.
-    pub password: Option<[u8; 32]>,
+    pub password: Option<Password>,
     pub(super) bans: Bans,
     pub(super) reservations: Reservations,
     pub(super) shared: SharedState,
@@ -106,17 +106,6 @@ impl SeatedPlayer {
         self.presence.as_ref().is_some_and(|it| it.is_responding())
     }
 
-    /// Takes a message as a sign of life, and as proof that the player has its latest token.
-    #[inline]
-    pub fn hear(&mut self, now: Time) {
-        if let Some(token) = &mut self.record.token {
-            token.confirm();
-        }
-        if let Some(presence) = &mut self.presence {
-            presence.hear(now);
-        }
-    }
-
     pub fn left(&self) -> ServerMessage {
         ServerMessage::PlayerLeft {
             player_id: self.record.id,
@@ -162,6 +151,23 @@ impl Room {
             .position(|seated| seated.conn == Some(conn))
     }
 
+    /// Takes a message as a sign of life, and as proof that the player has its latest token.
+    #[inline]
+    pub(super) fn hear(&mut self, cx: &mut RoomContext<'_>, seat: usize) {
+        let seated = &mut self.players[seat];
+        if let Some(presence) = &mut seated.presence {
+            presence.hear(cx.now);
+        }
+        if seated
+            .record
+            .token
+            .as_mut()
+            .is_some_and(RotatingToken::confirm)
+        {
+            cx.note_change(self);
+        }
+    }
+
     pub fn seat_with_id(&self, id: Uuid) -> Option<usize> {
         self.players
             .iter()
@@ -189,6 +195,7 @@ impl Room {
         except: Option<ConnKey>,
         event: ServerMessage,
     ) {
+        cx.note_change(self);
         self.absences.record(cx.config, &event);
         cx.multicast(self.everyone_but(except), Notice::Event(event));
     }
@@ -263,7 +270,7 @@ impl Room {
             reconnection_token: seated
                 .record
                 .token
-                .map(|token| Uuid::from_bytes(token.current()).to_string()),
+                .and_then(|token| Some(Uuid::from_bytes(token.current()?).to_string())),
         })
     }
 }

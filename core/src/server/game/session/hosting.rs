@@ -45,7 +45,8 @@ impl Games {
             self.seat_peer(cx, key, seat, Grant::new(HOST, token, None));
             return Ok(());
         };
-        let session = self.table.session(key).ok_or(Refusal::NoSession)?;
+        let session = self.table.session_mut(key).ok_or(Refusal::NoSession)?;
+        session.learn_token(HOST, token);
         let (host, &grant) = session
             .seat(HOST)
             .map(|seat| seat.peer)

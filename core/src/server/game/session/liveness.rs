@@ -6,12 +6,12 @@ use super::SeatRef;
 use super::hosting::challenge_deadline;
 use super::seat::Seat;
 use super::state::PendingDisconnects;
-use crate::Time;
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::wire::{EVERYONE, HOST};
 use crate::server::game::GameContext;
 use crate::server::game::Games;
+use crate::{GameId, Time};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const DISCONNECT_INTERVAL: Duration = Duration::from_millis(500);
@@ -89,11 +89,11 @@ impl Games {
         seat.note_answer(cx.now.since(sent_at));
         if first {
             self.relay.out.addresses.prove(at, seat);
-            session
-                .grant_mut(at.id)
-                .into_iter()
-                .for_each(|grant| grant.confirm());
+            if let Some(grant) = session.grant_mut(at.id) {
+                grant.token.confirm();
+            }
         }
+        let id = GameId(session.id);
         if at.id == HOST {
             for (_, pongs_left) in session
                 .disconnects
@@ -117,11 +117,14 @@ impl Games {
             }
             self.advance_admission(cx, at.session);
         }
+        if first {
+            self.note_change(cx.now, id);
+        }
         true
     }
 
     /// Arranges to repeat the notice that the host has just been sent.
-    pub(crate) fn queue_disconnect(&mut self, cx: &GameContext<'_>, at: SeatRef) {
+    pub(crate) fn queue_disconnect(&mut self, now: Time, at: SeatRef) {
         let Some(session) = self.table.session_mut(at.session) else {
             return;
         };
@@ -129,7 +132,7 @@ impl Games {
         let new = || {
             Box::new(PendingDisconnects {
                 clients: Vec::new(),
-                repeat_at: cx.now + DISCONNECT_INTERVAL,
+                repeat_at: now + DISCONNECT_INTERVAL,
             })
         };
         session
@@ -137,7 +140,7 @@ impl Games {
             .get_or_insert_with(new)
             .clients
             .push((at.id, DISCONNECT_PONGS));
-        self.schedule_session(cx.now, at.session);
+        self.schedule_session(now, at.session);
     }
 
     pub(crate) fn tick_session(&mut self, cx: &mut GameContext<'_>, key: Key) {

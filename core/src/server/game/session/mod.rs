@@ -8,6 +8,7 @@
 //! | `tickets` | who sits in a room's session |
 //! | `seating`, `addresses` | who holds which id, within which limits |
 //! | `liveness` | who is pinged, evicted and announced |
+//! | `stored` | what outlasts the server |
 //! | `output` | what may be sent to whom |
 
 mod addresses;
@@ -20,11 +21,12 @@ mod route;
 mod seat;
 mod seating;
 mod state;
+mod stored;
 mod tickets;
 
-use addresses::Addresses;
 use output::PacketSender;
 pub(crate) use state::Session;
+pub(super) use stored::StoredSession;
 
 use super::Games;
 use crate::collections::{Index, Key, PREFETCH, Table};
@@ -80,7 +82,7 @@ impl Relay {
             seats: Index::new(random),
             expected: Vec::with_capacity(PREFETCH),
             challengers: Table::new(random),
-            out: PacketSender::new(Addresses::new(random)),
+            out: PacketSender::new(random),
             rewritten: Vec::with_capacity(MAX_PACKET_LEN),
             request_hasher: random.hasher(),
         }
@@ -146,7 +148,7 @@ impl Relay {
     }
 
     pub fn entries(&self) -> usize {
-        self.seats.len() + self.challengers.len() + self.out.addresses.entries()
+        self.seats.len() + self.challengers.len() + self.out.entries()
     }
 
     pub fn is_open(&self) -> bool {

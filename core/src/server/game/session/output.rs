@@ -1,38 +1,71 @@
 //! Everything that leaves the relay. The limits on reflection are enforced here and nowhere else.
 
 use super::addresses::Addresses;
-use super::seat::Seat;
+use super::seat::{Flow, Seat};
+use crate::collections::Table;
 use crate::neon::DropReason;
 use crate::neon::Refusal;
 use crate::neon::RelayCounters;
 use crate::neon::RelayEvent;
 use crate::neon::wire::{Body, EVERYONE, Packet};
+use crate::random::Random;
 use crate::server::game::GameContext;
 use crate::{Peer, Transport};
+
+const MAX_HELD_BYTES: usize = 64 << 10;
+/// Counted for each held packet besides its bytes.
+const PACKET_OVERHEAD: usize = 256;
+
+/// For each peer that waits for the store: for how many writes, and its packets.
+type Held = Table<Peer, (u32, Vec<Box<[u8]>>)>;
 
 pub(crate) struct PacketSender {
     pub addresses: Addresses,
     pub counters: RelayCounters,
+    held: Held,
     packet: Vec<u8>,
     recipients: Vec<Peer>,
 }
 
 impl PacketSender {
-    pub fn new(addresses: Addresses) -> Self {
+    pub fn new(random: &mut Random) -> Self {
         // Room for the largest session, so that forwarding never allocates.
         let recipients = Vec::with_capacity(usize::from(u8::MAX));
         Self {
-            addresses,
+            addresses: Addresses::new(random),
+            held: Table::new(random),
             counters: RelayCounters::default(),
             packet: Vec::new(),
             recipients,
         }
     }
 
+    pub fn entries(&self) -> usize {
+        self.addresses.entries() + self.held.len()
+    }
+
+    /// Keeps what is sent to a seat until [`Self::release`] has been called as often.
+    pub fn hold(&mut self, seat: &mut Seat) {
+        seat.flow = Flow::Held;
+        self.held.get_or_insert_with(seat.peer, Default::default).0 += 1;
+    }
+
+    /// Returns whether the peer's packets are no longer held.
+    pub fn release(&mut self, cx: &mut GameContext<'_>, peer: Peer) -> bool {
+        if let Some((holds @ 2.., _)) = self.held.get_mut(&peer) {
+            *holds -= 1;
+            return false;
+        }
+        for packet in self.held.remove(&peer).unwrap_or_default().1 {
+            emit(&mut self.counters, cx, &[peer], &packet);
+        }
+        true
+    }
+
     /// Passes on another peer's packet.
     #[inline]
     pub fn forward(&mut self, cx: &mut GameContext<'_>, seat: &mut Seat, bytes: &[u8]) {
-        if self.admits(cx, seat, bytes.len()) {
+        if self.admits(cx, seat, bytes) {
             emit(
                 &mut self.counters,
                 cx,
@@ -52,7 +85,7 @@ impl PacketSender {
     ) {
         self.recipients.clear();
         for seat in seats {
-            if seat.id != sender && self.admits(cx, seat, bytes.len()) {
+            if seat.id != sender && self.admits(cx, seat, bytes) {
                 self.recipients.push(seat.peer);
             }
         }
@@ -64,7 +97,8 @@ impl PacketSender {
     /// Sends a packet of the relay's own.
     pub fn send(&mut self, cx: &mut GameContext<'_>, seat: &mut Seat, packet: Packet<'_>) {
         self.write(packet);
-        if seat.proved || seat.credit.spend(self.packet.len()) {
+        let is_allowed = seat.proved || seat.credit.spend(self.packet.len());
+        if is_allowed && may_leave(&mut self.held, seat, &self.packet) {
             emit(&mut self.counters, cx, &[seat.peer], &self.packet);
         }
     }
@@ -163,8 +197,9 @@ impl PacketSender {
     }
 
     #[inline]
-    fn admits(&mut self, cx: &GameContext<'_>, seat: &mut Seat, len: usize) -> bool {
-        seat.proved || self.admits_unproved(cx, seat, len)
+    fn admits(&mut self, cx: &GameContext<'_>, seat: &mut Seat, bytes: &[u8]) -> bool {
+        (seat.proved || self.admits_unproved(cx, seat, bytes.len()))
+            && may_leave(&mut self.held, seat, bytes)
     }
 
     #[cold]
@@ -183,6 +218,22 @@ impl PacketSender {
         self.packet.clear();
         packet.write(&mut self.packet);
     }
+}
+
+#[inline]
+fn may_leave(held: &mut Held, seat: &Seat, bytes: &[u8]) -> bool {
+    if seat.flow == Flow::Held
+        && let Some((_, packets)) = held.get_mut(&seat.peer)
+    {
+        let has_room = packets
+            .iter()
+            .map(|it| it.len() + PACKET_OVERHEAD)
+            .sum::<usize>()
+            < MAX_HELD_BYTES;
+        packets.extend(has_room.then(|| bytes.into()));
+        return false;
+    }
+    seat.flow != Flow::Detached
 }
 
 #[inline]

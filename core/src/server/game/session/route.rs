@@ -57,8 +57,12 @@ impl Games {
             return Err(DropReason::ForgedSender);
         }
         let session = self.charge_and_inspect(cx, at, &packet, bytes.len())?;
-        if session.note_heard(cx.now, at.id, bytes.len()) && session.belongs_to_room() {
-            self.wake_by(at.session, Some(cx.now));
+        if session.note_heard(cx.now, at.id, bytes.len()) {
+            // A room looks who is back. Elsewhere a token has been spent.
+            match session.id {
+                ..0 => self.wake_by(at.session, Some(cx.now)),
+                id => self.note_change(cx.now, crate::GameId(id)),
+            }
         }
         if !is_game && self.handle_lifecycle(cx, at, packet)? {
             return Ok(true);

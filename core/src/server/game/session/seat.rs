@@ -52,6 +52,16 @@ pub(crate) struct Fingerprint {
     pub sequence: u16,
 }
 
+/// What becomes of packets for a seat.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flow {
+    Open,
+    /// They wait until the store has the seat.
+    Held,
+    /// They are dropped: the seat was stored, and its peer has not returned.
+    Detached,
+}
+
 /// The fields that forwarding reads come first, to share cache lines.
 #[repr(C)]
 pub(crate) struct Seat {
@@ -62,6 +72,7 @@ pub(crate) struct Seat {
     pub heard: bool,
     /// Whether it has answered a ping on this path.
     pub answered: bool,
+    pub flow: Flow,
     pub credit: Credit,
     pub peer: Peer,
     pub last_seen: Time,
@@ -85,6 +96,7 @@ impl Seat {
             proved: peer.transport() != Transport::Udp,
             heard: false,
             answered: false,
+            flow: Flow::Open,
             credit,
             last_seen: now,
             traffic: Traffic::default(),

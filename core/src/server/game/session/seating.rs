@@ -2,9 +2,8 @@
 
 use super::SeatRef;
 use super::addresses::network;
-use super::seat::{Credit, Seat};
+use super::seat::{Credit, Flow, Seat};
 use super::state::Grant;
-use crate::Peer;
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::Refusal;
@@ -12,6 +11,8 @@ use crate::neon::RelayEvent;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::server::game::GameContext;
 use crate::server::game::Games;
+use crate::server::game::saves::Waiter;
+use crate::{GameId, Peer};
 
 impl Games {
     /// Checks that `peer` may take one more seat, first evicting unproved seats if that makes room.
@@ -107,8 +108,33 @@ impl Games {
         grant.encrypted |= self.relay.dtls && seat.peer.transport().is_encrypted();
         session.set_grant(grant);
         session.cancel_disconnect(seat.id);
+        let (id, peer, is_rooms) = (GameId(session.id), seat.peer, session.belongs_to_room());
         session.add_seat(seat);
         self.schedule_session(cx.now, key);
+        self.note_change(cx.now, id);
+        // A room's member has its seat from the room, and its path is no more than a hint.
+        if !is_rooms
+            && self.await_save(cx.now, id, Waiter::Peer(peer)).is_ok()
+            && let Some(seat) = self
+                .table
+                .session_mut(key)
+                .and_then(|it| it.seat_mut(at.id))
+        {
+            self.relay.out.hold(seat);
+        }
+    }
+
+    /// The store has the seat that `peer` was given.
+    pub(crate) fn release_peer(&mut self, cx: &mut GameContext<'_>, peer: Peer) {
+        if self.relay.out.release(cx, peer)
+            && let Some(at) = self.seat_of(&peer)
+            && let Some(seat) = self
+                .table
+                .session_mut(at.session)
+                .and_then(|it| it.seat_mut(at.id))
+        {
+            seat.flow = Flow::Open;
+        }
     }
 
     /// Sends a seat's accept, and a ping behind it.
@@ -117,7 +143,7 @@ impl Games {
             return;
         };
         let by_relay = at.id == HOST || session.belongs_to_room();
-        let (id, token) = (session.id, session.grant(at.id).map(|grant| grant.token()));
+        let (id, token) = (session.id, session.grant(at.id).and_then(Grant::token));
         if let Some((seat, token)) = session.seat_mut(at.id).zip(token) {
             self.relay
                 .out
@@ -155,7 +181,7 @@ impl Games {
         if at.id == HOST {
             self.close_session(cx, at.session);
         } else {
-            self.queue_disconnect(cx, at);
+            self.queue_disconnect(cx.now, at);
         }
     }
 
@@ -185,7 +211,9 @@ impl Games {
     }
 
     pub(crate) fn unbind(&mut self, cx: &GameContext<'_>, at: SeatRef) -> Option<Seat> {
-        let seat = self.table.session_mut(at.session)?.remove_seat(at.id)?;
+        let session = self.table.session_mut(at.session)?;
+        let (seat, id) = (session.remove_seat(at.id)?, GameId(session.id));
+        self.note_change(cx.now, id);
         self.release(cx, at, &seat);
         Some(seat)
     }

@@ -28,7 +28,7 @@ pub(crate) struct Session {
 #[derive(Clone, Copy)]
 pub(crate) struct Grant {
     pub id: u8,
-    token: RotatingToken<8>,
+    pub token: RotatingToken<8>,
     /// Whether only an encrypted peer may use it: it is a ticket that went over an encrypted
     /// WebSocket or, where DTLS is required, its last user was encrypted.
     pub encrypted: bool,
@@ -59,8 +59,9 @@ impl Grant {
         }
     }
 
-    pub fn token(&self) -> u64 {
-        u64::from_le_bytes(self.token.current())
+    /// Unknown in a game that was stored, until its owner shows it.
+    pub fn token(&self) -> Option<u64> {
+        self.token.current().map(u64::from_le_bytes)
     }
 
     pub fn is_current(&self, token: u64) -> bool {
@@ -85,10 +86,6 @@ impl Grant {
 
     pub fn matches(&self, token: u64) -> bool {
         self.token.accepts(token.to_le_bytes())
-    }
-
-    pub fn confirm(&mut self) {
-        self.token.confirm();
     }
 }
 
@@ -162,7 +159,7 @@ impl Session {
             && !self.belongs_to_room()
             && let Some(grant) = self.grant_mut(id)
         {
-            grant.confirm();
+            grant.token.confirm();
         }
         is_first
     }
@@ -194,12 +191,22 @@ impl Session {
         Some(self.seats.swap_remove(position))
     }
 
+    pub fn grants(&self) -> &[Grant] {
+        &self.grants
+    }
+
     pub fn grant(&self, id: u8) -> Option<&Grant> {
         self.grants.iter().find(|grant| grant.id == id)
     }
 
     pub fn grant_mut(&mut self, id: u8) -> Option<&mut Grant> {
         self.grants.iter_mut().find(|grant| grant.id == id)
+    }
+
+    pub fn learn_token(&mut self, id: u8, shown: u64) {
+        if let Some(grant) = self.grant_mut(id) {
+            grant.token.learn(shown.to_le_bytes());
+        }
     }
 
     pub fn set_grant(&mut self, grant: Grant) {

@@ -54,6 +54,13 @@ impl Games {
         }
     }
 
+    /// Voids `client`'s ticket, and leaves it the path that it has.
+    pub fn void_ticket(&mut self, key: Key, client: u8) {
+        if let Some(session) = self.table.session_mut(key) {
+            session.remove_grant(client);
+        }
+    }
+
     /// Takes `client`'s path away, and tells nobody.
     pub fn free_path(&mut self, cx: &mut GameContext<'_>, key: Key, client: u8) {
         self.unseat(
@@ -102,7 +109,7 @@ impl Games {
         if grant.is_downgraded_by(&from) {
             return Err(Refusal::EncryptionRequired);
         }
-        if grant.is_current(token) {
+        if grant.is_current(token) || grant.token().is_none() {
             grant =
                 Grant::new(client, self.random.u64(), Some(token)).with_encryption(grant.encrypted);
         }

@@ -224,16 +224,17 @@ impl Games {
         }
         if let Some(token) = token {
             // Remembered so that a copy of the accept is known, and so that its client can try again.
-            let old = session.grant(client).copied();
-            let grant = Grant::new(client, token, old.map(|old| old.token()));
-            session.set_grant(grant.with_encryption(old.is_some_and(|old| old.encrypted)));
+            match session.grant_mut(client) {
+                Some(grant) => grant.token.rotate(token.to_le_bytes()),
+                None => session.set_grant(Grant::new(client, token, None)),
+            }
         }
         session
             .seat_mut(HOST)
             .into_iter()
             .for_each(|host| self.relay.out.notice(cx, host, client));
         self.queue_disconnect(
-            cx,
+            cx.now,
             SeatRef {
                 session: key,
                 id: client,

@@ -70,7 +70,7 @@ impl Games {
                 }
                 let granted = grant
                     .filter(|grant| grant.matches(token))
-                    .map(|grant| grant.token());
+                    .map(|grant| grant.token().unwrap_or(token));
                 (
                     Request::Reconnect {
                         client,
@@ -127,9 +127,9 @@ impl Games {
         let &Request::Reconnect { client, token, .. } = request else {
             return false;
         };
-        let grant = session
-            .grant(client)
-            .filter(|grant| grant.is_previous(token) && session.seat(client).is_some());
+        let grant = session.grant(client).filter(|grant| {
+            grant.is_previous(token) && grant.token().is_some() && session.seat(client).is_some()
+        });
         let Some(&grant) = grant else { return false };
         let mut seat = self.new_seat(cx, client, from, Credit::for_request(len));
         seat.request = fingerprint;

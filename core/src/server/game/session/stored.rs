@@ -1,0 +1,143 @@
+//! A session's stored form. Joins under way are left out, since their clients ask again.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::seat::{Credit, Flow, Seat};
+use super::state::Grant;
+use super::{SeatRef, Session};
+use crate::collections::Key;
+use crate::neon::wire::{CLIENT_IDS, HOST};
+use crate::server::game::Games;
+use crate::server::game::stored::{Attachments, StoredToken};
+use crate::{GameId, Peer, Time, Transport};
+
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct StoredSession {
+    seats: Vec<StoredSeat>,
+    grants: Vec<StoredGrant>,
+    /// Clients that have left, which the host may not have heard.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    departed: Vec<u8>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Deserialize, Serialize)]
+struct StoredSeat {
+    id: u8,
+    transport: Transport,
+    remote: SocketAddr,
+    /// The address that the peer dialled.
+    local: Option<IpAddr>,
+    proved: bool,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+struct StoredGrant {
+    id: u8,
+    token: StoredToken<8>,
+    encrypted: bool,
+}
+
+impl StoredSession {
+    pub fn flaw(&self, game: GameId) -> Option<&'static str> {
+        let mut seated = [false; 256];
+        let has_host = game.0 > 0;
+        for StoredSeat { id, .. } in &self.seats {
+            let is_valid = CLIENT_IDS.contains(id) || has_host && *id == HOST;
+            if !is_valid || std::mem::replace(&mut seated[usize::from(*id)], true) {
+                return Some("a seat's id is not valid, or not its own");
+            }
+        }
+        (has_host && !seated[usize::from(HOST)]).then_some("its session has no host")
+    }
+}
+
+impl Session {
+    pub fn export(&self) -> StoredSession {
+        let seat = |seat: &Seat| StoredSeat {
+            id: seat.id,
+            transport: seat.peer.transport(),
+            remote: seat.peer.remote(),
+            local: seat.peer.local(),
+            proved: seat.proved,
+        };
+        let [a, b, c, d] = self.id.to_le_bytes();
+        let grant = |grant: &Grant| StoredGrant {
+            id: grant.id,
+            token: StoredToken::new(&grant.token, &[a, b, c, d, grant.id]),
+            encrypted: grant.encrypted,
+        };
+        let departed = self.disconnects.iter().flat_map(|it| &it.clients);
+        StoredSession {
+            seats: self.seats().iter().map(seat).collect(),
+            grants: self.grants().iter().map(grant).collect(),
+            departed: departed.map(|&(id, _)| id).collect(),
+        }
+    }
+}
+
+impl Games {
+    /// A seat whose peer is out of reach is kept until that returns on a new path, or times out.
+    pub(crate) fn import_session(
+        &mut self,
+        now: Time,
+        key: Key,
+        id: i32,
+        stored: StoredSession,
+        attached: &Attachments<'_>,
+    ) {
+        let mut session = Session::new(id);
+        for StoredGrant {
+            id,
+            token,
+            encrypted,
+        } in stored.grants
+        {
+            session.set_grant(Grant {
+                id,
+                token: token.into_token(),
+                encrypted,
+            });
+        }
+        for StoredSeat {
+            id,
+            transport,
+            remote,
+            local,
+            proved,
+        } in stored.seats
+        {
+            let udp = local.map_or(Peer::udp(remote), |local| {
+                Peer::udp(remote).with_local(local)
+            });
+            let peer = (attached.peer)(id, Some(udp).filter(|_| transport == Transport::Udp));
+            let peer = peer.filter(|peer| !self.is_seated(peer));
+            // No driver's association has such a number, so no packet comes from a detached seat.
+            let detached = udp.with_dtls(u64::MAX - u64::from(id));
+            let mut seat = Seat::new(
+                now,
+                id,
+                peer.unwrap_or(detached),
+                Credit::default(),
+                self.random.u64(),
+            );
+            seat.proved |= proved;
+            seat.flow = peer.map_or(Flow::Detached, |_| Flow::Open);
+            seat.heard = session
+                .grant(id)
+                .is_none_or(|grant| grant.token.is_confirmed);
+            self.relay
+                .seats
+                .insert(&seat.peer, SeatRef { session: key, id });
+            (self.relay.out.addresses).add_seat(now, SeatRef { session: key, id }, &seat);
+            session.add_seat(seat);
+        }
+        self.table.put_session(key, session);
+        for id in stored.departed {
+            self.queue_disconnect(now, SeatRef { session: key, id });
+        }
+        self.schedule_session(now, key);
+    }
+}

@@ -1,0 +1,71 @@
+//! Sessions that move to another server through their stored form.
+
+use lanternfish_core::neon::wire::Body;
+use lanternfish_core::{Action, Config, Game, GameId, Peer};
+
+use crate::net::*;
+
+fn move_game(net: &mut Net) {
+    let game = net.server.export_game(net.now, GameId(SESSION)).unwrap();
+    let game = Game::from_bytes(&game.to_bytes()).unwrap();
+    net.server = server(Config::default());
+    (net.server
+        .import_game(net.now, game, &mut |action| panic!("{action:?}")))
+    .unwrap();
+}
+
+#[test]
+fn peers_on_udp_notice_nothing_and_their_tokens_work_once() {
+    let mut net = Net::playing(2);
+    let (id, token) = net.seat(at(9, 1), "ada");
+    net.nodes.iter_mut().for_each(|node| node.events.clear());
+    move_game(&mut net);
+    net.send(at(9, 1), game(id, 1, b"hello"));
+    net.run(secs(5));
+    let events: Vec<_> = net.nodes.iter().map(|node| node.events.len()).collect();
+    assert_eq!(events, [1, 0, 0]);
+
+    net.post(at(9, 2), reconnect(id, token));
+    net.run(secs(1));
+    net.prove(at(9, 2), id);
+    move_game(&mut net);
+    net.send(at(9, 3), reconnect(id, token));
+    assert_eq!(net.denials(at(9, 3)), ["Reconnect token is already used"]);
+    assert_eq!(net.holder(id), Some(at(9, 2)));
+}
+
+#[test]
+fn a_host_that_was_on_dtls_is_sent_nothing_until_it_returns_with_its_token() {
+    let mut net = Net::new();
+    net.send(at(1, 1).with_dtls(1), register(SESSION, 77));
+    move_game(&mut net);
+    net.post(at(9, 1), join("ada"));
+    net.run(secs(1));
+    net.send(at(2, 2).with_dtls(2), register(SESSION, 78));
+    assert_eq!(net.denials(at(2, 2).with_dtls(2)), ["Session id is in use"]);
+    let back = at(1, 2).with_dtls(3);
+    net.send(back, register(SESSION, 77));
+    assert_eq!(net.accepts(back), [(1, 77)]);
+}
+
+#[test]
+fn an_accept_waits_for_the_store() {
+    let (mut server, now) = (server(Config::default()), Default::default());
+    server.keep_games();
+    let mut sent = Vec::new();
+    let mut note = |action: Action<'_>| match action {
+        Action::Save { .. } => sent.push("save"),
+        Action::Datagram { bytes, .. } => {
+            let body = lanternfish_core::neon::wire::Packet::parse(bytes)
+                .unwrap()
+                .body;
+            sent.extend(matches!(body, Body::ConnectAccept { .. }).then_some("accept"));
+        }
+        _ => {}
+    };
+    let host: Peer = at(1, 1);
+    server.handle_datagram(now, host, &register(SESSION, 1).to_vec(), &mut note);
+    server.handle_timeout(now, &mut note);
+    server.handle_saved(now, GameId(SESSION), true, &mut note);
+    assert_eq!(sent, ["save", "accept"]);
+}
