@@ -1,40 +1,18 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inEachBrowser } from "./support/browsers.js";
+import { startNative } from "./support/native.js";
 import { countAloud, eventsOf, heard, numbers, openPlayer } from "./support/players.js";
 import {
   DRIVERS,
   expectEventually,
   firewall,
-  start,
   startServer,
+  timed,
   until,
 } from "./support/system.js";
 
 const OUTAGE_MS = 10_000;
-
-/** The native client, behind a program that takes commands and prints events. */
-async function startNative(t, server, host, name, ...flags) {
-  const url = server.url(host).replace("http", "ws");
-  const player = start(t, `${process.env.BINARIES}/player`, [
-    url,
-    "test",
-    name,
-    "--pin",
-    server.pin,
-    ...flags,
-  ]);
-  const events = (kind) =>
-    player.lines.map((line) => JSON.parse(line)).filter((it) => it.event === kind);
-  await player.line(/"joined"/);
-  const [{ code, me: id }] = events("joined");
-  const path = () => events("path").at(-1)?.path;
-  const heard = (id) =>
-    events("message")
-      .filter((it) => it.from === id)
-      .map((it) => it.text);
-  return { ...player, events, code, id, path, heard };
-}
 
 function countNatively(t, player) {
   let count = 0;
@@ -56,10 +34,7 @@ async function cutOff(t, server, address, { who, hasResumed, timesHeard }) {
   cut.remove();
   const began = performance.now();
   await until(async () => (await hasResumed()) && (await timesHeard()) > before);
-  const took = Math.round(performance.now() - began);
-  t.diagnostic(`${who} was back after ${took} ms`);
-  // Only an idle machine can be held to a time.
-  if (process.env.TIMED) assert(took < 2000);
+  timed(t, `${who} was back`, performance.now() - began, 2000);
 }
 
 inEachBrowser("a browser and native players, on DTLS and with UDP blocked", 4, (test) => {
@@ -68,11 +43,16 @@ inEachBrowser("a browser and native players, on DTLS and with UDP blocked", 4, (
       // Each player dials an address of its own, so that the firewall can tell them apart.
       const server = await startServer(t, { driver, encrypted: true });
       firewall(t, `ip daddr 127.0.0.3 udp dport ${server.udp} drop`);
-      const host = await startNative(t, server, "127.0.0.1", "Host");
+      const pin = ["--pin", server.pin];
+      const host = await startNative(t, server.url(), "Host", pin);
       const { code } = host;
       const page = await openPlayer(t, server.url("127.0.0.2"), { name: "Page", code });
       const pageId = await page.evaluate(() => room.me.id);
-      const blocked = await startNative(t, server, "127.0.0.3", "Blocked", "--code", code);
+      const blocked = await startNative(t, server.url("127.0.0.3"), "Blocked", [
+        ...pin,
+        "--code",
+        code,
+      ]);
       await expectEventually(() => [host.path(), blocked.path()], ["dtls", "websocket"]);
 
       host.tell('checkpoint {"level":7}');

@@ -1,83 +1,235 @@
+// The demo's flows, as a player goes through them. SCREENSHOTS=FOLDER saves pictures of them.
+
 import assert from "node:assert/strict";
 import { fill, inEachBrowser, openPage, textOf } from "./support/browsers.js";
+import { startProxy } from "./support/proxy.js";
 import { expectEventually, start, startServer, until } from "./support/system.js";
 
-const SMALL = { viewport: { width: 640, height: 360 } };
+const DESKTOP = { width: 1200, height: 675 };
+const PHONE = { width: 390, height: 664 };
+const PHONE_SIDEWAYS = { width: 740, height: 340 };
 
-async function dive(t, url, name) {
-  const page = await openPage(t, url, SMALL);
+async function open(t, url, name, viewport = PHONE_SIDEWAYS) {
+  const page = await openPage(t, url, { viewport });
+  await slowFrames(page);
   await fill(page, "#name", name);
-  await page.click("#dive");
   return page;
 }
 
-/** The table's rows, by player. */
-function players(page) {
-  return page.$$eval("#players tr", (rows) =>
+/** Without a graphics card, the pages of a test would spend both processors on drawing. */
+const slowFrames = (page) =>
+  page.evaluate(() => {
+    window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 200);
+  });
+
+async function click(page, selector) {
+  await page.waitForSelector(`${selector}:enabled`, { visible: true });
+  await page.click(selector);
+}
+
+/** Opens the demo and enters a room by a button. */
+async function dive(t, url, name, button, viewport) {
+  const page = await open(t, url, name, viewport);
+  await click(page, button);
+  await page.waitForSelector("#hud", { visible: true });
+  return Object.assign(page, { code: await textOf(page, "#code") });
+}
+
+/** What a page shows of each player, by name. */
+const players = (page) =>
+  page.$$eval("#players tr", (rows) =>
     Object.fromEntries(
       rows.map((row) => {
         const [name, path, roundTrip, score] = [...row.cells].map((cell) => cell.textContent);
-        return [name, { path, roundTrip, score: Number(score), isHost: row.className === "host" }];
+        const [isHost, hue] = [row.classList.contains("host"), row.style.getPropertyValue("--hue")];
+        return [name, { path, roundTrip, score: Number(score), isHost, hue }];
       }),
     ),
   );
-}
+const inPhase = (page, phase) => page.waitForSelector(`#hud[data-phase="${phase}"]`);
 
-/** Swims about until the player's score, as `watcher` sees it, is above `score`. */
-async function eat(page, name, watcher, score) {
-  let steps = 0;
-  await until(async () => {
-    const leg = Math.floor(steps++ / 12);
-    await page.mouse.move(40 + ((leg * 373) % 560), 90 + ((leg * 83) % 190));
-    return (await players(watcher))[name]?.score > score;
+/** Steers across the sea until `watcher` shows a score above `score`, and returns that. */
+function eat(page, name, watcher, score = 0) {
+  const [began, { width, height }] = [Date.now(), page.viewport()];
+  return until(async () => {
+    const leg = Math.floor((Date.now() - began) / 2500);
+    const [along, across] = [leg % 2 ? 0.1 : 0.9, 0.3 + ((leg * 0.19) % 0.5)];
+    const [x, y] = width > height ? [along, across] : [across, 0.25 + along * 0.65];
+    await page.mouse.move(Math.round(x * width), Math.round(y * height));
+    const now = (await players(watcher))[name]?.score;
+    return now > score && now;
   });
 }
 
+/** Checks that these are wholly on the screen and that none covers another. */
+async function expectLayout(t, page, name, selectors) {
+  const { width, height } = page.viewport();
+  if (process.env.SCREENSHOTS) {
+    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}-${t.browser}.png` });
+  }
+  const boxes = await page.evaluate(
+    (all) =>
+      all.map((it) => ({ it, ...document.querySelector(it).getBoundingClientRect().toJSON() })),
+    selectors,
+  );
+  for (const [index, box] of boxes.entries()) {
+    const isShown = box.width > 0 && box.left >= 0 && box.top >= 0;
+    assert(isShown && box.right <= width && box.bottom <= height, `${box.it} at ${width}`);
+    for (const other of boxes.slice(index + 1)) {
+      const isBeside = box.right <= other.left || other.right <= box.left;
+      const isApart = isBeside || box.bottom <= other.top || other.bottom <= box.top;
+      assert(isApart, `${box.it} covers ${other.it} at ${width}`);
+    }
+  }
+}
+
 inEachBrowser("the demo", 2, (test) => {
-  test("two tabs play the demo, and it survives its host", async (t) => {
+  test("strangers on a desktop and a phone play a timed round, and a rematch", async (t) => {
     const server = await startServer(t);
-    const ann = await dive(t, server.url(), "Ann");
-    await ann.waitForSelector("#hud:not([hidden]) #code");
-    assert.match(await textOf(ann, "#code"), /^\w{6}$/);
-    const bo = await dive(t, await ann.$eval("#invite", (link) => link.href), "Bo");
-    await until(async () => (await players(bo)).Ann?.path === "WebRTC");
-    await until(async () => /^[\d.]+ ms$/.test((await players(bo)).Ann.roundTrip));
-    await eat(bo, "Bo", ann, 0);
+    const ann = await dive(t, server.url(), "Ann", "#match", DESKTOP);
+    const bo = await dive(t, server.url(), "Bo", "#match", PHONE);
+    assert.equal(bo.code, ann.code);
+    await click(ann, '#lengths [value="15"]');
+    await bo.waitForSelector('#lengths [value="15"][aria-pressed="true"]');
+    for (const page of [ann, bo]) await click(page, "#ready");
+    await inPhase(bo, "playing");
+    assert.match(await textOf(bo, "#clock"), /^0:(0\d|1[0-5])$/);
+    await Promise.race([eat(bo, "Bo", ann), inPhase(bo, "lobby")]);
+    for (const page of [ann, bo]) {
+      await expectLayout(t, page, "round", ["#invitation", "#clock", "#scores", "#say"]);
+    }
+    await until(async () => (await players(ann)).Bo.path === "WebRTC");
+    await until(async () => /^[\d.]+ ms$/.test((await players(ann)).Bo.roundTrip));
 
-    const markup = '<img src=x onerror="alert(1)"> &amp;';
-    await fill(bo, "#say", markup);
-    await bo.keyboard.press("Enter");
-    await expectEventually(() => textOf(ann, "#log li:last-child"), `Bo${markup}`);
+    await inPhase(bo, "lobby");
+    await expectEventually(() => textOf(bo, "#ready"), "Rematch");
+    await until(async () => (await textOf(ann, "#result")) === (await textOf(bo, "#result")));
+    assert.match(await textOf(bo, "#result"), /wins with|draw|Nobody/);
+    for (const page of [ann, bo]) await click(page, "#ready");
+    await bo.waitForSelector('#hud:not([data-phase="lobby"])');
+    assert.equal(await textOf(bo, "#code"), ann.code);
+  });
 
-    const { score } = (await players(ann)).Bo;
+  test("a score and a colour outlive a drop, a reload, a newcomer and the host", async (t) => {
+    const server = await startServer(t);
+    const way = await startProxy(t, server);
+    const ann = await dive(t, server.url(), "Ann", "#create");
+    await click(ann, '#lengths [value="120"]');
+    const link = await ann.$eval("#invite", (it) => it.href);
+    assert.equal(link, `${server.url()}#${ann.code}`);
+    const { hue } = (await players(ann)).Ann;
+    const bo = await dive(t, `${way.url}#${ann.code}`, "Bo", "#join");
+    assert.equal((await players(bo)).Ann.hue, hue);
+    await click(ann, "#ready");
+    await click(ann, "#start");
+    const score = await eat(bo, "Bo", ann);
+
+    const mend = way.refuse();
+    await until(async () => /connection is lost/.test(await textOf(bo, "#warning")));
+    await until(async () => (await players(ann)).Bo.path === "away");
+    await eat(ann, "Ann", ann, (await players(ann)).Ann.score);
+    mend();
+    await expectEventually(() => textOf(bo, "#warning"), "");
+    await bo.reload();
+    await slowFrames(bo);
+    await until(async () => (await players(bo)).Bo?.score >= score);
+
     await ann.close();
     await until(async () => (await players(bo)).Bo.isHost);
     assert((await players(bo)).Bo.score >= score);
     await eat(bo, "Bo", bo, (await players(bo)).Bo.score);
   });
 
-  test("the native example joins the demo, and runs it when the browser host has gone", async (t) => {
+  test("an open sea is listed, a private one is not, and every screen fits", async (t) => {
     const server = await startServer(t);
-    const ann = await dive(t, server.url(), "Ann");
-    const code = await until(() => textOf(ann, "#code"));
-    start(t, `${process.env.BINARIES}/examples/demo_bot`, [code, server.url(), "Bot"]);
-    await until(async () => (await players(ann)).Bot?.score > 0);
+    const long = "Maximiliana Wolfeschlegelstein 🐟";
+    const ann = await dive(t, server.url(), long, "#match");
+    const bo = await dive(t, server.url(), "Bo", "#create");
+    await click(bo, "#leave");
+    await until(async () => (await textOf(bo, "#seas")) === `${long}’s sea1 of 8 · waiting`);
+    for (const size of [DESKTOP, PHONE_SIDEWAYS, PHONE]) {
+      await bo.setViewport(size);
+      await expectLayout(t, bo, "home", ["h1", "#name", "#match", "#create", "#join", "#seas"]);
+    }
+    await click(bo, "#seas button");
+    await expectEventually(() => textOf(bo, "#code"), ann.code);
+    for (const size of [DESKTOP, PHONE_SIDEWAYS, PHONE]) {
+      await bo.setViewport(size);
+      await expectLayout(t, bo, "lobby", ["#invitation", "#lobby", "#scores", "#say"]);
+    }
+    assert((await bo.$eval("#field", (it) => it.clientHeight)) > 450);
+
+    // A link that is pasted into a tab that shows the demo changes only the hash.
+    await click(ann, "#leave");
+    await click(ann, "#create");
+    await until(async () => (await textOf(ann, "#kind")) === "Private game");
+    await bo.evaluate((hash) => Object.assign(location, { hash }) && 0, await textOf(ann, "#code"));
+    await until(async () => (await players(ann)).Bo);
+  });
+
+  test("chat stays text and apart from notices, and a draft leaves the arrow keys alone", async (t) => {
+    const server = await startServer(t);
+    const ann = await dive(t, server.url(), "Ann", "#create");
+    const bo = await dive(t, `${server.url()}#${ann.code}`, "Bo", "#join");
+    const log = () =>
+      ann.$$eval("#log li", (all) => all.map((it) => [it.className, it.textContent]));
+    const said = ['<img src=x onerror="alert(1)"> &amp;', "is the host now", "👩‍👩‍👧".repeat(200)];
+    for (const text of [...said, "x".repeat(201)]) {
+      await fill(bo, "#say", text);
+      await bo.keyboard.press("Enter");
+    }
+    await expectEventually(log, [
+      ["notice", "Bo dived in"],
+      ...said.map((it) => ["said", `Bo ${it}`]),
+    ]);
+    assert.match(await bo.$eval("#say", (it) => it.validationMessage), /200 characters/);
+
+    await bo.evaluate(async () => {
+      const { Fish } = await import("./demo/fish.js");
+      const { swim } = Fish.prototype;
+      Fish.prototype.swim = function (seconds, isMine) {
+        if (isMine) window.target = this.target;
+        swim.call(this, seconds, isMine);
+      };
+    });
+    await bo.keyboard.down("ArrowUp");
+    await until(() => bo.evaluate(() => window.target?.y === 0));
+  });
+
+  test("a drain is shown, and after a restart a new game can be started", async (t) => {
+    const first = await startServer(t);
+    const ann = await dive(t, `${first.url()}#000000`, "Ann", "#create");
+    first.child.kill("SIGTERM");
+    await until(async () => /shuts down in 0:\d\d/.test(await textOf(ann, "#warning")));
+    first.child.kill("SIGKILL");
+    await until(() => first.child.signalCode);
+    const second = await startServer(t, { port: first.port });
+    assert.match(await until(() => textOf(ann, "#problem")), /restarted/);
+    await fill(ann, "#wanted-code", ann.code);
+    await click(ann, "#join");
+    await until(async () => /room|code/.test(await textOf(ann, "#problem")));
+    await click(ann, "#create");
+    await ann.waitForSelector("#hud", { visible: true });
+    const policy = (await fetch(second.url())).headers.get("content-security-policy");
+    assert.match(policy, /^default-src 'none'/);
+    assert.doesNotMatch(policy, /unsafe|\*/);
+  });
+
+  test("the native example plays, and runs the round when the browser host has gone", async (t) => {
+    const server = await startServer(t);
+    const ann = await dive(t, server.url(), "Ann", "#create");
+    start(t, `${process.env.BINARIES}/examples/demo_bot`, [ann.code, server.url(), "Bot"]);
+    await until(async () => (await players(ann)).Bot);
+    await click(ann, "#ready");
+    await until(async () => (await players(ann)).Bot.score > 0);
     const { path, score } = (await players(ann)).Bot;
     assert.equal(path, "Relay");
 
-    await ann.close();
-    const bo = await dive(t, `${server.url()}#${code}`, "Bo");
-    await until(async () => (await players(bo)).Bot?.isHost);
-    await until(async () => (await players(bo)).Bot.score >= score);
-    await eat(bo, "Bo", bo, 0);
-  });
-
-  test("the demo says what is wrong with a code, under a strict policy", async (t) => {
-    const server = await startServer(t);
-    const page = await dive(t, `${server.url()}#000000`, "Ann");
-    assert.match(await until(() => textOf(page, "#problem")), /room/);
-    const policy = (await fetch(server.url())).headers.get("content-security-policy");
-    assert.match(policy, /^default-src 'none'/);
-    assert.doesNotMatch(policy, /unsafe|\*/);
+    await click(ann, "#leave");
+    await fill(ann, "#wanted-code", `${server.url()}#${ann.code}`);
+    await click(ann, "#join");
+    await until(async () => (await players(ann)).Bot?.isHost);
+    await until(async () => (await players(ann)).Bot.score > score);
+    await eat(ann, "Ann", ann);
   });
 });

@@ -65,7 +65,7 @@ inEachBrowser("a proxy", 1, (test) => {
 
     const demo = await openPage(t, url, { viewport: { width: 640, height: 480 } });
     await fill(demo, "#name", "Ann");
-    await demo.click("#dive");
+    await demo.click("#create");
     await demo.waitForSelector("#players tr");
     assert.match(await demo.$eval("#invite", (link) => link.href), /\/play\/#\w{6}$/);
     const status = await openPage(t, `${url}/status#token=secret`);

@@ -16,7 +16,12 @@ async function hostedByStockLibrary(t, driver) {
       }
     };
     window.join = async (name, options) => {
-      const session = await lanternfish.joinSession({ server: ".", session: 42, name, ...options });
+      const session = await lanternfish.joinSession({
+        server: entry.server,
+        session: 42,
+        name,
+        ...options,
+      });
       inbox[name] = [];
       session.on("packet", ({ from, type, text }) => inbox[name].push([from, type, text]));
       session.on("close", (error) => events.push(error?.code));

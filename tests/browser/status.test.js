@@ -14,7 +14,6 @@ inEachBrowser("the status page", 2, (test) => {
   test("the status page needs the token, and shows members, traffic and refusals as text", async (t) => {
     const config = {
       security: { metrics_auth_token: TOKEN },
-      protocol: { player_name_validation: { additional_allowed_characters: "<>=()" } },
     };
     const server = await startServer(t, { config });
     const player = await openPlayer(t, server.url(), { name: MARKUP });

@@ -33,6 +33,14 @@ export class Emitter {
 
   /**
    * @protected
+   * @param {keyof Events} name
+   */
+  hasListeners(name) {
+    return Boolean(this.#listeners.get(name)?.size);
+  }
+
+  /**
+   * @protected
    * @template {keyof Events} Name
    * @param {Name} name
    * @param {Events[Name]} value
@@ -68,11 +76,43 @@ export function toBytes(data, limit = Number.POSITIVE_INFINITY) {
   else if (ArrayBuffer.isView(data))
     bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength).slice();
   else throw new TypeError("a message is a string or bytes; pass objects through JSON.stringify");
-  if (bytes.length <= limit) return bytes;
-  throw new LanternfishError(
-    "MESSAGE_TOO_LARGE",
-    `${bytes.length} bytes is over the limit of ${limit}`,
+  checkSize(bytes.length, limit);
+  return bytes;
+}
+
+/** @type {(bytes: number, limit: number) => void} */
+function checkSize(bytes, limit) {
+  if (bytes <= limit) return;
+  throw new LanternfishError("MESSAGE_TOO_LARGE", `${bytes} bytes is over the limit of ${limit}`);
+}
+
+/** The server reads JSON up to 100 deep, of which a message's own fields take a few. */
+const MAX_DEPTH = 96;
+
+/**
+ * JSON that the server can read. Half of a surrogate pair, as from a string cut in the middle of an
+ * emoji, becomes U+FFFD.
+ * @param {unknown} value
+ * @param {number} limit In bytes.
+ */
+export function toJson(value, limit = Number.POSITIVE_INFINITY) {
+  // JSON.stringify escapes only the surrogates that lack their other half.
+  const json = JSON.stringify(value ?? null).replace(/\\(\\|ud[89a-f]..)/g, (escaped, what) =>
+    what === "\\" ? escaped : "\ufffd",
   );
+  if (json.length * 3 > limit) checkSize(encoder.encode(json).length, limit);
+  let [depth, isInString] = [0, false];
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (character === "\\") at++;
+    else if (character === '"') isInString = !isInString;
+    else if (isInString) continue;
+    else if (character === "]" || character === "}") depth--;
+    else if ((character === "[" || character === "{") && ++depth > MAX_DEPTH) {
+      throw new LanternfishError("INVALID_INPUT", `JSON may be nested at most ${MAX_DEPTH} deep`);
+    }
+  }
+  return json;
 }
 
 /** @param {Uint8Array} bytes */

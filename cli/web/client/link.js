@@ -1,8 +1,9 @@
 // The WebRTC data channel to one player. Only the end that initiates ever offers, and an offer
 // always starts a new connection, so the two ends cannot disagree about which one is current.
 
-import { decode, encode, RoundTrip, Type } from "./packet.js";
+import { decode, encode, FIRST_GAME_TYPE, RoundTrip, Type } from "./packet.js";
 
+/** @import { Bytes } from "./basics.js" */
 /** @import { Packet } from "./packet.js" */
 
 // Browsers take 15 s to call a connection failed, and some never do, so the link has its own pings.
@@ -17,14 +18,13 @@ const MAX_BACKLOG = 256 * 1024;
  * @typedef {object} LinkOwner
  * @property {{sender: number, destination: number}} ids
  * @property {(signal: Signal) => void} signal
- * @property {(packet: Packet) => void} received
+ * @property {(packet: Bytes) => void} received
  * @property {() => void} changed
  */
 
 export class Link {
   /** @type {"connecting" | "direct" | "turn" | "broken"} */
   state = "connecting";
-  roundTrip = new RoundTrip();
   #owner;
   #initiates = false;
   /** @type {RTCConfiguration} */
@@ -72,25 +72,22 @@ export class Link {
     }
   }
 
-  /**
-   * @param {number} type
-   * @param {Uint8Array} payload
-   */
-  send(type, payload) {
+  /** @param {Bytes} packet */
+  send(packet) {
     const channel = this.#channel;
-    if (channel?.readyState !== "open" || channel.bufferedAmount > MAX_BACKLOG) return;
-    channel.send(encode({ type, ...this.#owner.ids }, payload));
+    if (channel?.readyState === "open" && channel.bufferedAmount <= MAX_BACKLOG)
+      channel.send(packet);
   }
 
   close() {
     clearInterval(this.#ticker);
-    this.#hangUp();
+    this.#disconnect();
   }
 
   /** @param {string} [offer] The one to answer. Without it, this end offers. */
   async #negotiate(offer) {
     if (this.isOpen) this.#become("connecting");
-    this.#hangUp();
+    this.#disconnect();
     this.#ticksUnanswered = 0;
     let connection;
     try {
@@ -114,24 +111,29 @@ export class Link {
       if (candidate?.candidate) this.#owner.signal({ IceCandidate: JSON.stringify(candidate) });
     };
     channel.binaryType = "arraybuffer";
-    channel.onopen = () => this.send(Type.PING, RoundTrip.ping());
+    channel.onopen = () => this.#sendOwn(Type.PING, RoundTrip.ping());
     channel.onclose = () => this.#become("broken");
-    channel.onmessage = ({ data }) => decode(data, (packet) => this.#receive(packet));
+    channel.onmessage = ({ data }) => decode(data, (packet, bytes) => this.#receive(packet, bytes));
     return connection;
   }
 
-  #hangUp() {
+  #disconnect() {
     if (this.#channel) Object.assign(this.#channel, { onclose: null, onmessage: null });
     this.#connection?.close();
     this.#connection = this.#channel = undefined;
   }
 
-  /** @param {Packet} packet */
-  #receive(packet) {
-    if (packet.type === Type.PING) return this.send(Type.PONG, packet.payload.subarray(0, 8));
-    if (packet.type !== Type.PONG) return this.#owner.received(packet);
+  /** @type {(type: number, payload: Bytes) => void} */
+  #sendOwn(type, payload) {
+    this.send(encode({ type, ...this.#owner.ids }, payload));
+  }
+
+  /** @type {(packet: Packet, bytes: Bytes) => void} */
+  #receive({ type, payload }, bytes) {
+    if (type >= FIRST_GAME_TYPE) return this.#owner.received(bytes);
+    if (type === Type.PING) return this.#sendOwn(Type.PONG, payload.subarray(0, 8));
+    if (type !== Type.PONG) return;
     // Only an answer shows that both directions work.
-    this.roundTrip.measure(packet.payload);
     [this.#ticksUnanswered, this.#retryTicks] = [0, FIRST_RETRY_TICKS];
     if (!this.isOpen) this.#open();
   }
@@ -150,7 +152,7 @@ export class Link {
   }
 
   #tick() {
-    this.send(Type.PING, RoundTrip.ping());
+    this.#sendOwn(Type.PING, RoundTrip.ping());
     const ticks = ++this.#ticksUnanswered;
     if (this.isOpen && ticks > BROKEN_AFTER_TICKS) this.#become("broken");
     if (ticks < this.#retryTicks) return;

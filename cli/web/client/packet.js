@@ -4,6 +4,7 @@
 
 export const EVERYONE = 0;
 export const HOST = 1;
+export const FIRST_GAME_TYPE = 0x10;
 export const HEADER_LENGTH = 8;
 const MAGIC = 0x4e45;
 const VERSION = 1;
@@ -19,9 +20,6 @@ export const Type = Object.freeze({
   DISCONNECT_NOTICE: 0x0d,
   ACK: 0x0e,
   RECONNECT_REQUEST: 0x0f,
-  UNRELIABLE: 0x10,
-  FRAGMENT: 0x11,
-  RECEIPT: 0x12,
 });
 
 /** @typedef {{type: number, sender: number, destination: number, sequence?: number}} Header */
@@ -41,20 +39,23 @@ export function encode({ type, sequence = 0, sender, destination }, payload) {
 /**
  * Gives `handle` the packet in a socket's or a channel's message, unless it is malformed.
  * @param {unknown} message
- * @param {(packet: Packet) => void} handle It may read the payload with a {@link Reader}.
+ * @param {(packet: Packet, bytes: Bytes) => void} handle It may read the payload with a {@link Reader}.
  */
 export function decode(message, handle) {
   if (!(message instanceof ArrayBuffer) || message.byteLength < HEADER_LENGTH) return;
   const bytes = new Uint8Array(message);
   if ((bytes[0] | (bytes[1] << 8)) !== MAGIC || bytes[2] !== VERSION) return;
   try {
-    handle({
-      type: bytes[3],
-      sequence: bytes[4] | (bytes[5] << 8),
-      sender: bytes[6],
-      destination: bytes[7],
-      payload: bytes.subarray(HEADER_LENGTH),
-    });
+    handle(
+      {
+        type: bytes[3],
+        sequence: bytes[4] | (bytes[5] << 8),
+        sender: bytes[6],
+        destination: bytes[7],
+        payload: bytes.subarray(HEADER_LENGTH),
+      },
+      bytes,
+    );
   } catch (error) {
     if (!(error instanceof CutShort)) throw error;
   }

@@ -1,141 +1,182 @@
-// A room as a game sees it: players, messages, a host and its checkpoint.
+// A room as a game sees it: players, messages, properties, a host and its checkpoint.
 
-import { Body, Emitter, LanternfishError, toBytes } from "./basics.js";
-import { EVERYONE, Type } from "./packet.js";
-import { MAX_UNRELIABLE } from "./peer.js";
-import { MAX_MESSAGE } from "./reliable.js";
-import { Roster } from "./roster.js";
-import { Seat } from "./seat.js";
-import { Signaling } from "./signaling.js";
+import { Emitter, LanternfishError, toBytes, toJson } from "./basics.js";
+import { Member } from "./member.js";
+import {
+  checkOptions,
+  checkValue,
+  FLAG,
+  integer,
+  invalid,
+  OBJECT,
+  TEXT,
+  TEXTS,
+} from "./options.js";
+import { MAX_RELIABLE, MAX_UNRELIABLE } from "./transport/transport.js";
 
-/** @import { Bytes, Data } from "./basics.js" */
-/** @import { Peer, PeerOwner, Player } from "./peer.js" */
-/** @import { Plan } from "./roster.js" */
-/** @import { Envelope, Options, Way } from "./signaling.js" */
+/** @import { Data } from "./basics.js" */
+/** @import { RoomEvents } from "./events.js" */
+/** @import { Options, Properties } from "./options.js" */
+/** @import { Player } from "./roster.js" */
+/** @import { Envelope } from "./signaling.js" */
 
 /**
- * @typedef {object} RoomEvents
- * @property {Body & {from: Player, reliable: boolean}} message
- * @property {Player} join A player has come, or come back.
- * @property {Player} leave A player has gone, perhaps for a moment.
- * @property {Player} host The host has changed.
- * @property {unknown} checkpoint This player is the new authority, and this was saved last.
- * @property {Player} path The path to a player has changed.
- * @property {Player} gap Reliable messages from a player were lost for good.
- * @property {string[]} ready The ids of those who are ready.
- * @property {undefined} start
- * @property {{from: string, data: unknown}} gamedata
- * @property {boolean} connection Whether the server is reached. The room resumes by itself.
- * @property {Envelope} server Every message of the rooms protocol.
- * @property {LanternfishError} error The server refused something. The room goes on.
- * @property {LanternfishError | undefined} close The room is over for this player.
+ * @typedef {object} SendOptions
+ * @property {boolean} [reliable] Once and in order. It is the default, unless `latest` is set.
+ * @property {boolean} [latest] Unreliable, and never after a newer message on its channel.
+ * @property {number} [channel] From 0 to 15. No channel holds up another.
+ */
+/**
+ * @typedef {object} WriteOptions
+ * @property {Properties} [expected] The values that keys must have now, with null for absent.
  */
 
-const FLUSH_MS = 2000;
+const SEND_OPTIONS = { reliable: FLAG, latest: FLAG, channel: integer(0, 15) };
+const ROOM_SETTINGS = { public: FLAG, locked: FLAG, lateJoins: FLAG, listed: TEXTS };
 
-/** @extends {Emitter<RoomEvents>} */
+/** @param {Player | string} player */
+function idOf(player) {
+  const id = typeof player === "string" ? player : player?.id;
+  if (/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id)) return id;
+  throw new LanternfishError("UNKNOWN_PLAYER", `${id} is neither a player nor a player's id`);
+}
+
+/** @type {(changes: Properties, options: WriteOptions) => object} */
+const propertyWrite = (changes, options) => ({
+  changes: checkValue("the changes", changes, OBJECT),
+  ...checkOptions(options, { expected: OBJECT }),
+});
+
+/** @param {string | null | undefined} text */
+const optionalText = (text) => (text ? checkValue("the text", text, TEXT) : null);
+
+/**
+ * Each call that returns a promise is a request. It waits out an outage and takes effect once, and
+ * the room shows its effect by the time that the promise resolves.
+ * @extends {Emitter<RoomEvents>}
+ */
 export class Room extends Emitter {
-  /** What others join with. */
-  code = "";
-  /** @type {Player} */
-  me = { id: "", name: "", path: "self", roundTrip: null };
-  /** The player that runs the game. When it leaves, the one seated longest takes over. */
-  host = this.me;
-  /** @type {unknown} The last checkpoint that this player saved or inherited. */
-  checkpoint;
-  isStarted = false;
-
-  #options;
-  #signaling;
-  /** @type {Seat | undefined} */
-  #seat;
-  #roster;
-  /** @type {Map<string, string>} The names of those seated, by player id. */
-  #names = new Map();
-  #epoch = 0;
-  #generation = "";
-  #isReady = false;
-  /** @type {boolean | undefined} What the server was last told of the links. */
-  #linksWork;
-  #ticker;
-  /** @type {((error?: LanternfishError) => void) | undefined} Set until the room is handed over. */
-  #entered;
-  #isClosed = false;
+  #member;
 
   /**
    * @param {Options} options
-   * @param {Way} way
+   * @param {Envelope} first The message that asks for the seat.
    * @returns {Promise<Room>}
    */
-  static enter(options, way) {
+  static enter(options, first) {
     return new Promise((resolve, reject) => {
-      const room = new Room(options, way);
-      room.#entered = (error) => (error ? reject(error) : resolve(room));
+      /** @type {Room} */
+      const room = new Room(options, first, (error) => (error ? reject(error) : resolve(room)));
     });
   }
 
   /**
    * @private
    * @param {Options} options
-   * @param {Way} way
+   * @param {Envelope} first
+   * @param {(error?: LanternfishError) => void} entered
    */
-  constructor(options, way) {
+  constructor(options, first, entered) {
     super();
-    this.#options = options;
-    this.#roster = new Roster(this.#owner);
-    this.#signaling = new Signaling(options, way, {
-      received: (message) => this.#receive(message),
-      lost: () => this.emit("connection", false),
-      failed: (error) => this.#close(error),
-    });
-    this.#ticker = setInterval(() => {
-      for (const peer of this.#roster.all) peer.tick();
-    }, 1000);
+    this.#member = new Member(options, first, { emit: this.emit.bind(this), entered });
   }
 
-  /** The players who can be sent to, this one first. */
+  /** What others join with. */
+  get code() {
+    return this.#member.lobby.code;
+  }
+
+  get me() {
+    return this.#member.roster.me;
+  }
+
+  /** The members, this one first. Those who are away are among them. */
   get players() {
-    return [this.me, ...this.#roster.present.map((peer) => peer.player)];
+    return this.#member.roster.players;
   }
 
+  get maxPlayers() {
+    return this.#member.lobby.maxPlayers;
+  }
+
+  /** The player that runs the game. */
+  get host() {
+    return this.#member.host;
+  }
+
+  /** Whether this player may act as the host now. It is never true for two players at once. */
   get isHost() {
-    return this.host === this.me;
+    return this.#member.isHost;
+  }
+
+  /** The last checkpoint that this player saved or inherited. */
+  get checkpoint() {
+    return this.#member.checkpoints.latest;
+  }
+
+  get properties() {
+    return this.#member.lobby.properties;
+  }
+
+  /** The room's settings, which `setOptions` changes. */
+  get options() {
+    const { info } = this.#member.lobby;
+    const { locked, late_joins: lateJoins, listed } = info;
+    return { public: info.public, locked, lateJoins, listed: [...listed] };
+  }
+
+  get isStarted() {
+    return this.startedAt !== undefined;
+  }
+
+  /** While a match runs: when it started, by {@link time}. */
+  get startedAt() {
+    const { started_at_us } = this.#member.lobby.info;
+    return started_at_us === undefined ? undefined : started_at_us / 1000;
+  }
+
+  /** How many matches have started in this room. */
+  get matches() {
+    return this.#member.lobby.info.matches;
   }
 
   /** Whether the server is reached. */
   get isConnected() {
-    return this.#signaling.isSeated;
+    return this.#member.signaling.isAccepted;
   }
 
-  /** The secret that `resumeRoom` needs. It changes at each `connection` event. */
+  /** The secret that `resumeRoom` takes. It may change at a `connection` event. */
   get credentials() {
-    return this.#signaling.credentials;
+    return this.#member.credentials;
+  }
+
+  /** The server's clock in milliseconds, which all players share. It never runs backwards. */
+  time() {
+    return this.#member.heartbeat.clock.now();
   }
 
   /**
-   * Sends to one player, who may be this one. A reliable message waits for a player who is away.
-   * @param {Player | string} to The player, or its id.
+   * Sends to one player or several, who may include this one.
+   * @param {Player | string | (Player | string)[]} to Players, or their ids.
    * @param {Data} data
-   * @param {{reliable?: boolean}} options
+   * @param {SendOptions} options
    */
-  send(to, data, { reliable = true } = {}) {
-    const [id, message] = [typeof to === "string" ? to : to.id, this.#prepare(data, reliable)];
-    if (id === this.me.id) return this.#owner.deliver(this.me, message, reliable);
-    const peer = this.#roster.find(id);
-    if (peer) this.#sendTo([peer], message, reliable);
-    else
-      throw new LanternfishError("UNKNOWN_PLAYER", `${id} is not a cross-play player of this room`);
+  send(to, data, options = {}) {
+    this.#send([...new Set([to].flat().map(idOf))], data, options);
   }
 
   /**
    * Sends to every other player.
    * @param {Data} data
-   * @param {{reliable?: boolean}} options
+   * @param {SendOptions} options
    */
-  broadcast(data, { reliable = true } = {}) {
-    const [peers, message] = [this.#roster.all, this.#prepare(data, reliable)];
-    if (reliable || peers.some((peer) => peer.link?.isOpen)) this.#sendTo(peers, message, reliable);
-    else this.#seat?.send(Type.UNRELIABLE, EVERYONE, message);
+  broadcast(data, options = {}) {
+    this.#send(undefined, data, options);
+  }
+
+  /** Sends at once what would otherwise go when the running script ends. */
+  flush() {
+    this.#member.roster.transport.flush();
   }
 
   /**
@@ -143,209 +184,172 @@ export class Room extends Emitter {
    * @param {unknown} data
    */
   sendGameData(data) {
-    this.request("GameData", { data });
+    this.request("GameData", { data: data ?? null });
   }
 
   /**
-   * Saves what the next host needs. Only the host may.
-   * @param {unknown} state Any JSON.
-   */
-  saveCheckpoint(state) {
-    this.request("SetRoomState", { state });
-    this.checkpoint = state;
-  }
-
-  setReady(isReady = true) {
-    if (isReady !== this.#isReady && !this.isStarted) this.request("PlayerReady");
-    this.#isReady = isReady;
-  }
-
-  /** Starts the game, and with it the WebRTC links. Only the host may, once everyone is ready. */
-  start() {
-    this.request("StartGame");
-  }
-
-  /**
-   * Sends any message of the rooms protocol.
+   * Sends any message of the rooms protocol. Answers come as `server` events.
    * @param {string} type
    * @param {unknown} [data]
    */
   request(type, data) {
     this.#checkOpen();
-    this.#signaling.send(type, data);
+    this.#member.requests.send(type, data);
   }
 
-  /** Gives reliable messages two seconds to arrive, and then gives up the seat. */
-  async leave() {
-    const deadline = performance.now() + FLUSH_MS;
-    while (this.#roster.present.some((peer) => !peer.isFlushed) && performance.now() < deadline) {
-      await new Promise((resolve) => setTimeout(resolve, 10));
-    }
-    this.#close();
+  setReady(isReady = true) {
+    return this.#ask(() => ({ SetReady: Boolean(isReady) }));
   }
 
-  /** @type {PeerOwner} */
-  #owner = {
-    seat: () => this.#seat,
-    isListening: () => !this.#entered,
-    signal: (to, signal) => {
-      if (this.isConnected) this.request("Signal", { to, generation: this.#generation, signal });
-    },
-    deliver: (from, data, reliable) => {
-      const message = Object.assign(new Body(data), { from, reliable });
-      this.#announce(() => this.emit("message", message));
-    },
-    report: (event, player) => this.#announce(() => this.emit(event, player)),
-    linkChanged: () => this.#announce(() => this.#reportLinks()),
-  };
+  /**
+   * Writes this player's properties. A null removes its key.
+   * @param {Properties} changes
+   * @param {WriteOptions} options
+   */
+  setPlayerProperties(changes, options = {}) {
+    return this.#ask(() => ({ SetPlayerProperties: propertyWrite(changes, options) }));
+  }
+
+  /**
+   * As the host, writes the room's properties. A null removes its key.
+   * @param {Properties} changes
+   * @param {WriteOptions} options
+   */
+  setProperties(changes, options = {}) {
+    return this.#ask(() => ({ SetProperties: propertyWrite(changes, options) }));
+  }
+
+  /**
+   * As the host, changes who finds the room and who may enter it.
+   * @param {Partial<Room["options"]>} options `listed` names all the properties that lists show.
+   */
+  setOptions(options) {
+    return this.#ask(() => {
+      const { lateJoins, ...rest } = checkOptions(options, ROOM_SETTINGS);
+      return { SetOptions: { ...rest, late_joins: lateJoins } };
+    });
+  }
+
+  /** @param {string | null} password As the host, sets the room's password or removes it. */
+  setPassword(password) {
+    return this.#ask(() => ({ SetPassword: optionalText(password) }));
+  }
+
+  /** As the host, replaces the room's code. */
+  regenerateCode() {
+    return this.#ask(() => "RegenerateCode");
+  }
+
+  /**
+   * As the host, starts a match, and with it the WebRTC links.
+   * @param {{force?: boolean}} options `force` does not wait for the unready.
+   */
+  start(options = {}) {
+    return this.#ask(() => ({ Start: checkOptions(options, { force: FLAG }) }));
+  }
+
+  /** As the host, ends the match. Everyone is in the lobby again, and nobody is ready. */
+  end() {
+    return this.#ask(() => "End", { afterMessages: true });
+  }
+
+  /**
+   * As the host, saves what the next host needs.
+   * @param {unknown} state Any JSON.
+   */
+  saveCheckpoint(state) {
+    const { checkpoints, requests, signaling, host, roster } = this.#member;
+    return this.#report(() => {
+      const json = toJson(state, signaling.limits.max_checkpoint_bytes);
+      if (host === roster.me) checkpoints.saved(state, json);
+      return requests.save(json);
+    });
+  }
+
+  /**
+   * As the host, removes a player.
+   * @param {Player | string} player
+   * @param {string} [reason] What that player is shown.
+   */
+  kick(player, reason) {
+    const request = () => ({ Kick: { player_id: idOf(player), reason: optionalText(reason) } });
+    return this.#ask(request, { afterMessages: true });
+  }
+
+  /**
+   * As the host, removes a player and keeps its user out.
+   * @param {Player | string} player
+   * @param {string} [reason] What that player is shown.
+   * @param {{address?: boolean}} options Whether to keep its address out too.
+   */
+  ban(player, reason, options = {}) {
+    const request = () => {
+      const { address } = checkOptions(options, { address: FLAG });
+      return { Ban: { player_id: idOf(player), reason: optionalText(reason), address } };
+    };
+    return this.#ask(request, { afterMessages: true });
+  }
+
+  /** @param {Player | string} player As the host, lifts this player's ban. */
+  unban(player) {
+    return this.#ask(() => ({ Unban: { player_id: idOf(player) } }));
+  }
+
+  /** @param {Player | string} player As the host, hands the role to this player. */
+  transferHost(player) {
+    const request = () => ({ TransferHost: { player_id: idOf(player) } });
+    return this.#ask(request, { afterMessages: true, givesUpRole: true });
+  }
+
+  /** Lets reliable messages and requests arrive, and then gives up the seat. */
+  leave() {
+    return this.#member.leave();
+  }
 
   #checkOpen() {
-    if (this.#isClosed) throw new LanternfishError("NOT_IN_ROOM", "this room is closed");
+    if (this.#member.isClosed) throw new LanternfishError("NOT_IN_ROOM", "this room is closed");
   }
 
-  /** @type {(data: Data, reliable: boolean) => Bytes} */
-  #prepare(data, reliable) {
+  /** @type {(to: string[] | undefined, data: Data, options: SendOptions) => void} */
+  #send(to, data, options) {
     this.#checkOpen();
-    return toBytes(data, reliable ? MAX_MESSAGE : MAX_UNRELIABLE);
-  }
-
-  /** @type {(peers: Peer[], message: Bytes, reliable: boolean) => void} */
-  #sendTo(peers, message, reliable) {
-    const slow = reliable && peers.find((peer) => !peer.accepts(message));
-    if (slow) throw new LanternfishError("BACKLOG", `too much is waiting for ${slow.player.name}`);
-    for (const peer of peers) {
-      if (reliable) peer.sendReliably(message);
-      else peer.send(Type.UNRELIABLE, message);
+    const { roster } = this.#member;
+    const { latest = false, reliable = !latest, channel = 0 } = checkOptions(options, SEND_OPTIONS);
+    if (latest && reliable) throw invalid("a message cannot be both reliable and latest");
+    const bytes = toBytes(data, reliable ? MAX_RELIABLE : MAX_UNRELIABLE);
+    const others = to?.filter((id) => id !== roster.me.id);
+    if (others?.length !== 0) roster.transport.send(others, bytes, { reliable, latest, channel });
+    if (others?.length !== to?.length) {
+      roster.deliver(roster.me.id, bytes.slice(), { reliable, channel });
     }
   }
 
-  /**
-   * Speaks once the change in hand is complete, so that listeners see a consistent room.
-   * @param {() => void} speak
-   */
-  #announce(speak) {
-    if (!this.#entered) queueMicrotask(() => this.#isClosed || speak());
-  }
-
-  /** @param {Envelope} message */
-  #receive(message) {
-    this.#handlers.get(message.type)?.(message.data);
-    this.emit("server", message);
-  }
-
-  /** @type {Map<string, (data: any) => void>} */
-  #handlers = new Map(
-    Object.entries(
-      /** @type {Record<string, (data: any) => void>} */ ({
-        RoomJoined: (snapshot) => this.#takeSnapshot(snapshot),
-        Reconnected: (snapshot) => this.#takeSnapshot(snapshot),
-        PlayerJoined: ({ player }) => this.#names.set(player.id, player.name),
-        PlayerLeft: ({ player_id }) => this.#names.delete(player_id),
-        RelayTicket: (ticket) => this.#redeem(ticket),
-        RelayRoster: (roster) => this.#takeRoster(roster),
-        SessionPlan: (plan) => this.#follow(plan),
-        Signal: ({ from, signal }) => this.#roster.find(from)?.link?.handleSignal(signal),
-        GameData: ({ from_player, data }) => this.emit("gamedata", { from: from_player, data }),
-        LobbyStateChanged: ({ ready_players }) => this.emit("ready", ready_players),
-        GameStarting: () => this.#start(),
-        RoomState: ({ state }) => {
-          this.checkpoint = state;
-          this.emit("checkpoint", state);
-        },
-        Error: ({ error_code, message }) => {
-          // A signal that crossed its recipient's departure is nobody's fault.
-          if (error_code === "SIGNAL_TARGET_NOT_FOUND") return;
-          this.emit("error", new LanternfishError(error_code, message));
-        },
+  /** @param {() => unknown} request */
+  #ask(request, { afterMessages = false, givesUpRole = false } = {}) {
+    const member = this.#member;
+    return this.#report(() =>
+      member.requests.ask(request(), {
+        after: afterMessages ? member.delivered() : undefined,
+        beforeSending: givesUpRole ? () => member.heartbeat.giveUpLease() : undefined,
       }),
-    ),
-  );
-
-  #start() {
-    if (!this.isStarted) this.#announce(() => this.emit("start", undefined));
-    this.isStarted = true;
-  }
-
-  /**
-   * @param {{room_code: string, player_id: string, lobby_state: string, ready_players: string[],
-   *   current_players: {id: string, name: string, epoch: number}[]}} snapshot
-   */
-  #takeSnapshot({ room_code, player_id, lobby_state, ready_players, current_players }) {
-    this.code = room_code;
-    this.#names = new Map(current_players.map(({ id, name }) => [id, name]));
-    Object.assign(this.me, { id: player_id, name: this.#names.get(player_id) });
-    this.#epoch = current_players.find(({ id }) => id === player_id)?.epoch ?? 0;
-    if (lobby_state === "finalized") this.#start();
-    const wasReady = this.#isReady;
-    this.#isReady = ready_players.includes(player_id);
-    if (!this.#entered) this.setReady(wasReady);
-    // The others saw this player leave, and closed their ends.
-    this.#linksWork = undefined;
-    for (const peer of this.#roster.all) peer.unlink();
-    this.#announce(() => this.emit("connection", true));
-  }
-
-  /** @param {{session_id: number, client_id: number, token: string}} ticket */
-  #redeem({ session_id, client_id, token }) {
-    if (client_id !== this.#seat?.id) this.#roster.reset(this.#epoch);
-    this.#seat?.close();
-    this.#seat = new Seat(
-      this.#options.server,
-      { session: session_id, id: client_id, token: BigInt(token) },
-      {
-        changed: (isSeated) => this.#seatChanged(isSeated),
-        received: (packet) => {
-          const peer = this.#roster.at(packet.sender);
-          if (peer?.isPresent) peer.receive(packet);
-        },
-        // Later on, a refused ticket means that the server saw us leave, and resuming brings another.
-        failed: (error) => {
-          if (this.#entered || error.code !== "DENIED") this.#close(error);
-        },
-      },
-      !this.#entered,
     );
   }
 
-  /** @param {boolean} isSeated */
-  #seatChanged(isSeated) {
-    for (const peer of this.#roster.present) peer.greet();
-    if (!isSeated || !this.#entered) return;
-    this.#entered();
-    this.#entered = undefined;
-  }
-
-  /** @param {{host: number, peers: {player_id: string, client_id: number}[]}} roster */
-  #takeRoster({ host, peers }) {
-    const others = peers.filter((peer) => peer.player_id !== this.me.id);
-    this.#roster.update(others, this.#names);
-    const heir = this.#roster.at(host)?.player ?? this.me;
-    if (heir !== this.host) this.#announce(() => this.emit("host", heir));
-    this.host = heir;
-  }
-
-  /** @param {Plan} plan */
-  #follow(plan) {
-    this.#generation = plan.generation;
-    this.#roster.follow(plan, this.#options.rtc);
-  }
-
-  #reportLinks() {
-    const connected = this.#roster.linksWork;
-    if (connected === undefined || connected === this.#linksWork || !this.isConnected) return;
-    this.#linksWork = connected;
-    this.request("TransportStatus", { transport: "webrtc", connected });
-  }
-
-  /** @param {LanternfishError} [error] */
-  #close(error) {
-    if (this.#isClosed) return;
-    this.#isClosed = true;
-    clearInterval(this.#ticker);
-    this.#signaling.close();
-    this.#seat?.close();
-    for (const peer of this.#roster.present) peer.setPresent(false);
-    this.#entered?.(error);
-    this.emit("close", error);
+  /**
+   * A refusal rejects the promise, and is also an `error` event for a game that awaits nothing.
+   * @param {() => Promise<void>} makeRequest
+   * @returns {Promise<void>}
+   */
+  #report(makeRequest) {
+    const answer = new Promise((resolve) => {
+      this.#checkOpen();
+      resolve(makeRequest());
+    }).catch((error) => {
+      this.#member.events.push("error", error);
+      // Otherwise, a rejection that the game ignores shows in the console.
+      if (this.#member.isClosed || this.hasListeners("error")) answer.catch(() => {});
+      throw error;
+    });
+    return answer;
   }
 }

@@ -1,10 +1,22 @@
 // A client in a plain Neon session, whose host may be any Neon library.
 
 import { Body, Emitter, LanternfishError, toBytes, toText } from "./basics.js";
-import { concat, EVERYONE, HEADER_LENGTH, HOST, Reader, RoundTrip, Type, u16 } from "./packet.js";
-import { Seat } from "./seat.js";
+import { checkOptions, integer, SERVER, TEXT } from "./options.js";
+import {
+  concat,
+  EVERYONE,
+  FIRST_GAME_TYPE,
+  HEADER_LENGTH,
+  HOST,
+  Reader,
+  RoundTrip,
+  Type,
+  u16,
+} from "./packet.js";
+import { Relay } from "./relay.js";
 
 /** @import { Bytes, Data } from "./basics.js" */
+/** @import { Kind } from "./options.js" */
 /** @import { Packet } from "./packet.js" */
 
 /**
@@ -28,7 +40,6 @@ import { Seat } from "./seat.js";
  * @property {LanternfishError | undefined} close
  */
 
-const FIRST_GAME_TYPE = 0x10;
 const MAX_PAYLOAD = 65507 - HEADER_LENGTH;
 const TICK_MS = 250;
 const TICKS_TO_PING = 4;
@@ -38,6 +49,14 @@ const TICKS_TO_FORGET = 120;
 const MAX_UNACKNOWLEDGED = 4096;
 /** How many of a sender's latest sequences are remembered, to find repeats. */
 const REMEMBERED = 16384;
+/** @type {Record<keyof SessionOptions, Kind>} */
+const OPTIONS = {
+  server: SERVER,
+  session: integer(1, 2 ** 31 - 1),
+  name: ["a string that is not empty", (it) => TEXT[1](it) && it !== ""],
+  gameId: integer(-(2 ** 31), 2 ** 32 - 1),
+  reliableTypes: ["an array of packet types", Array.isArray],
+};
 
 /** @extends {Emitter<SessionEvents>} */
 export class Session extends Emitter {
@@ -46,7 +65,7 @@ export class Session extends Emitter {
   /** @type {PacketType[] | undefined} The game's packet types, once they have come. */
   registry;
 
-  #seat;
+  #relay;
   #reliableTypes;
   #roundTrip = new RoundTrip();
   #ticker;
@@ -67,7 +86,7 @@ export class Session extends Emitter {
    */
   static join(options) {
     return new Promise((resolve, reject) => {
-      const session = new Session(options);
+      const session = new Session(checkOptions(options, OPTIONS, ["server", "session", "name"]));
       session.on("connection", () => resolve(session));
       session.on("close", reject);
     });
@@ -79,11 +98,8 @@ export class Session extends Emitter {
    */
   constructor({ server, session, name, gameId = 0, reliableTypes = [] }) {
     super();
-    if (!(session > 0 && session === (session | 0)) || !name) {
-      throw new RangeError("a session needs a positive 32-bit id and a player's name");
-    }
     this.#reliableTypes = new Set(reliableTypes);
-    this.#seat = new Seat(
+    this.#relay = new Relay(
       server,
       { session, name: toBytes(name, 64), gameId },
       {
@@ -98,7 +114,7 @@ export class Session extends Emitter {
 
   /** This client's id. */
   get id() {
-    return this.#seat.id;
+    return this.#relay.id;
   }
 
   /** To the host, in milliseconds, once it is measured. */
@@ -119,14 +135,14 @@ export class Session extends Emitter {
     }
     const payload = toBytes(data, MAX_PAYLOAD);
     if (!this.#reliableTypes.has(type))
-      return this.#seat.send(type, to, payload, this.#sequence++ & 0xffff);
+      return this.#relay.send(type, to, payload, this.#sequence++ & 0xffff);
     if (this.#unacknowledged.size >= MAX_UNACKNOWLEDGED) {
       throw new LanternfishError("BACKLOG", "too many reliable packets are unacknowledged");
     }
     const sequence = this.#reliableSequence++ & 0xffff;
     const waiting = new Set(to === EVERYONE ? this.#present : [to]);
     this.#unacknowledged.set(sequence, { type, payload, waiting, age: 0 });
-    this.#seat.send(type, to, payload, sequence);
+    this.#relay.send(type, to, payload, sequence);
   }
 
   leave() {
@@ -140,9 +156,10 @@ export class Session extends Emitter {
     if (sender > HOST && sender !== this.id) this.#present.add(sender);
     if (type >= FIRST_GAME_TYPE) this.#receiveGamePacket(packet);
     else if (type === Type.PONG && sender === HOST) this.#roundTrip.measure(payload);
-    else if (type === Type.DISCONNECT_NOTICE) this.#part(sender);
+    else if (type === Type.DISCONNECT_NOTICE) this.#left(sender);
     else if (type === Type.ACK) {
-      for (let count = reader.uint(2); count > 0; count--) this.#settle(reader.uint(2), sender);
+      for (let count = reader.uint(2); count > 0; count--)
+        this.#acknowledged(reader.uint(2), sender);
     } else if (type === Type.SESSION_CONFIG) {
       this.config = {
         version: reader.uint(1),
@@ -177,17 +194,17 @@ export class Session extends Emitter {
 
   /** @param {Packet} packet */
   #acknowledge({ sender, sequence }) {
-    this.#seat.send(Type.ACK, sender, concat([u16(1), u16(sequence)]));
+    this.#relay.send(Type.ACK, sender, concat([u16(1), u16(sequence)]));
   }
 
   /** @type {(sequence: number, peer: number) => void} */
-  #settle(sequence, peer) {
+  #acknowledged(sequence, peer) {
     const waiting = this.#unacknowledged.get(sequence)?.waiting;
     if (waiting?.delete(peer) && waiting.size === 0) this.#unacknowledged.delete(sequence);
   }
 
   /** @param {number} id */
-  #part(id) {
+  #left(id) {
     if (id <= HOST)
       return this.#close(new LanternfishError("SESSION_ENDED", "the session has ended"));
     this.#present.delete(id);
@@ -195,13 +212,13 @@ export class Session extends Emitter {
   }
 
   #tick() {
-    if (this.#ticks++ % TICKS_TO_PING === 0) this.#seat.send(Type.PING, HOST, RoundTrip.ping());
+    if (this.#ticks++ % TICKS_TO_PING === 0) this.#relay.send(Type.PING, HOST, RoundTrip.ping());
     for (const [sequence, pending] of this.#unacknowledged) {
       const age = ++pending.age;
       if (age >= TICKS_TO_GIVE_UP) this.#giveUp(sequence);
       else if (age === 2 || age % TICKS_TO_PING === 0) {
         for (const to of pending.waiting)
-          this.#seat.send(pending.type, to, pending.payload, sequence);
+          this.#relay.send(pending.type, to, pending.payload, sequence);
       }
     }
   }
@@ -224,7 +241,7 @@ export class Session extends Emitter {
     if (this.#isClosed) return;
     this.#isClosed = true;
     clearInterval(this.#ticker);
-    this.#seat.close();
+    this.#relay.close();
     for (const sequence of this.#unacknowledged.keys()) this.#giveUp(sequence);
     this.emit("close", error);
   }

@@ -1,175 +1,160 @@
-// The connection to the rooms server: authenticating, entering, and resuming after a break.
+// The room's socket: the handshake, a first request, and what each refusal and close means.
 
-import { LanternfishError } from "./basics.js";
-import { Line, socketUrl } from "./line.js";
+import { LanternfishError, toJson } from "./basics.js";
+import { Socket } from "./socket.js";
+import { PACKET_FORMAT } from "./transport/transport.js";
 
-/**
- * @typedef {object} Options
- * @property {string | URL} server Such as `https://example.com/play/`.
- * @property {string} [appId] Needed if the server lists its apps. Only players of one app meet.
- * @property {() => string | Promise<string>} [connectToken] Fetches a fresh token for each dial.
- * @property {("mesh" | "host")[]} [topologies] The WebRTC shapes to accept; with none, all is relayed.
- * @property {RTCConfiguration} [rtc] Overrides for each link, such as `iceTransportPolicy`.
- */
-/** @typedef {{app_id: string, player_id: string, room_id: string, auth_token: string}} Credentials */
-/** @typedef {{join: object} | {credentials: Credentials}} Way */
+/** @import { Options } from "./options.js" */
+
 /** @typedef {{type: string, data?: any}} Envelope */
 /**
  * @typedef {object} SignalingOwner
- * @property {(message: Envelope) => void} received
- * @property {() => void} lost
+ * @property {() => Envelope} request What to ask for on each new socket, after the handshake.
+ * @property {(message: Envelope) => void} received The answer, and every message after it.
+ * @property {() => void} [lost] The socket broke after the answer. It is dialled again.
  * @property {(error: LanternfishError) => void} failed
  */
 
-const MAX_WAITING = 1024;
-const PASSING_REFUSALS = ["RATE_LIMIT_EXCEEDED", "PLAYER_ALREADY_CONNECTED", "INTERNAL_ERROR"];
-/** @type {Record<string, [string, string]>} Close reasons after which there is nothing to resume. */
+const ANSWERS = ["RoomJoined", "Reconnected", "RoomList"];
+/** Refusals of a resume that another try may get past. */
+const TEMPORARY = [
+  "ACTIVITY_TIMEOUT",
+  "AUTHENTICATION_TIMEOUT",
+  "CONNECTION_IDLE_TIMEOUT",
+  "RATE_LIMIT_EXCEEDED",
+  "SERVICE_UNAVAILABLE",
+  "TOO_MANY_CONNECTIONS",
+];
+const PAUSE_AFTER_REFUSAL_MS = 1000;
+/** Errors that end a seat. Their text may be the host's own. */
+const REMOVALS = ["KICKED", "BANNED", "ROOM_CLOSED"];
+/** @type {Record<string, [string, string]>} By reason, the closes that leave nothing to resume. */
 const FINAL_CLOSES = {
   server_shutdown: ["SERVER_DRAINING", "the server has shut down"],
   room_inactive: ["ROOM_NOT_FOUND", "the room was idle for too long"],
   kicked: ["KICKED", "the host removed this player"],
-  replaced: ["REPLACED", "another connection took this seat"],
+  replaced: ["REPLACED", "this player is now playing in another tab or on another device"],
 };
 
 export class Signaling {
-  isSeated = false;
+  /** Whether the request was granted on the socket that is open. */
+  isAccepted = false;
+  limits = { max_message_bytes: 0, max_checkpoint_bytes: 0 };
   #options;
-  #appId;
-  #way;
   #owner;
-  #line;
-  #hasEntered = false;
+  #socket;
+  #wasEverAccepted = false;
   /** Counts sockets, so that a token fetched for one is not sent on the next. */
   #dials = 0;
-  /** @type {{type: string, text: string}[]} */
-  #waiting = [];
 
   /**
    * @param {Options} options
-   * @param {Way} way
    * @param {SignalingOwner} owner
    */
-  constructor(options, way, owner) {
+  constructor(options, owner) {
     this.#options = options;
-    this.#appId = options.appId ?? ("join" in way ? "default" : way.credentials.app_id);
-    this.#way = way;
     this.#owner = owner;
-    this.#line = new Line(
-      socketUrl(options.server, "v3/ws"),
-      {
-        opened: () => this.#authenticate(),
-        received: (message) => typeof message === "string" && this.#receive(JSON.parse(message)),
-        // A ping behind `Reconnect` would tell the server that its new token had arrived.
-        probe: () => this.isSeated && this.#write("Ping"),
-        lost: (reason) => this.#lose(reason),
-        failed: owner.failed,
-      },
-      false,
-    );
-  }
-
-  get credentials() {
-    return "credentials" in this.#way ? this.#way.credentials : undefined;
+    this.#socket = new Socket(options.server, "v3/ws?crossplay", {
+      timeoutTicks: 6,
+      opened: () => this.#authenticate(),
+      received: (message) => typeof message === "string" && this.#receive(JSON.parse(message)),
+      lost: (close) => this.#lose(close?.reason ?? ""),
+      failed: owner.failed,
+    });
   }
 
   /**
-   * Sends a message, now or once the seat is regained.
-   * @param {string} type
-   * @param {unknown} [data]
+   * Sends a message, or drops it during an outage.
+   * @param {Envelope | string} message It, or its JSON.
    */
-  send(type, data) {
-    const text = JSON.stringify({ type, data });
-    if (this.isSeated) return this.#line.send(text);
-    if (type === "SetRoomState") this.#waiting = this.#waiting.filter((it) => it.type !== type);
-    if (this.#waiting.length >= MAX_WAITING) {
-      throw new LanternfishError("BACKLOG", "too much is waiting for the server");
-    }
-    this.#waiting.push({ type, text });
+  send(message) {
+    if (this.isAccepted) this.#socket.send(typeof message === "string" ? message : toJson(message));
+  }
+
+  /** Takes a new socket, on which the request is made again. */
+  redial() {
+    if (this.isAccepted) this.#socket.redial({ atLeastMs: 100 });
   }
 
   close() {
-    if (this.isSeated) this.#write("LeaveRoom");
-    this.isSeated = false;
-    this.#line.close();
-  }
-
-  /** @type {(type: string, data?: unknown) => void} */
-  #write(type, data) {
-    this.#line.send(JSON.stringify({ type, data }));
+    this.isAccepted = false;
+    this.#dials++;
+    this.#socket.close();
   }
 
   async #authenticate() {
-    const { connectToken, topologies = ["mesh", "host"] } = this.#options;
+    const { appId = "default", connectToken, topologies = ["mesh", "host"] } = this.#options;
     const dial = ++this.#dials;
     const hasWebRtc = topologies.length > 0 && "RTCPeerConnection" in globalThis;
     let token;
     try {
       token = await connectToken?.();
+      if (connectToken && typeof token !== "string") throw new TypeError("it must be a string");
     } catch (error) {
-      if (dial === this.#dials)
-        this.#refused("CONNECT_TOKEN_REQUIRED", `no connect token: ${error}`, true);
-      return;
+      if (dial !== this.#dials) return;
+      return this.#refused("CONNECT_TOKEN_REQUIRED", `no connect token: ${error}`, true);
     }
     if (dial !== this.#dials) return;
-    this.#write("Authenticate", {
-      app_id: this.#appId,
+    const data = {
+      app_id: appId,
       connect_token: token,
       platform: "web",
       protocol_version: 3,
+      packet_format: PACKET_FORMAT,
       supported_transports: hasWebRtc ? ["webrtc"] : [],
       supported_topologies: hasWebRtc ? topologies : [],
       requested_capabilities: ["crossplay", "room_operation_ids"],
-    });
+    };
+    this.#socket.send(toJson({ type: "Authenticate", data }));
   }
 
   /** @param {Envelope} message */
   #receive(message) {
     const { type, data } = message;
-    const isRefusal = data?.error_code && !this.isSeated;
-    if (isRefusal)
-      return this.#refused(
-        data.error_code,
-        data.reason ?? data.error ?? data.message,
-        type === "Error",
-      );
-    if (type === "ProtocolInfo") return this.#enter(data.capabilities);
-    if (type === "RoomJoined" || type === "Reconnected") {
-      const { player_id, room_id, reconnection_token: auth_token } = data;
-      this.#way = { credentials: { app_id: this.#appId, player_id, room_id, auth_token } };
-      this.isSeated = this.#hasEntered = true;
-      this.#line.settle();
-      for (const { text } of this.#waiting.splice(0)) this.#line.send(text);
+    const code = data?.error_code;
+    if (code && !this.isAccepted) {
+      const reason = data.reason ?? data.error ?? data.message;
+      return this.#refused(code, reason, TEMPORARY.includes(code));
     }
-    if (this.isSeated && type !== "Pong") this.#owner.received(message);
+    if (type === "Error" && REMOVALS.includes(code)) return this.#fail(code, data.message);
+    if (type === "ProtocolInfo") return this.#ask(data.member_limits);
+    if (ANSWERS.includes(type)) {
+      this.isAccepted = this.#wasEverAccepted = true;
+      this.#socket.accepted();
+    }
+    if (this.isAccepted) this.#owner.received(message);
   }
 
-  /** @param {string[]} capabilities */
-  #enter(capabilities) {
-    if (!capabilities.includes("crossplay"))
-      this.#fail("UNSUPPORTED", "the server does not offer cross-play");
-    else if ("join" in this.#way) this.#write("JoinRoom", this.#way.join);
-    else this.#write("Reconnect", this.#way.credentials);
+  /** @param {Signaling["limits"] | undefined} limits Only a member is told them. */
+  #ask(limits) {
+    if (!limits) return this.#fail("UNSUPPORTED", "the server is too old, or has cross-play off");
+    this.limits = limits;
+    try {
+      this.#socket.send(toJson(this.#owner.request(), limits.max_message_bytes));
+    } catch (error) {
+      const { code = "INVALID_OPTION", message } = /** @type {LanternfishError} */ (error);
+      this.#fail(code, message);
+    }
   }
 
-  /** @type {(code: string, reason: string, mayPass: boolean) => void} */
-  #refused(code, reason, mayPass) {
-    if (this.#hasEntered && (mayPass || PASSING_REFUSALS.includes(code))) this.#line.redial();
-    else this.#fail(code, reason);
+  /** @type {(code: string, reason: string, isTemporary: boolean) => void} */
+  #refused(code, reason, isTemporary) {
+    if (!this.#wasEverAccepted || !isTemporary) this.#fail(code, reason);
+    else this.#socket.redial({ atLeastMs: PAUSE_AFTER_REFUSAL_MS });
   }
 
-  #lose(reason = "") {
-    const wasSeated = this.isSeated;
-    this.isSeated = false;
+  /** @param {string} reason */
+  #lose(reason) {
+    const wasAccepted = this.isAccepted;
+    this.isAccepted = false;
     this.#dials++;
     if (Object.hasOwn(FINAL_CLOSES, reason)) this.#fail(...FINAL_CLOSES[reason]);
-    else if (wasSeated && !this.credentials?.auth_token) {
-      this.#fail("RECONNECTION_FAILED", "the connection broke, and the server keeps no seats");
-    } else if (wasSeated) this.#owner.lost();
+    else if (wasAccepted) this.#owner.lost?.();
   }
 
   /** @type {(code: string, reason: string) => void} */
   #fail(code, reason) {
-    this.#line.close();
+    this.close();
     this.#owner.failed(new LanternfishError(code, reason));
   }
 }

@@ -1,55 +1,46 @@
-// The rules. Each player steers its own fish; the host decides who ate what.
+// The rules. Each player steers its own fish; the host decides who ate what, and runs the rounds.
+
+import { Fish } from "./fish.js";
+import { roundOf } from "./round.js";
+import { emptySea, inside, isSea, restock, somewhere } from "./sea.js";
 
 /** @import { GameRoom, Player } from "../client/lanternfish.js" */
 
-export const WIDTH = 1600;
-export const HEIGHT = 900;
-const MOTES = 14;
 const REACH = 40;
-const SPEED = 420;
-const HUES = [188, 322, 140, 24, 262, 214, 354, 84];
-
-/** @typedef {{x: number, y: number}} Point */
-/** @typedef {{motes: number[][], scores: Record<string, number>, next: number}} Sea */
-/**
- * @typedef {Point & {target: Point, heading: number, hue: number, name: string, trail: Point[],
- *   ateAt: number}} Fish
- */
-
-/** @type {(low: number, value: number, high: number) => number} */
-export const clamp = (low, value, high) => Math.min(Math.max(low, value), high);
-/** A place clear of the page's panels and the seabed. */
-const somewhere = () => ({
-  x: Math.round(80 + Math.random() * (WIDTH - 160)),
-  y: Math.round(200 + Math.random() * (HEIGHT - 370)),
-});
+// Only the newest position and the newest sea matter, so each has a channel that drops late ones.
+const SWIM = { latest: true, channel: 1 };
+const SEA = { latest: true, channel: 2 };
 
 export class Game {
-  /** @type {Map<string, Fish>} By player id. */
-  shoal = new Map();
   /** @type {(from: Player, text: string) => void} */
   onSay = () => {};
   #room;
-  /** @type {Sea} */
-  #sea = { motes: [], scores: {}, next: 0 };
+  #sea = emptySea();
+  /** @type {Map<Player, Fish>} */
+  #fish = new Map();
   /** @type {Map<number, number>} When each mote was claimed, until the host has answered. */
   #claims = new Map();
+  /** @type {Promise<void> | undefined} A start or an end that the server has yet to answer. */
+  #request;
 
   /** @param {GameRoom} room */
   constructor(room) {
     this.#room = room;
-    this.mine = this.#fishOf(room.me);
+    this.mine = this.#fishOf(room.me, somewhere());
     room.on("message", ({ from, text }) => this.#receive(from, text));
-    room.on("leave", (player) => this.shoal.delete(player.id));
+    room.on("leave", (player) => this.#fish.delete(player));
+    // An heir goes on from the last host's sea. It may have inherited one on entering.
     room.on("checkpoint", (sea) => this.#takeSea(sea));
-    room.on("host", () => this.#restock());
+    this.#takeSea(room.checkpoint);
     const timers = [
-      setInterval(() => this.#spread({ t: "swim", x: this.mine.x, y: this.mine.y }), 50),
-      setInterval(() => room.isHost && this.#spread({ t: "sea", ...this.#sea }), 250),
+      setInterval(() => this.#sendPosition(), 50),
+      setInterval(() => room.isHost && this.#host(), 250),
     ];
     room.on("close", () => timers.forEach(clearInterval));
-    this.#takeSea(room.checkpoint);
-    this.#restock();
+  }
+
+  get fish() {
+    return [...this.#fish.values()];
   }
 
   get motes() {
@@ -58,29 +49,17 @@ export class Game {
 
   /** @param {Player} player */
   scoreOf(player) {
-    return Number(this.#sea.scores[player.id]) || 0;
-  }
-
-  /**
-   * Colours go by the order of ids, which everyone sees alike.
-   * @param {Player} player
-   */
-  hueOf(player) {
-    return HUES[this.#room.players.filter(({ id }) => id < player.id).length % HUES.length];
+    return (this.#sea.match === this.#room.matches && this.#sea.scores[player.id]) || 0;
   }
 
   /** @param {string} text */
   say(text) {
-    this.#room.broadcast(JSON.stringify({ t: "say", text }));
-    this.onSay(this.#room.me, text);
+    this.#room.send(this.#room.players, JSON.stringify({ t: "say", text }));
   }
 
   /** @param {number} seconds Since the last step. */
   step(seconds) {
-    for (const player of this.#room.players) {
-      const fish = this.shoal.get(player.id);
-      if (fish) swim(Object.assign(fish, { hue: this.hueOf(player) }), seconds, fish === this.mine);
-    }
+    for (const fish of this.#fish.values()) fish.swim(seconds, fish === this.mine);
     const now = performance.now();
     // A claim dies with a host that leaves, so an old one may be made again.
     for (const [id, at] of this.#claims) if (now - at > 2000) this.#claims.delete(id);
@@ -88,28 +67,20 @@ export class Game {
       if (Math.hypot(x - this.mine.x, y - this.mine.y) > REACH) continue;
       this.#claims.set(id, now);
       this.mine.ateAt = now;
+      // The host may be this player, and gets the message like any other.
       this.#room.send(this.#room.host, JSON.stringify({ t: "eat", id }));
     }
   }
 
-  /** @param {object} message */
-  #spread(message) {
-    this.#room.broadcast(JSON.stringify(message), { reliable: false });
+  #sendPosition() {
+    const [x, y] = [this.mine.x, this.mine.y].map(Math.round);
+    this.#room.broadcast(JSON.stringify({ t: "swim", x, y }), SWIM);
   }
 
-  /** @param {Player} player */
-  #fishOf(player, place = somewhere()) {
-    const fresh = {
-      ...place,
-      target: place,
-      heading: 0,
-      hue: 0,
-      name: player.name,
-      trail: [],
-      ateAt: -Infinity,
-    };
-    const fish = this.shoal.get(player.id) ?? fresh;
-    this.shoal.set(player.id, fish);
+  /** @type {(player: Player, place: {x: number, y: number}) => Fish} */
+  #fishOf(player, place) {
+    const fish = this.#fish.get(player) ?? new Fish(player, place);
+    this.#fish.set(player, fish);
     return fish;
   }
 
@@ -123,59 +94,52 @@ export class Game {
     }
     const { t, x, y } = message;
     if (t === "swim" && Number.isFinite(x) && Number.isFinite(y)) {
-      const place = { x: clamp(0, x, WIDTH), y: clamp(0, y, HEIGHT) };
-      this.#fishOf(from, place).target = place;
+      this.#fishOf(from, inside({ x, y })).target = inside({ x, y });
     } else if (t === "sea" && from === this.#room.host) this.#takeSea(message);
     else if (t === "eat" && this.#room.isHost) this.#feed(from, message.id);
-    else if (t === "say") this.onSay(from, String(message.text).slice(0, 80));
+    else if (t === "say" && typeof message.text === "string") this.onSay(from, message.text);
   }
 
-  /** @param {any} sea Another player's word. */
+  /** @param {unknown} sea */
   #takeSea(sea) {
-    if (!Array.isArray(sea?.motes) || !sea.scores || !Number.isInteger(sea.next)) return;
-    /** @param {unknown} mote */
-    const isMote = (mote) =>
-      Array.isArray(mote) && mote.length === 3 && mote.every(Number.isFinite);
-    this.#sea = {
-      motes: sea.motes.filter(isMote).slice(0, MOTES),
-      scores: sea.scores,
-      next: sea.next,
-    };
+    if (isSea(sea)) this.#sea = sea;
+  }
+
+  /** The host's duties. They follow from the room's state alone, so an heir can take over at any time. */
+  #host() {
+    const room = this.#room;
+    if (this.#sea.match !== room.matches || this.#sea.motes.length === 0) this.#save();
+    room.broadcast(JSON.stringify(this.#sea), SEA);
+
+    const { phase } = roundOf(room);
+    const allAreReady = room.players.every((player) => player.isReady || player.isAway);
+    if (phase === "lobby" && allAreReady) this.#askOnce(() => room.start({ force: true }));
+    if (phase === "over") this.#askOnce(() => room.end());
+  }
+
+  /** @param {() => Promise<void>} ask If it is refused, a later turn asks again. */
+  async #askOnce(ask) {
+    if (this.#request) return;
+    this.#request = ask().catch(() => {});
+    await this.#request;
+    this.#request = undefined;
   }
 
   /** @type {(player: Player, mote: unknown) => void} */
   #feed(player, mote) {
-    const index = this.#sea.motes.findIndex(([id]) => id === mote);
+    const { motes, scores } = this.#sea;
+    const index = motes.findIndex(([id]) => id === mote);
     if (index < 0) return;
-    this.#sea.motes.splice(index, 1);
-    // Only those present keep a score, so that the sea always fits one datagram.
-    const score = (/** @type {Player} */ it) => [it.id, this.scoreOf(it) + Number(it === player)];
-    this.#sea.scores = Object.fromEntries(this.#room.players.map(score));
-    this.#restock();
+    motes.splice(index, 1);
+    if (roundOf(this.#room).phase === "playing") scores[player.id] = this.scoreOf(player) + 1;
+    this.#save();
+    this.#room.broadcast(JSON.stringify(this.#sea), SEA);
   }
 
-  #restock() {
-    if (!this.#room.isHost) return;
-    const sea = this.#sea;
-    while (sea.motes.length < MOTES) sea.motes.push([sea.next++, ...Object.values(somewhere())]);
-    this.#room.saveCheckpoint({ t: "sea", ...sea });
-    this.#spread({ t: "sea", ...sea });
+  #save() {
+    const match = this.#room.matches;
+    if (this.#sea.match !== match) Object.assign(this.#sea, { match, scores: {} });
+    restock(this.#sea);
+    this.#room.saveCheckpoint(this.#sea);
   }
-}
-
-/**
- * Moves a fish toward its target: one's own at a swimming pace, the others as fast as news of them.
- * @type {(fish: Fish, seconds: number, isMine: boolean) => void}
- */
-function swim(fish, seconds, isMine) {
-  const [dx, dy] = [fish.target.x - fish.x, fish.target.y - fish.y];
-  const distance = Math.hypot(dx, dy);
-  if (distance < 3) return void fish.trail.shift();
-  const eased = distance * (1 - Math.exp(-seconds * (isMine ? 5 : 14)));
-  const stride = isMine ? Math.min(eased, SPEED * seconds) : eased;
-  const turn = Math.atan2(dy, dx) - fish.heading;
-  fish.heading += Math.atan2(Math.sin(turn), Math.cos(turn)) * (1 - Math.exp(-seconds * 12));
-  fish.x += (dx / distance) * stride;
-  fish.y += (dy / distance) * stride;
-  fish.trail = [...fish.trail.slice(-45), { x: fish.x, y: fish.y }];
 }

@@ -1,143 +1,100 @@
-// The page: the door, the controls and the panels.
+// The ways into a room and out of it. Start reading here; the rules are in game.js.
 
-import { createRoom, joinRoom } from "../client/lanternfish.js";
-import { byId, element, milliseconds, row } from "../dom.js";
-import { clamp, Game, HEIGHT, WIDTH } from "./game.js";
+import {
+  createRoom,
+  joinRoom,
+  LanternfishError,
+  listRooms,
+  quickMatch,
+  resumeRoom,
+} from "../client/lanternfish.js";
+import { byId } from "../dom.js";
+import { showChat } from "./chat.js";
+import { Controls } from "./controls.js";
+import { Game } from "./game.js";
+import { Home } from "./home.js";
+import { showHud } from "./hud.js";
 import { Scene } from "./scene.js";
 
-/** @import { GameRoom, Player } from "../client/lanternfish.js" */
+/** @import { GameRoom } from "../client/lanternfish.js" */
 
-const NAMES = ["Lumen", "Glimmer", "Flicker", "Ember", "Nova", "Wisp", "Halo", "Spark"];
-const PATHS = {
-  self: "you",
-  direct: "WebRTC",
-  turn: "WebRTC by TURN",
-  relay: "Relay",
-  none: "Unreachable",
-};
-/** @type {Record<string, [number, number]>} */
-const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const GAME = { server: ".", game: "lanternfish-demo", version: "1" };
 
-const canvas = byId("sea", HTMLCanvasElement);
-const door = byId("door", HTMLFormElement);
-const hud = byId("hud", HTMLElement);
-const nameField = byId("name", HTMLInputElement);
-const codeField = byId("wanted-code", HTMLInputElement);
-const sayField = byId("say", HTMLInputElement);
-const scene = new Scene(canvas);
-/** @type {Set<string>} */
-const pressed = new Set();
-/** @type {Game | undefined} */
-let game;
-
-nameField.value = `${NAMES[Math.floor(Math.random() * NAMES.length)]} ${Math.floor(10 + Math.random() * 90)}`;
-codeField.value = location.hash.slice(1);
-
-door.addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const button = byId("dive", HTMLButtonElement);
-  const options = { server: ".", game: "lanternfish-demo", name: nameField.value };
-  // A pasted link ends with its code.
-  const code = codeField.value.replace(/.*#/, "").trim();
-  button.disabled = true;
-  try {
-    const room = await (code ? joinRoom({ ...options, code }) : createRoom(options));
-    // Starting at once lets each newcomer link up as it arrives.
-    if (!room.isStarted) {
-      room.setReady();
-      room.start();
-    }
-    play(room);
-  } catch (error) {
-    showDoor(error);
-  }
-  button.disabled = false;
+const scene = new Scene(byId("sea", HTMLCanvasElement), byId("field", HTMLElement));
+const controls = new Controls(scene);
+const home = new Home({
+  match: (name) =>
+    enter(() =>
+      quickMatch({ ...GAME, name, maxPlayers: 8, lateJoins: true, properties: { name } }),
+    ),
+  create: (name) => enter(() => createRoom({ ...GAME, name, maxPlayers: 8 })),
+  join: (name, code) => enter(() => joinRoom({ ...GAME, name, code })),
+  list: () => listRooms({ ...GAME, limit: 6 }),
 });
+/** @type {{room: GameRoom, game: Game} | undefined} */
+let playing;
+/** Entries take turns, so that a link that is pasted during one is followed after it. */
+let entering = Promise.resolve();
 
-byId("chat", HTMLFormElement).addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (sayField.value.trim()) game?.say(sayField.value);
-  sayField.value = "";
-});
-
-canvas.addEventListener("pointermove", (event) => steer(scene.locate(event)));
-canvas.addEventListener("pointerdown", (event) => steer(scene.locate(event)));
-addEventListener("keydown", ({ key }) => key in KEYS && !sayField.value && pressed.add(key));
-addEventListener("keyup", ({ key }) => pressed.delete(key));
-addEventListener("blur", () => pressed.clear());
+byId("leave", HTMLButtonElement).onclick = () => playing?.room.leave();
+addEventListener("hashchange", followLink);
 requestAnimationFrame((now) => frame(now, now));
+resume();
 
-/** @param {unknown} error */
-function showDoor(error) {
-  game = undefined;
-  [door.hidden, hud.hidden] = [false, true];
-  byId("problem", HTMLElement).textContent = error instanceof Error ? error.message : "";
+/** After a reload, the tab takes its seat back. A new tab that opens a link first asks for a name. */
+async function resume() {
+  const invited = codeInLink();
+  try {
+    const room = await resumeRoom(GAME);
+    play(room);
+    if (invited && invited !== room.code) home.join(invited);
+  } catch (error) {
+    const isNewTab = error instanceof LanternfishError && error.code === "NO_SAVED_SEAT";
+    if (isNewTab) home.show({ code: invited });
+    else goHome(error);
+  }
+}
+
+function codeInLink() {
+  return location.hash.slice(1).toUpperCase();
+}
+
+function followLink() {
+  const code = codeInLink();
+  if (code && code !== playing?.room.code) home.join(code);
+}
+
+/** @param {() => Promise<GameRoom>} how */
+function enter(how) {
+  entering = entering.then(async () => {
+    await playing?.room.leave();
+    await how().then(play, goHome);
+  });
+  return entering;
 }
 
 /** @param {GameRoom} room */
 function play(room) {
-  const played = new Game(room);
-  game = played;
-  [door.hidden, hud.hidden] = [true, false];
-  byId("code", HTMLOutputElement).value = room.code;
-  byId("invite", HTMLAnchorElement).hash = room.code;
+  const game = new Game(room);
+  playing = { room, game };
+  home.hide(room.me.name);
+  showHud(room, game);
+  showChat(room, game);
   history.replaceState(null, "", `#${room.code}`);
-
-  /** @type {(player: Player, text: string) => void} */
-  const log = (player, text) => {
-    const [lines, line] = [
-      byId("log", HTMLElement),
-      element("li", element("b", player.name), text),
-    ];
-    line.style.setProperty("--hue", `${played.hueOf(player)}`);
-    lines.replaceChildren(...[...lines.children].slice(-5), line);
-  };
-  played.onSay = log;
-  room.on("join", (player) => log(player, "dived in"));
-  room.on("leave", (player) => log(player, "swam off"));
-  room.on("host", (player) => log(player, "is the host now"));
-  room.on("connection", (isUp) =>
-    log(room.me, isUp ? "is back" : "lost the server, and is trying again"),
-  );
-  const timer = setInterval(() => showPlayers(room, played), 250);
-  room.on("close", (error) => {
-    clearInterval(timer);
-    showDoor(error);
-  });
-  showPlayers(room, played);
+  room.on("close", goHome);
 }
 
-/** @type {(room: GameRoom, game: Game) => void} */
-function showPlayers(room, game) {
-  const players = room.players.sort((a, b) => game.scoreOf(b) - game.scoreOf(a));
-  const rows = players.map((player) => {
-    const line = row(
-      player.name,
-      PATHS[player.path],
-      milliseconds(player.roundTrip),
-      `${game.scoreOf(player)}`,
-    );
-    line.style.setProperty("--hue", `${game.hueOf(player)}`);
-    line.classList.toggle("host", player === room.host);
-    line.dataset.path = player.path;
-    return line;
-  });
-  byId("players", HTMLElement).replaceChildren(...rows);
-}
-
-/** @param {{x: number, y: number}} toward */
-function steer({ x, y }) {
-  if (game) game.mine.target = { x: clamp(0, x, WIDTH), y: clamp(0, y, HEIGHT) };
+/** @param {unknown} [error] */
+function goHome(error) {
+  playing = undefined;
+  history.replaceState(null, "", location.pathname);
+  home.show({ problem: error instanceof Error ? error.message : "" });
 }
 
 /** @type {(now: number, before: number) => void} */
 function frame(now, before) {
   requestAnimationFrame((next) => frame(next, now));
-  if (game && pressed.size > 0) {
-    const push = (/** @type {number} */ axis) =>
-      [...pressed].reduce((sum, key) => sum + KEYS[key][axis] * 90, 0);
-    steer({ x: game.mine.x + push(0), y: game.mine.y + push(1) });
-  }
-  game?.step(Math.min(now - before, 250) / 1000);
-  scene.draw(game, now);
+  if (playing) controls.steer(playing.game.mine);
+  playing?.game.step(Math.min(now - before, 250) / 1000);
+  scene.draw(playing?.game, now);
 }

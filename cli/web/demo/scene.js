@@ -1,11 +1,15 @@
 // Draws the sea.
 
-import { HEIGHT, WIDTH } from "./game.js";
+import { HEIGHT, WIDTH } from "./sea.js";
 
-/** @import { Fish, Game } from "./game.js" */
+/** @import { Fish } from "./fish.js" */
+/** @import { Game } from "./game.js" */
+/** @import { Point } from "./sea.js" */
 
 const TURN = 2 * Math.PI;
 const MOTE_HUE = 46;
+/** On a small screen, fish and motes shrink no further than this. */
+const SMALLEST = 0.55;
 const BODY = new Path2D(
   "M42 2C37-19 8-24-14-14-24-10-32-5-39-4V4C-30 6-22 12-10 16 12 23 37 17 42 2Z",
 );
@@ -22,6 +26,16 @@ function scatter(seed) {
 }
 
 /**
+ * Scales the backdrop to cover the canvas, with the seabed at the bottom.
+ * @param {CanvasRenderingContext2D} pen
+ */
+function cover(pen) {
+  const { width, height } = pen.canvas;
+  const scale = Math.max(width / WIDTH, height / HEIGHT);
+  pen.setTransform(scale, 0, 0, scale, (width - WIDTH * scale) / 2, height - HEIGHT * scale);
+}
+
+/**
  * Paints the water and its rays of light, which are too costly to paint for each frame.
  * @param {HTMLCanvasElement} canvas
  */
@@ -33,7 +47,7 @@ function paintWater(canvas) {
     for (const [at, colour] of colours.entries()) gradient.addColorStop(at / 2, colour);
     return gradient;
   };
-  pen.scale(canvas.width / WIDTH, canvas.height / HEIGHT);
+  cover(pen);
   pen.fillStyle = fade(HEIGHT, "#0b3a5c", "#061d38", "#04142a");
   pen.fillRect(0, 0, WIDTH, HEIGHT);
   pen.fillStyle = fade(720, "#8fdcff16", "#8fdcff06", "#8fdcff00");
@@ -47,22 +61,42 @@ function paintWater(canvas) {
 export class Scene {
   #canvas;
   #pen;
+  #field;
+  #view = { scale: 1, left: 0, top: 0, isUpright: false };
   #water = document.createElement("canvas");
   #calm = matchMedia("(prefers-reduced-motion: reduce)");
 
-  /** @param {HTMLCanvasElement} canvas */
-  constructor(canvas) {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {HTMLElement} field The part of the page that the game is fitted into.
+   */
+  constructor(canvas, field) {
+    this.#field = field;
     this.#canvas = canvas;
     this.#pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
   }
 
   /**
-   * Where in the sea a pointer is.
-   * @param {PointerEvent} event
+   * Where in the sea a point of the screen is.
+   * @param {Point} point
    */
-  locate({ clientX, clientY }) {
-    const { scale, left, top } = this.#view();
-    return { x: (clientX - left) / scale, y: (clientY - top) / scale };
+  toSea({ x, y }) {
+    const { scale, left, top } = this.#view;
+    return this.turn({ x: (x - left) / scale, y: (y - top) / scale });
+  }
+
+  /** @param {Point} point */
+  toScreen(point) {
+    const [{ scale, left, top }, { x, y }] = [this.#view, this.turn(point)];
+    return { x: left + x * scale, y: top + y * scale };
+  }
+
+  /**
+   * On an upright screen the sea's long side runs down it, so the two axes change places.
+   * @param {Point} point
+   */
+  turn({ x, y }) {
+    return this.#view.isUpright ? { x: y, y: x } : { x, y };
   }
 
   /**
@@ -80,30 +114,40 @@ export class Scene {
       Object.assign(this.#canvas, { width, height });
       paintWater(Object.assign(this.#water, { width, height }));
     }
-    // The backdrop stretches over the window; the game keeps its proportions.
     pen.resetTransform();
     pen.drawImage(this.#water, 0, 0);
-    pen.scale(width / WIDTH, height / HEIGHT);
+    cover(pen);
     this.#snow(seconds);
     this.#seabed(seconds);
-    const { scale, left, top } = this.#view();
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    pen.transform(scale, 0, 0, scale, left, top);
-    for (const [id, x, y] of game?.motes ?? []) {
+    if (!game) return;
+    this.#fit();
+    for (const [id, x, y] of game.motes) {
       const pulse = Math.sin(seconds * 2 + id);
-      this.#glow(x, y + pulse * 3, 46 + pulse * 8, MOTE_HUE, 0.5);
-      this.#disc(x, y + pulse * 3, 4.5, "#fff6d8");
+      this.#moveTo({ x, y });
+      this.#glow(0, pulse * 3, 46 + pulse * 8, MOTE_HUE, 0.5);
+      this.#disc(0, pulse * 3, 4.5, "#fff6d8");
     }
-    for (const fish of game?.shoal.values() ?? []) this.#fish(fish, seconds, now);
+    for (const fish of game.fish) this.#fish(fish, seconds, now);
   }
 
-  #view() {
-    const scale = Math.min(innerWidth / WIDTH, innerHeight / HEIGHT);
-    return {
-      scale,
-      left: (innerWidth - WIDTH * scale) / 2,
-      top: (innerHeight - HEIGHT * scale) / 2,
-    };
+  #fit() {
+    const field = this.#field.getBoundingClientRect();
+    const isUpright = field.height > field.width;
+    const [width, height] = isUpright ? [HEIGHT, WIDTH] : [WIDTH, HEIGHT];
+    const scale = Math.min(field.width / width, field.height / height);
+    const left = field.left + (field.width - width * scale) / 2;
+    const top = field.top + (field.height - height * scale) / 2;
+    this.#view = { scale, left, top, isUpright };
+  }
+
+  /**
+   * Puts the pen's origin at a point of the sea.
+   * @param {Point} point
+   */
+  #moveTo(point) {
+    const { x, y } = this.toScreen(point);
+    const size = Math.max(this.#view.scale, SMALLEST) * devicePixelRatio;
+    this.#pen.setTransform(size, 0, 0, size, x * devicePixelRatio, y * devicePixelRatio);
   }
 
   /** @param {number} seconds */
@@ -150,25 +194,27 @@ export class Scene {
    * @param {number} seconds
    * @param {number} now
    */
-  #fish({ x, y, heading, hue, name, trail, ateAt }, seconds, now) {
-    const pen = this.#pen;
-    const flash = Math.max(0, 1 - (now - ateAt) / 600);
-    this.#glow(x, y, 210 + flash * 110, hue, 0.2 + flash * 0.2);
+  #fish(fish, seconds, now) {
+    const [pen, { player, hue, trail, ateAt }] = [this.#pen, fish];
+    pen.globalAlpha = player.isAway ? 0.35 : 1;
     for (const [index, spot] of trail.entries()) {
       const [life, drift] = [index / trail.length, scatter(spot.x + spot.y) - 0.5];
       const colour = `hsl(${hue} 100% 78% / ${life * 0.6})`;
-      this.#disc(spot.x, spot.y + drift * 44 * (1.2 - life), 1 + life * 2.2, colour);
+      this.#moveTo(spot);
+      this.#disc(0, drift * 44 * (1.2 - life), 1 + life * 2.2, colour);
     }
-    pen.save();
-    pen.translate(x, y);
-    pen.rotate(heading);
-    pen.scale(1.2, Math.cos(heading) < 0 ? -1.2 : 1.2);
-    this.#body(hue, Math.sin(seconds * 9 + hue));
-    pen.restore();
-    pen.font = "600 17px system-ui, sans-serif";
+    this.#moveTo(fish);
+    const flash = Math.max(0, 1 - (now - ateAt) / 600);
+    this.#glow(0, 0, 210 + flash * 110, hue, 0.2 + flash * 0.2);
+    pen.font = `600 ${this.#view.scale < SMALLEST ? 21 : 17}px system-ui, sans-serif`;
     pen.textAlign = "center";
     pen.fillStyle = `hsl(${hue} 90% 85%)`;
-    pen.fillText(name, x, y + 62);
+    pen.fillText(player.name, 0, 66, 260);
+    const facing = this.turn({ x: Math.cos(fish.heading), y: Math.sin(fish.heading) });
+    pen.rotate(Math.atan2(facing.y, facing.x));
+    pen.scale(1.2, facing.x < 0 ? -1.2 : 1.2);
+    this.#body(hue, Math.sin(seconds * 9 + hue));
+    pen.globalAlpha = 1;
   }
 
   /**

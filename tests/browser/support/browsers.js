@@ -36,8 +36,7 @@ const SETTINGS = {
   },
 };
 
-/** A browser of its own, which the caller closes. */
-export const launch = (name) =>
+const launch = (name) =>
   puppeteer.launch({ ...SETTINGS[name], acceptInsecureCerts: true, timeout: 3 * DEADLINE_MS });
 
 const shared = {};
@@ -57,18 +56,22 @@ export function inEachBrowser(title, concurrency, define) {
   );
 }
 
+let opening = Promise.resolve();
+
 /** A page of its own browser context. A script error or a breach of its policy fails the test. */
-export async function openPage(t, url, { viewport, browser } = {}) {
-  if (!browser) shared[t.browser] ??= launch(t.browser);
-  const context = await (browser ?? (await shared[t.browser])).createBrowserContext();
+export function openPage(t, url, { viewport } = {}) {
+  // Many that open at once would starve the players of the tests beside them.
+  const page = opening.then(() => openInNewContext(t, url, viewport));
+  opening = page.catch(() => {});
+  return page;
+}
+
+async function openInNewContext(t, url, viewport) {
+  shared[t.browser] ??= launch(t.browser);
+  const context = await (await shared[t.browser]).createBrowserContext();
   t.after(() => context.browser().connected && context.close());
   // Without the permission, Chromium gathers no candidates on loopback.
   if (t.browser === "chromium") await context.overridePermissions(url, ["microphone"]);
-  return openTab(t, context, url, viewport);
-}
-
-/** A page that shares its storage with the others of its context. */
-export async function openTab(t, context, url, viewport) {
   const page = await context.newPage();
   page.setDefaultTimeout(DEADLINE_MS);
   if (viewport) await page.setViewport(viewport);

@@ -15,19 +15,25 @@ export const LANTERNFISH = `${process.env.BINARIES}/lanternfish`;
 export const DEADLINE_MS = 40_000;
 
 /** Waits until `check` gives something truthy, and returns that. */
-export async function until(check) {
-  const deadline = Date.now() + DEADLINE_MS;
+export async function until(check, timeout = DEADLINE_MS) {
+  const deadline = Date.now() + timeout;
   for (;;) {
     const found = await check();
     if (found) return found;
     assert(Date.now() < deadline, `never came true: ${check}`);
-    await sleep(25);
+    await sleep(timeout / 500);
   }
 }
 
 export async function expectEventually(read, expected) {
   const isSo = async () => JSON.stringify(await read()) === JSON.stringify(expected);
   await until(isSo).catch(async () => assert.deepEqual(await read(), expected));
+}
+
+/** Reports how long something took. Only an idle machine can be held to a limit: set TIMED=1. */
+export function timed(t, what, milliseconds, limit) {
+  t.diagnostic(`${what} after ${Math.round(milliseconds)} ms [${t.browser}]`);
+  if (process.env.TIMED) assert(milliseconds < limit, `${what} must take under ${limit} ms`);
 }
 
 export function scratch(t) {
@@ -63,14 +69,18 @@ export function makeCertificate(folder) {
 }
 
 /** A server on every loopback address, so that each player can dial one of its own. */
-export async function startServer(t, { driver = "mio", config = {}, encrypted = false } = {}) {
+export async function startServer(
+  t,
+  { driver = "mio", config = {}, encrypted = false, port: wanted = 0, flags = [] } = {},
+) {
   const folder = scratch(t);
   const file = join(folder, "config.json");
   writeFileSync(file, JSON.stringify(config));
   const { cert, key } = encrypted ? makeCertificate(folder) : {};
   const server = start(t, LANTERNFISH, [
-    ...["--udp", "0.0.0.0:0", "--http", "0.0.0.0:0", "--runtime", driver, "--config", file],
+    ...["--udp", "0.0.0.0:0", "--http", `0.0.0.0:${wanted}`, "--runtime", driver, "--config", file],
     ...(encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"]),
+    ...flags,
   ]);
   const [, udp] = await server.line(/Neon and STUN.*:(\d+)/);
   const [, port] = await server.line(/Rooms.*:(\d+)/);

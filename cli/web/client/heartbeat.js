@@ -1,0 +1,88 @@
+// Shows the server that the game is running, which keeps up the lease and the clock.
+
+import { Clock } from "./clock.js";
+import { Lease } from "./lease.js";
+import { concat, Reader, u32 } from "./packet.js";
+
+/** @import { Bytes } from "./basics.js" */
+/** @import { Envelope } from "./signaling.js" */
+
+export const TICK_MS = 500;
+/** While the relay answers, heartbeats only check the room's socket and the clock. */
+const TICKS_TO_HEARTBEAT = 4;
+
+/**
+ * @typedef {object} HeartbeatOwner
+ * @property {(message: Envelope) => void} send On the room's socket.
+ * @property {(payload: Bytes) => void} ping Through the relay, to this player's own id.
+ * @property {() => void} changed The lease may have begun or ended.
+ */
+
+export class Heartbeat {
+  clock = new Clock();
+  #lease = new Lease();
+  #owner;
+  #ticks = 0;
+  #isPingAnswered = false;
+  #isFrozen = false;
+  #expiry = 0;
+
+  /** @param {HeartbeatOwner} owner */
+  constructor(owner) {
+    this.#owner = owner;
+  }
+
+  get hasLease() {
+    return this.#lease.remaining > 0;
+  }
+
+  tick() {
+    const isDue = ++this.#ticks % TICKS_TO_HEARTBEAT === 0;
+    if (isDue || !this.#isPingAnswered || !this.hasLease) this.beat();
+    else this.#ping();
+  }
+
+  /** Sends a heartbeat and a ping now. */
+  beat() {
+    const data = { id: this.#lease.nextId(), activity: this.#isFrozen ? "frozen" : "active" };
+    if (this.#isFrozen) this.giveUpLease();
+    this.#owner.send({ type: "Heartbeat", data });
+    this.#ping();
+  }
+
+  /** @param {boolean} isFrozen */
+  setFrozen(isFrozen) {
+    this.#isFrozen = isFrozen;
+    this.beat();
+  }
+
+  giveUpLease() {
+    this.#lease.giveUp();
+    this.#changed();
+  }
+
+  /** @param {{id: number, time_us: number}} answer */
+  answered({ id, time_us }) {
+    const sentAt = this.#lease.heartbeatAnswered(id);
+    if (sentAt !== undefined) this.clock.measure(time_us / 1000, sentAt, performance.now());
+    this.#changed();
+  }
+
+  /** @param {Bytes} payload */
+  pingAnswered(payload) {
+    this.#isPingAnswered = true;
+    this.#lease.pingAnswered(new Reader(payload).uint(4));
+    this.#changed();
+  }
+
+  #ping() {
+    this.#isPingAnswered = false;
+    this.#owner.ping(concat([u32(this.#lease.nextId()), u32(0)]));
+  }
+
+  #changed() {
+    clearTimeout(this.#expiry);
+    if (this.hasLease) this.#expiry = setTimeout(() => this.#changed(), this.#lease.remaining + 1);
+    this.#owner.changed();
+  }
+}

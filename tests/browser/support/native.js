@@ -1,0 +1,24 @@
+// The native client, behind a program that takes commands and prints events.
+
+import { start, until } from "./system.js";
+
+export async function startNative(t, url, name, flags = [], game = "test") {
+  const args = [url.replace("http", "ws"), game, name, ...flags];
+  const player = start(t, `${process.env.BINARIES}/player`, args);
+  const events = (kind) =>
+    player.lines.map((line) => JSON.parse(line)).filter((it) => it.event === kind);
+  await player.line(/"joined"|"closed"/);
+  const [{ code, me: id } = {}] = events("joined");
+  const path = () => events("path").at(-1)?.path;
+  const heard = (id) =>
+    events("message")
+      .filter((it) => it.from === id)
+      .map((it) => it.text);
+  /** Gives a command, and waits for the next event of a kind. */
+  const answer = (command, kind) => {
+    const index = events(kind).length;
+    player.tell(command);
+    return until(() => events(kind)[index]);
+  };
+  return { ...player, events, code, id, path, heard, answer };
+}
