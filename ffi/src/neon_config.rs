@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use lanternfish_core::neon::{
-    Applicant, ClientConfig, Credentials, Host, HostConfig, PacketType, Timing,
+    ClientConfig, Credentials, Host, HostConfig, PacketType, PendingJoin, Timing,
 };
 
 use crate::arguments::{required, slice, text};
@@ -120,7 +120,7 @@ impl LfNeonConfig {
         let Some(gate) = self.gate else { return };
         // As a number, it may follow the handle to another thread.
         let user = self.user.expose_provenance();
-        host.set_gate(move |Applicant { name, game, .. }| {
+        host.set_gate(move |PendingJoin { name, game, .. }| {
             // C would see only the start of such a name, and take it for another's.
             let name = std::ffi::CString::new(name).map_err(|_| "Bad name")?;
             match gate(

@@ -214,8 +214,8 @@ mod tests {
         let copy = Source::Udp(port.try_clone().unwrap());
         let mut watched = reactor.register(copy, Token(7)).unwrap();
         reactor.send_burst(&mut watched, || _ = port.send_to(b"hi", address).unwrap());
-        let (patience, mut ready) = (Duration::from_secs(30), Vec::new());
-        reactor.wait(Some(patience), &mut ready).unwrap();
+        let (timeout, mut ready) = (Duration::from_secs(30), Vec::new());
+        reactor.wait(Some(timeout), &mut ready).unwrap();
         assert_eq!(ready, [Ready::new(Token(7), Direction::Read)]);
     }
 }

@@ -173,7 +173,7 @@ fn measure<P: Player>(args: &Args, plan: Plan, server: &P::Server) -> Result<Rep
     let started = stage("Joining", plan.members());
     let mut load = Load::<P>::seat(plan, server, progress)?;
     let joins_per_second = per_second(plan.members(), started);
-    load.settle()?;
+    load.wait_until_quiet()?;
 
     let length = Duration::from_secs_f64(args.seconds);
     stage("Sending", length.as_millis() as usize);

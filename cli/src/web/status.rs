@@ -95,7 +95,7 @@ fn room(room: &RoomStatus, session: Option<&SessionStatus>) -> Value {
         "game": room.game,
         "code": room.code,
         "max_players": room.max_players,
-        "rung": room.rung.map(Label::name),
+        "rung": room.plan.map(Label::name),
         "spectators": room.spectators,
         "players": Value::from_iter(room.players.iter().map(player)),
     })

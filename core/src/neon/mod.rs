@@ -9,7 +9,7 @@ mod report;
 pub mod wire;
 
 pub use endpoint::{
-    Applicant, Client, ClientConfig, CloseReason, Credentials, Endpoint, Event, Host, HostConfig,
+    Client, ClientConfig, CloseReason, Credentials, Endpoint, Event, Host, HostConfig, PendingJoin,
     SendError, Timing, Transmit,
 };
 pub(crate) use endpoint::{Outbox, RoundTrip};

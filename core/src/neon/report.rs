@@ -70,7 +70,7 @@ labels! {
 }
 
 impl Refusal {
-    /// What the applicant reads. At most 50 bytes, so that a denial is within three times the
+    /// What the peer reads. At most 50 bytes, so that a denial is within three times the
     /// shortest request.
     pub(crate) fn reason(self) -> &'static str {
         match self {
@@ -101,7 +101,7 @@ labels! {
         Evicted = "evicted",
         /// It never proved its address, and the room was needed.
         GaveWay = "gave_way",
-        /// Its seat or its address has a new holder.
+        /// Another peer has its seat, or it has another seat.
         Replaced = "replaced",
         /// The server is stopping.
         Shutdown = "shutdown",
@@ -118,7 +118,7 @@ pub enum RelayEvent {
         session: i32,
         /// The seat: 1 for the host, and 2 to 254 for a client.
         id: u8,
-        /// Where its holder is.
+        /// Where that peer is.
         peer: Peer,
     },
     /// `id` has lost its seat in `session`. If it is 1 the session is over, and all seats are gone.
@@ -199,7 +199,7 @@ pub struct RelayCounters {
 pub struct Inspected<'a> {
     /// Where it came from.
     pub from: Peer,
-    /// The session in which that peer has a seat; `None` for a request from a stranger.
+    /// The session in which that peer has a seat; `None` for a request from a peer with none.
     pub session: Option<i32>,
     /// The packet. Unless it is a request, its sender id has been checked.
     pub packet: Packet<'a>,

@@ -122,7 +122,7 @@ pub enum ServerEvent {
         /// The room's id.
         room: Uuid,
         /// The plan that was chosen.
-        rung: PlanKind,
+        plan: PlanKind,
     },
     /// A room's match ended, by its host's choice or with the room.
     GameEnded {
@@ -180,7 +180,7 @@ impl fmt::Display for ServerEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::RoomCreated { room, game } => write!(f, "room {room} created for {game:?}"),
-            Self::GameStarted { room, rung } => write!(f, "room {room} started on {rung}"),
+            Self::GameStarted { room, plan } => write!(f, "room {room} started on {plan}"),
             Self::GameEnded { room } => write!(f, "room {room} ended its match"),
             Self::PlayerJoined { room, player, .. } => {
                 write!(f, "player {player} joined room {room}")

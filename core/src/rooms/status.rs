@@ -19,7 +19,7 @@ pub struct RoomStatus {
     /// Its seats.
     pub max_players: u8,
     /// Its plan, once the game has started.
-    pub rung: Option<PlanKind>,
+    pub plan: Option<PlanKind>,
     /// Its Neon session, while it has cross-play players.
     pub session: Option<i32>,
     /// Who is seated, in the order of joining.

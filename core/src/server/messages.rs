@@ -93,8 +93,8 @@ impl Profile {
         self.topologies[topology as usize]
     }
 
-    pub fn supports(self, rung: PlanKind) -> bool {
-        self.has_topology(rung.topology()) && self.has_transport(rung.transport())
+    pub fn supports(self, plan: PlanKind) -> bool {
+        self.has_topology(plan.topology()) && self.has_transport(plan.transport())
     }
 }
 

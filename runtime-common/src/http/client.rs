@@ -45,7 +45,7 @@ pub(super) fn is_trusted(proxies: &[TrustedProxy], ip: IpAddr) -> bool {
     proxies.iter().any(|proxy| proxy.contains(ip))
 }
 
-/// Each proxy appends its own peer, so the list is true from the right up to the first stranger.
+/// Each proxy appends its own peer, so the list is true from the right up to the first address that is not a trusted proxy.
 fn forwarded_address(request: &Request, peer: IpAddr, proxies: &[TrustedProxy]) -> IpAddr {
     let mut hops = items(request, FORWARDED_FOR).rev().map_while(parse_hop);
     let mut address = peer;

@@ -423,7 +423,7 @@ impl<R: Reactor> Connection<R> {
     }
 
     /// Acts on a change in whether anything is unsent.
-    pub fn settle(&mut self, turn: &mut Turn<'_>) {
+    pub fn update_state(&mut self, turn: &mut Turn<'_>) {
         let has_unsent = self.has_unsent();
         match &mut self.phase {
             Phase::Open { blocked, .. } if *blocked != has_unsent => {

@@ -344,7 +344,7 @@ impl<R: Reactor> Connections<R> {
         if !lives {
             return self.remove(key, turn);
         }
-        connection.settle(turn);
+        connection.update_state(turn);
         if connection.wants_read() && !mem::replace(&mut slot.is_in_read_queue, true) {
             self.read_queue.push_back(connection.id);
         }

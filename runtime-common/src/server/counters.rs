@@ -97,13 +97,13 @@ impl Counts {
     }
 
     pub fn sum(workers: &[Self]) -> CounterSet<Count> {
-        let mut tally = CounterSet::default();
+        let mut counts = CounterSet::default();
         for (&count, value) in workers
             .iter()
             .flat_map(|it| Count::ALL.iter().zip(&it.totals))
         {
-            tally.add(count, value.load(Relaxed));
+            counts.add(count, value.load(Relaxed));
         }
-        tally
+        counts
     }
 }

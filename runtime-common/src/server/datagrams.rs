@@ -32,7 +32,7 @@ pub(super) fn receive(
             }
         };
         exhausted = match port.xdp.as_mut().zip(queue) {
-            Some((lane, queue)) => lane.receive(queue, &mut malformed, deliver),
+            Some((xdp, queue)) => xdp.receive(queue, &mut malformed, deliver),
             None => port.receive(|from, datagram| deliver(from, None, datagram)),
         };
         // Replies count toward no limit, so they are sent before more are made.
@@ -87,9 +87,9 @@ pub(super) fn send(port: &mut UdpPort, turn: &Turn<'_>, datagrams: &mut Datagram
     }
     let (offered, can_segment) = (datagrams.len(), port.can_segment());
     let mut refused = 0;
-    if let Some(lane) = &mut port.xdp {
+    if let Some(xdp) = &mut port.xdp {
         let sent;
-        (sent, refused) = lane.send(datagrams, can_segment);
+        (sent, refused) = xdp.send(datagrams, can_segment);
         turn.count(Count::XdpSent, sent);
     }
     refused += port.send(datagrams);

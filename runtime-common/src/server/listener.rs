@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) fn bind(address: SocketAddr, send_buffer: usize) -> io::Result<TcpListener> {
     let socket = crate::server_socket(address, Type::STREAM)?;
-    // It lets a restart have the port at once; on Windows it would let a stranger have it too.
+    // It lets a restart have the port at once; on Windows it would let another program have it too.
     socket.set_reuse_address(cfg!(unix))?;
     if send_buffer > 0 {
         // Connections inherit it. A small one shows early that a reader has fallen behind.

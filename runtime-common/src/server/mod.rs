@@ -101,8 +101,8 @@ fn attach_xdp(
         return Ok(None);
     };
     let attached = xdp::attach(&interface, address, settings);
-    let (mode, lanes) = attached.map_err(|cause| Error::Xdp { interface, cause })?;
-    (ports.iter_mut().zip(lanes)).for_each(|(port, lane)| port.xdp = Some(lane));
+    let (mode, shared_out) = attached.map_err(|cause| Error::Xdp { interface, cause })?;
+    (ports.iter_mut().zip(shared_out)).for_each(|(port, xdp)| port.xdp = Some(xdp));
     Ok(Some(mode))
 }
 

@@ -18,7 +18,7 @@ use super::mailbox::Mailbox;
 use super::{Count, Handle, Shared, datagrams};
 use crate::reactor::{Direction, Progress, Reactor, Ready, Source, Token};
 use crate::udp::{Datagrams, UdpPort};
-use crate::xdp::Lane;
+use crate::xdp::XdpQueues;
 
 /// A connection's token is its slot.
 const UDP: Token = Token(usize::MAX - 1);
@@ -87,7 +87,10 @@ impl<R: Reactor> Worker<R> {
     ) -> io::Result<Self> {
         let watch = || reactor.register(Source::Udp(port.socket().try_clone()?), UDP);
         let watched_port = (index == 0 || UdpPort::IS_SHARED_OUT).then(watch);
-        let queues = port.xdp.as_ref().map_or(Ok(Vec::new()), Lane::sockets)?;
+        let queues = port
+            .xdp
+            .as_ref()
+            .map_or(Ok(Vec::new()), XdpQueues::sockets)?;
         let watch = |(queue, token)| reactor.register(Source::Udp(queue), Token(token));
         let watched_queues = queues.into_iter().zip(QUEUES..).map(watch);
         let watched_queues = watched_queues.collect::<io::Result<_>>()?;
@@ -140,7 +143,7 @@ impl<R: Reactor> Worker<R> {
             sockets.listener = None;
             sockets.connections.keep_only_closing(turn);
         }
-        let has_unsent = sockets.port.xdp.as_mut().is_some_and(|lane| !lane.flush());
+        let has_unsent = sockets.port.xdp.as_mut().is_some_and(|xdp| !xdp.flush());
         let ended = shared.hub.now();
         let buffered_bytes = &shared.counts[self.index].buffered_bytes;
         buffered_bytes.store(sockets.connections.buffered_bytes() as u64, Relaxed);
@@ -226,8 +229,8 @@ impl<R: Reactor> Sockets<R> {
     fn exchange(&mut self, turn: &mut Turn<'_>) -> Status {
         let hub = &turn.shared().hub;
         let status = hub.exchange(turn.worker, turn.inbox, &mut self.mailbox);
-        if let Some(lane) = &self.port.xdp {
-            lane.learn(&mut turn.inbox.arrivals);
+        if let Some(xdp) = &self.port.xdp {
+            xdp.learn(&mut turn.inbox.arrivals);
         }
         let is_burst = self.mailbox.plain.len() + self.mailbox.for_dtls.len() >= BURST;
         let mut send = || datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);

@@ -17,7 +17,7 @@ use std::ops::Range;
 use lanternfish_core::Peer;
 use socket2::{SockRef, Type};
 
-use crate::xdp::Lane;
+use crate::xdp::XdpQueues;
 
 /// More than UDP can carry.
 const LARGEST: usize = 1 << 16;
@@ -91,7 +91,7 @@ pub(crate) struct UdpPort {
     is_ipv6: bool,
     calls: Calls,
     /// The worker's queues of the interface that is served with AF_XDP.
-    pub xdp: Option<Lane>,
+    pub xdp: Option<XdpQueues>,
 }
 
 enum Calls {

@@ -10,8 +10,8 @@ fn port(address: &str, portable: bool) -> UdpPort {
 
 fn recipient(address: &str) -> (UdpSocket, Peer) {
     let socket = UdpSocket::bind(address).unwrap();
-    let patience = Duration::from_secs(20);
-    socket.set_read_timeout(Some(patience)).unwrap();
+    let timeout = Duration::from_secs(20);
+    socket.set_read_timeout(Some(timeout)).unwrap();
     let peer = socket.local_addr().unwrap().into();
     (socket, peer)
 }

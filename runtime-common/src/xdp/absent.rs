@@ -9,7 +9,7 @@ use super::{Arrivals, Via, XdpMode};
 use crate::server::Settings;
 use crate::udp::Datagrams;
 
-pub(crate) fn attach(_: &str, _: SocketAddr, _: &Settings) -> io::Result<(XdpMode, Vec<Lane>)> {
+pub(crate) fn attach(_: &str, _: SocketAddr, _: &Settings) -> io::Result<(XdpMode, Vec<XdpQueues>)> {
     check_support().map(|()| (XdpMode::Generic, Vec::new()))
 }
 
@@ -21,9 +21,9 @@ pub(crate) fn check_support() -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::Unsupported, need))
 }
 
-pub(crate) enum Lane {}
+pub(crate) enum XdpQueues {}
 
-impl Lane {
+impl XdpQueues {
     pub fn sockets(&self) -> io::Result<Vec<UdpSocket>> {
         match *self {}
     }

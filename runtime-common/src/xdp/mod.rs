@@ -9,17 +9,17 @@ pub mod frame;
 cfg_select! {
     all(feature = "xdp", target_os = "linux") => {
         mod interface;
-        mod lane;
+        mod queues;
         mod next_hops;
         mod program;
         mod kernel;
         mod start;
-        pub(crate) use lane::Lane;
+        pub(crate) use queues::XdpQueues;
         pub(crate) use start::{attach, check_support};
     }
     _ => {
         mod absent;
-        pub(crate) use absent::{Lane, attach, check_support};
+        pub(crate) use absent::{XdpQueues, attach, check_support};
     }
 }
 

@@ -11,7 +11,7 @@ use aya::programs::XdpMode::{Driver, Skb};
 use super::XdpMode;
 use super::interface::Interface;
 use super::kernel::{QUEUE_BYTES, Queue};
-use super::lane::{Attachment, Lane};
+use super::queues::{Attachment, XdpQueues};
 use super::next_hops::NextHops;
 use super::program::Program;
 use crate::server::Settings;
@@ -21,12 +21,12 @@ pub(crate) fn check_support() -> io::Result<()> {
     Ok(())
 }
 
-/// Starts to take the datagrams for `bound` from the interface. There is a lane for each worker.
+/// Starts to take the datagrams for `bound` from the interface. Each worker gets its share of the queues.
 pub(crate) fn attach(
     name: &str,
     bound: SocketAddr,
     settings: &Settings,
-) -> io::Result<(XdpMode, Vec<Lane>)> {
+) -> io::Result<(XdpMode, Vec<XdpQueues>)> {
     let interface = Interface::find(name, bound.ip())?;
     let taken = take_over(&interface, bound.port(), settings.xdp_generic);
     let (program, mode, queues) = taken.map_err(|error| explain(error, &interface))?;
@@ -43,9 +43,9 @@ pub(crate) fn attach(
     });
     // Each counts IPv4 ids from its own place, so that two do not give one peer the same.
     let first_ids = (0..=u16::MAX).step_by((1 << 16) / settings.workers);
-    let lanes = shares.into_iter().zip(first_ids);
-    let lanes = lanes.map(|(queues, id)| Lane::new(attachment.clone(), queues, id));
-    Ok((mode, lanes.collect()))
+    let shared_out = shares.into_iter().zip(first_ids);
+    let shared_out = shared_out.map(|(queues, id)| XdpQueues::new(attachment.clone(), queues, id));
+    Ok((mode, shared_out.collect()))
 }
 
 fn take_over(

@@ -78,7 +78,7 @@ pub fn measure<P: Player>(
     let members = row.plan.members() as f64;
     let (empty, started) = (process.memory()?, process.cpu()?);
     let mut load = Load::<P>::seat(row.plan, server, |_| ())?;
-    load.settle()?;
+    load.wait_until_quiet()?;
     let (join_cpu, _) = process.cpu()?.since(&started);
 
     let rival = (row.is_saturated() && row.veth.is_none())
@@ -99,7 +99,7 @@ pub fn measure<P: Player>(
     if row.metrics.contains(&Metric::Reconnect) {
         let before = process.cpu()?;
         let count = load.reconnect(|_| ())?;
-        load.settle()?;
+        load.wait_until_quiet()?;
         reconnect_cpu_us = process.cpu()?.since(&before).0 / count as f64;
     }
     // Ended first, the server spends no time on goodbyes.

@@ -12,7 +12,7 @@ const JOINING_AT_ONCE: usize = 128;
 /// How long seating may make no progress.
 const SEATING_PATIENCE: Duration = Duration::from_secs(15);
 /// After this long with no arrival, what is still under way counts as lost.
-const LOSS_PATIENCE: Duration = Duration::from_millis(500);
+const LOSS_TIMEOUT: Duration = Duration::from_millis(500);
 /// Each player's timers are looked at this often, a few players in each turn.
 const SWEEP: Duration = Duration::from_millis(200);
 /// The system's sleeps are about this coarse, so the last stretch before a send is polled.
@@ -30,7 +30,7 @@ pub struct Load<P: Player> {
     payload: Payload,
     /// The next player whose timers are looked at, and when.
     sweep: (usize, Time),
-    tally: CounterSet,
+    results: Results,
 }
 
 struct Room {
@@ -40,14 +40,14 @@ struct Room {
     active_at: Time,
 }
 
-struct CounterSet {
+struct Results {
     start: Time,
     sent: u64,
     delays: Histogram<u64>,
     heard_at: Time,
 }
 
-impl CounterSet {
+impl Results {
     fn new(start: Time) -> Result<Self> {
         Ok(Self {
             start,
@@ -74,7 +74,7 @@ impl<P: Player> Load<P> {
             ready: Vec::new(),
             payload: Payload::new(plan.size),
             sweep: (0, Time::ZERO),
-            tally: CounterSet::new(Time::ZERO)?,
+            results: Results::new(Time::ZERO)?,
         };
         load.admit(0..plan.members(), progress, |load, index| {
             let seat = plan.seat(index);
@@ -99,7 +99,7 @@ impl<P: Player> Load<P> {
     }
 
     /// Reads what seating has left under way, until the server is quiet.
-    pub fn settle(&mut self) -> Result<()> {
+    pub fn wait_until_quiet(&mut self) -> Result<()> {
         let give_up_at = self.cx.tick() + SEATING_PATIENCE;
         while self.turn(Duration::from_millis(20), |_, _| Ok(()))? && self.cx.now() < give_up_at {}
         Ok(())
@@ -107,9 +107,9 @@ impl<P: Player> Load<P> {
 
     /// Sends for `length`, and waits for what is then under way. Tells `progress` the time so far.
     pub fn run(&mut self, length: Duration, mut progress: impl FnMut(Duration)) -> Result<Outcome> {
-        self.tally = CounterSet::new(self.cx.tick())?;
+        self.results = Results::new(self.cx.tick())?;
         self.rooms.iter_mut().for_each(|room| room.awaited = 0);
-        let (start, end) = (self.tally.start, self.tally.start + length);
+        let (start, end) = (self.results.start, self.results.start + length);
         let mut report_at = start;
         loop {
             let sleep = match self.plan.pace {
@@ -117,21 +117,21 @@ impl<P: Player> Load<P> {
                 Pace::Window(_) => (self.cx.now() < end).then_some(Duration::ZERO),
             };
             if report_at <= self.cx.now() {
-                report_at = self.cx.now() + LOSS_PATIENCE / 5;
+                report_at = self.cx.now() + LOSS_TIMEOUT / 5;
                 progress(self.cx.now().since(start));
                 self.restart_stalled_rooms()?;
             }
             let Some(sleep) = sleep else { break };
             self.turn(sleep, Self::fill_window)?;
         }
-        let (expected, stopped_at) = (self.tally.sent * self.plan.copies(), self.cx.now());
-        while self.tally.delays.len() < expected
-            && self.cx.now() < self.tally.heard_at.max(stopped_at) + LOSS_PATIENCE
+        let (expected, stopped_at) = (self.results.sent * self.plan.copies(), self.cx.now());
+        while self.results.delays.len() < expected
+            && self.cx.now() < self.results.heard_at.max(stopped_at) + LOSS_TIMEOUT
         {
             self.turn(Duration::ZERO, |_, _| Ok(()))?;
         }
-        let CounterSet { sent, delays, .. } = &self.tally;
-        let took = self.tally.heard_at.since(start).max(length);
+        let Results { sent, delays, .. } = &self.results;
+        let took = self.results.heard_at.since(start).max(length);
         Ok(Outcome::new(*sent, self.plan.copies(), delays, took))
     }
 
@@ -178,13 +178,13 @@ impl<P: Player> Load<P> {
     fn send_due(&mut self, rate: f64, end: Time) -> Result<Option<Duration>> {
         let per_second = rate * (self.plan.rooms * self.plan.round()) as f64;
         for _ in 0..SENDS_IN_A_TURN {
-            let CounterSet { start, sent, .. } = self.tally;
+            let Results { start, sent, .. } = self.results;
             let (due, now) = (
                 start + Duration::from_secs_f64(sent as f64 / per_second),
                 self.cx.now(),
             );
             // A schedule that this machine cannot keep must not make the run endless.
-            if due >= end || now > end + LOSS_PATIENCE {
+            if due >= end || now > end + LOSS_TIMEOUT {
                 return Ok(None);
             } else if due > now {
                 return Ok(Some(due.since(now).saturating_sub(SLEEP_GRAIN)));
@@ -207,7 +207,7 @@ impl<P: Player> Load<P> {
     fn restart_stalled_rooms(&mut self) -> Result<()> {
         for index in 0..self.plan.rooms {
             let room = &mut self.rooms[index];
-            if room.active_at + LOSS_PATIENCE < self.cx.now() {
+            if room.active_at + LOSS_TIMEOUT < self.cx.now() {
                 room.awaited = 0;
             }
             self.fill_window(index)?;
@@ -220,7 +220,7 @@ impl<P: Player> Load<P> {
         let (from, to) = self.plan.route(index, room.turn);
         (room.turn, room.active_at) = (room.turn + 1, self.cx.now());
         room.awaited += self.plan.copies();
-        self.tally.sent += 1;
+        self.results.sent += 1;
         self.payload.stamp(due);
         match to.map(|to| self.players[to].id()) {
             Some(None) => Ok(()),
@@ -239,11 +239,11 @@ impl<P: Player> Load<P> {
         for position in 0..self.ready.len() {
             let (ready, now) = (self.ready[position], self.cx.tick());
             let index = ready.token.0 % self.plan.rooms;
-            let (room, tally) = (&mut self.rooms[index], &mut self.tally);
+            let (room, results) = (&mut self.rooms[index], &mut self.results);
             self.players[ready.token.0].handle_ready(&mut self.cx, ready, |payload| {
-                if let Some(due) = Payload::stamp_of(payload).filter(|&due| due >= tally.start) {
-                    (tally.delays).saturating_record(now.since(due).as_nanos() as u64);
-                    (tally.heard_at, room.active_at) = (now, now);
+                if let Some(due) = Payload::stamp_of(payload).filter(|&due| due >= results.start) {
+                    (results.delays).saturating_record(now.since(due).as_nanos() as u64);
+                    (results.heard_at, room.active_at) = (now, now);
                     room.awaited = room.awaited.saturating_sub(1);
                 }
             })?;

@@ -2,7 +2,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use super::channel::{Channel, Chore};
-use super::guests::{Guest, Guests, Unconfirmed};
+use super::client_table::{ClientRecord, ClientTable, Unconfirmed};
 use super::{Endpoint, Event, Timing, delegate_to_channel};
 use crate::neon::wire::{
     Body, EVERYONE, HOST, MAX_REASON_LEN, Packet, PacketType, Registry, SessionConfig,
@@ -13,7 +13,7 @@ use crate::{ConfigError, Seed, Time};
 
 const WELCOME_INTERVAL: Duration = Duration::from_millis(500);
 const WELCOMES: u8 = 20;
-/// Twice the relay's patience. It matters only when no notice can come, as after a relay restart.
+/// Twice the relay's timeout. It matters only when no notice can come, as after a relay restart.
 const CLIENT_SILENCE: Duration = Duration::from_secs(30);
 /// How long after a notice the packets that it overtook may still arrive.
 const STRAGGLERS: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ impl HostConfig {
 /// Someone who asks to join.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Applicant<'a> {
+pub struct PendingJoin<'a> {
     /// Its name, which nobody present has.
     pub name: &'a str,
     /// The game that it says it is.
@@ -66,7 +66,7 @@ pub struct Applicant<'a> {
     pub clients: usize,
 }
 
-type Gate = dyn FnMut(Applicant<'_>) -> Result<(), String> + Send;
+type Gate = dyn FnMut(PendingJoin<'_>) -> Result<(), String> + Send;
 
 /// The peer that owns a session: it admits clients, and gives them ids and reconnect tokens.
 pub struct Host {
@@ -76,7 +76,7 @@ pub struct Host {
     session_config: SessionConfig,
     /// The whole packet; only its destination differs between clients.
     registry: Vec<u8>,
-    guests: Guests,
+    clients: ClientTable,
     gate: Box<Gate>,
     random: Random,
 }
@@ -105,7 +105,7 @@ impl Host {
             token: random.u64(),
             session_config: config.session_config,
             registry: Packet::new(HOST, EVERYONE, Body::Registry(registry)).to_vec(),
-            guests: Guests::new(window),
+            clients: ClientTable::new(window),
             gate: Box::new(|_| Ok(())),
             random,
         };
@@ -113,43 +113,43 @@ impl Host {
         Ok(host)
     }
 
-    /// Lets the game refuse applicants, with a reason that they are shown. Reconnects do not ask.
+    /// Lets the game refuse joins, with a reason that they are shown. Reconnects do not ask.
     pub fn set_gate(
         &mut self,
-        gate: impl FnMut(Applicant<'_>) -> Result<(), String> + Send + 'static,
+        gate: impl FnMut(PendingJoin<'_>) -> Result<(), String> + Send + 'static,
     ) {
         self.gate = Box::new(gate);
     }
 
     /// The id and name of each client present.
     pub fn clients(&self) -> impl Iterator<Item = (u8, &str)> {
-        self.guests
+        self.clients
             .present()
-            .map(|(id, guest)| (id, guest.name.as_str()))
+            .map(|(id, record)| (id, record.name.as_str()))
     }
 
     fn admit(
         &mut self,
         now: Time,
-        applicant: Applicant<'_>,
+        join: PendingJoin<'_>,
         tag: Option<NonZeroU16>,
     ) -> Result<u8, String> {
-        if let Some((id, guest)) = self
-            .guests
+        if let Some((id, record)) = self
+            .clients
             .present()
-            .find(|(_, guest)| guest.name == applicant.name)
+            .find(|(_, record)| record.name == join.name)
         {
-            let repeat = matches!(guest.unconfirmed, Some(Unconfirmed::Join { tag: first @ Some(_) }) if first == tag);
+            let repeat = matches!(record.unconfirmed, Some(Unconfirmed::Join { tag: first @ Some(_) }) if first == tag);
             return if repeat {
                 Ok(id)
             } else {
                 Err("Name taken".into())
             };
         }
-        let id = self.guests.free_id(now).ok_or("No client id is free")?;
-        (self.gate)(applicant)?;
-        let guest = Guest {
-            name: applicant.name.into(),
+        let id = self.clients.free_id(now).ok_or("No client id is free")?;
+        (self.gate)(join)?;
+        let record = ClientRecord {
+            name: join.name.into(),
             token: Box::new(RotatingToken::new(self.random.u64().to_le_bytes(), None)),
             unconfirmed: Some(Unconfirmed::Join { tag }),
             heard_at: now,
@@ -157,27 +157,27 @@ impl Host {
             welcome: Some((self.channel.reliable.reserve(id), now)),
             welcomes_left: WELCOMES,
         };
-        self.guests.by_id.insert(id, guest);
+        self.clients.by_id.insert(id, record);
         self.channel.events.push_back(Event::Joined {
             id,
-            name: applicant.name.into(),
+            name: join.name.into(),
         });
         Ok(id)
     }
 
     fn readmit(&mut self, now: Time, id: u8, token: u64) -> Result<u8, String> {
-        let guest = self.guests.returnable(now, id);
-        let guest = guest
+        let record = self.clients.returnable(now, id);
+        let record = record
             .filter(|g| g.token.accepts(token.to_le_bytes()))
             .ok_or("Reconnect denied")?;
-        if guest.token.is_current(token.to_le_bytes()) {
-            guest.replace_token(now, self.random.u64());
+        if record.token.is_current(token.to_le_bytes()) {
+            record.replace_token(now, self.random.u64());
         }
-        (guest.heard_at, guest.welcomes_left) = (now, WELCOMES);
-        if guest.left_at.take().is_some() {
+        (record.heard_at, record.welcomes_left) = (now, WELCOMES);
+        if record.left_at.take().is_some() {
             self.channel.events.push_back(Event::Rejoined {
                 id,
-                name: guest.name.clone(),
+                name: record.name.clone(),
             });
         }
         Ok(id)
@@ -187,7 +187,7 @@ impl Host {
         let body = match &verdict {
             &Ok(client) => {
                 self.channel.reliable.set_present(client, true);
-                let token = self.guests.by_id[&client].token();
+                let token = self.clients.by_id[&client].token();
                 Body::ConnectAccept {
                     client,
                     session: self.session,
@@ -209,16 +209,16 @@ impl Host {
     }
 
     fn send_welcomes(&mut self, now: Time) {
-        for (&destination, guest) in &mut self.guests.by_id {
-            let Some(sequence) = guest
+        for (&destination, record) in &mut self.clients.by_id {
+            let Some(sequence) = record
                 .welcome_due()
                 .filter(|&(_, at)| at <= now)
                 .map(|(sequence, _)| sequence)
             else {
                 continue;
             };
-            guest.welcome = Some((sequence, now + WELCOME_INTERVAL));
-            guest.welcomes_left -= 1;
+            record.welcome = Some((sequence, now + WELCOME_INTERVAL));
+            record.welcomes_left -= 1;
             let body = Body::SessionConfig(self.session_config);
             self.channel.outbox.push(Packet {
                 sequence,
@@ -235,13 +235,13 @@ impl Host {
     }
 
     fn see_off(&mut self, now: Time, id: u8) {
-        if let Some(guest) = self
-            .guests
+        if let Some(record) = self
+            .clients
             .by_id
             .get_mut(&id)
-            .filter(|guest| guest.left_at.is_none())
+            .filter(|record| record.left_at.is_none())
         {
-            guest.left_at = Some(now);
+            record.left_at = Some(now);
             self.channel.reliable.set_present(id, false);
             self.channel.events.push_back(Event::Left { id });
         }
@@ -250,13 +250,13 @@ impl Host {
     /// A notice can be overtaken by the reconnect that follows it. The relay passes on packets only
     /// from those who are seated, so one that is too late to be a straggler proves the notice stale.
     fn see_back_if_seated(&mut self, now: Time, id: u8) {
-        if let Some(guest) = self.guests.returnable(now, id)
-            && guest
+        if let Some(record) = self.clients.returnable(now, id)
+            && record
                 .left_at
                 .take_if(|left_at| now.since(*left_at) >= STRAGGLERS)
                 .is_some()
         {
-            let name = guest.name.clone();
+            let name = record.name.clone();
             self.channel.reliable.set_present(id, true);
             self.channel.events.push_back(Event::Rejoined { id, name });
         }
@@ -269,9 +269,9 @@ impl Host {
             return;
         }
         let present: Vec<_> = self
-            .guests
+            .clients
             .present()
-            .map(|(id, guest)| (id, guest.heard_at))
+            .map(|(id, record)| (id, record.heard_at))
             .collect();
         if !present.is_empty() {
             self.channel.ping(now, EVERYONE);
@@ -293,13 +293,13 @@ impl Host {
                 session,
                 game,
             } if session == self.session => {
-                let applicant = Applicant {
+                let join = PendingJoin {
                     name,
                     game,
                     version,
-                    clients: self.guests.present().count(),
+                    clients: self.clients.present().count(),
                 };
-                let verdict = self.admit(now, applicant, tag);
+                let verdict = self.admit(now, join, tag);
                 self.answer(now, verdict, tag);
             }
             Body::ReconnectRequest {
@@ -315,13 +315,13 @@ impl Host {
             _ if packet.sender <= HOST => self.channel.handle(now, packet),
             body => {
                 self.see_back_if_seated(now, packet.sender);
-                let guest = self.guests.by_id.get_mut(&packet.sender);
-                let Some(guest) = guest.filter(|guest| guest.left_at.is_none()) else {
+                let record = self.clients.by_id.get_mut(&packet.sender);
+                let Some(record) = record.filter(|record| record.left_at.is_none()) else {
                     return;
                 };
-                guest.hear(now, body);
+                record.hear(now, body);
                 if let Body::Ack(sequences) = body {
-                    guest
+                    record
                         .welcome
                         .take_if(|(sequence, _)| sequences.contains(&sequence.to_le_bytes()));
                 }
@@ -346,10 +346,10 @@ impl Endpoint for Host {
                 token,
                 ..
             } if (session, token) == (self.session, self.token) => {
-                self.guests
+                self.clients
                     .by_id
                     .values_mut()
-                    .for_each(|guest| guest.heard_at = now);
+                    .for_each(|record| record.heard_at = now);
                 self.channel.connect(now, HOST);
             }
             Body::ConnectDeny { reason, .. } => self.channel.refused_by_relay(reason),
@@ -375,12 +375,12 @@ impl Endpoint for Host {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        let guests = self
-            .guests
+        let clients = self
+            .clients
             .by_id
             .values()
             .filter(|_| self.channel.path.is_up());
-        let welcomes = guests.map(|guest| guest.welcome_due().map(|(_, at)| at));
+        let welcomes = clients.map(|record| record.welcome_due().map(|(_, at)| at));
         Time::earliest(welcomes.chain([self.channel.deadline()]))
     }
 

@@ -2,7 +2,7 @@
 
 mod channel;
 mod client;
-mod guests;
+mod client_table;
 mod host;
 mod outbox;
 mod path;
@@ -13,7 +13,7 @@ mod window;
 use std::time::Duration;
 
 pub use client::{Client, ClientConfig, Credentials};
-pub use host::{Applicant, Host, HostConfig};
+pub use host::{Host, HostConfig, PendingJoin};
 pub(crate) use outbox::Outbox;
 pub(crate) use round_trip::RoundTrip;
 

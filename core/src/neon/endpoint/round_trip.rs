@@ -28,10 +28,10 @@ impl RoundTrip {
 
     /// How long to wait for the acknowledgement of a packet that was sent `earlier` times before.
     pub fn repeat_after(self, earlier: u32) -> Duration {
-        let patience = self.0.map_or(FIRST_REPEAT_AFTER, |(smoothed, deviation)| {
+        let timeout = self.0.map_or(FIRST_REPEAT_AFTER, |(smoothed, deviation)| {
             smoothed + (deviation * 4).max(REPEAT_MARGIN)
         });
-        let backed_off = (patience * (1 << earlier.min(6))).min(MAX_BACKOFF);
-        backed_off.max(patience)
+        let backed_off = (timeout * (1 << earlier.min(6))).min(MAX_BACKOFF);
+        backed_off.max(timeout)
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Converter {
     json: Vec<u8>,
 }
 
+struct NoJsonForm;
+
 enum Item<'a> {
     Nil,
     Bool(bool),
@@ -34,7 +36,7 @@ impl Converter {
         self.keys.clear();
         self.json.clear();
         self.measure(input, 0, MAX_PAYLOAD_DEPTH)?;
-        self.write(input, 0)?;
+        self.write(input, 0).ok()?;
         str::from_utf8(&self.json).ok()
     }
 
@@ -55,8 +57,8 @@ impl Converter {
         Some(at)
     }
 
-    fn write(&mut self, input: &[u8], start: usize) -> Option<()> {
-        match read(input, start)? {
+    fn write(&mut self, input: &[u8], start: usize) -> Result<(), NoJsonForm> {
+        match read(input, start).ok_or(NoJsonForm)? {
             (Item::Nil, _) => self.scalar(()),
             (Item::Bool(value), _) => self.scalar(value),
             (Item::Integer(value), _) => self.scalar(value),
@@ -67,7 +69,7 @@ impl Converter {
         }
     }
 
-    fn write_array(&mut self, input: &[u8], mut at: usize, len: u32) -> Option<()> {
+    fn write_array(&mut self, input: &[u8], mut at: usize, len: u32) -> Result<(), NoJsonForm> {
         self.json.push(b'[');
         for index in 0..len {
             self.json.extend((index > 0).then_some(b','));
@@ -75,14 +77,14 @@ impl Converter {
             at = self.ends[at];
         }
         self.json.push(b']');
-        Some(())
+        Ok(())
     }
 
-    fn write_map(&mut self, input: &[u8], mut at: usize, len: u32) -> Option<()> {
+    fn write_map(&mut self, input: &[u8], mut at: usize, len: u32) -> Result<(), NoJsonForm> {
         let first = self.keys.len();
         for _ in 0..len {
-            let (Item::Text(key), value) = read(input, at)? else {
-                return None;
+            let Some((Item::Text(key), value)) = read(input, at) else {
+                return Err(NoJsonForm);
             };
             self.keys.push(value - key.len()..value);
             at = self.ends[value];
@@ -92,17 +94,17 @@ impl Converter {
         for index in first..self.keys.len() {
             let key = self.keys[index].clone();
             self.json.extend((index > first).then_some(b','));
-            self.scalar(str::from_utf8(&input[key.clone()]).ok()?)?;
+            self.scalar(str::from_utf8(&input[key.clone()]).map_err(|_| NoJsonForm)?)?;
             self.json.push(b':');
             self.write(input, key.end)?;
         }
         self.json.push(b'}');
         self.keys.truncate(first);
-        Some(())
+        Ok(())
     }
 
-    fn scalar(&mut self, value: impl Serialize) -> Option<()> {
-        serde_json::to_writer(&mut self.json, &value).ok()
+    fn scalar(&mut self, value: impl Serialize) -> Result<(), NoJsonForm> {
+        serde_json::to_writer(&mut self.json, &value).map_err(|_| NoJsonForm)
     }
 }
 

@@ -122,7 +122,7 @@ impl Connections {
     /// Does one piece of each kind of work that is due, and says whether there was any.
     pub fn step(&mut self, cx: &mut Context<'_, '_>) -> bool {
         let due = self.timers.pop_due(cx.now).map(|link| self.fire(cx, link));
-        due.is_some() | self.walk(cx).is_some() | self.limiter.step(cx.now)
+        due.is_some() | self.visit_next(cx).is_some() | self.limiter.step(cx.now)
     }
 
     fn fire(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
@@ -219,8 +219,8 @@ impl Connections {
         }
     }
 
-    /// Warns or closes the next connection.
-    fn walk(&mut self, cx: &mut Context<'_, '_>) -> Option<()> {
+    /// Warns or closes the next connection, and returns it.
+    fn visit_next(&mut self, cx: &mut Context<'_, '_>) -> Option<ConnKey> {
         let stopping = self.stopping.as_mut()?;
         let (since, cursor) = stopping.walk.take()?;
         let (key, _) = self.open.next_after(cursor)?;
@@ -229,6 +229,6 @@ impl Connections {
             Some(_) => self.warn_of_drain(cx, ConnKey(key)),
             None => self.close(cx, ConnKey(key), self.stop_reason),
         }
-        Some(())
+        Some(ConnKey(key))
     }
 }

@@ -50,7 +50,7 @@ pub(crate) struct NeonSockets {
     timers: Timers<Key>,
     /// One entry for each packet dropped since the relay last counted them.
     pub dropped_for: Vec<Peer>,
-    /// Recipients whose sockets had closed, as an applicant's may while the host is asked.
+    /// Recipients whose sockets had closed, as a joining client's may while the host is asked.
     pub found_closed: Vec<Peer>,
     datagram_recipients: Vec<Peer>,
     frame_recipients: Vec<ConnId>,

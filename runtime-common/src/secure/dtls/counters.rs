@@ -67,10 +67,10 @@ impl<L: Label> SharedTally<L> {
     }
 
     pub fn read(&self) -> CounterSet<L> {
-        let mut tally = CounterSet::default();
+        let mut counts = CounterSet::default();
         for (label, count) in &self.0 {
-            tally.add(*label, count.load(Relaxed));
+            counts.add(*label, count.load(Relaxed));
         }
-        tally
+        counts
     }
 }

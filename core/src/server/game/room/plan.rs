@@ -59,7 +59,7 @@ impl Room {
             .unwrap_or(Plan::RELAY);
         cx.report(ServerEvent::GameStarted {
             room: self.id,
-            rung: plan.kind,
+            plan: plan.kind,
         });
         self.plan = Some(plan);
         self.send_plans(cx);

@@ -21,7 +21,7 @@ impl Room {
             game: self.game.as_ref().into(),
             code: self.code.clone(),
             max_players: self.max_players,
-            rung: self.plan.map(|plan| plan.kind),
+            plan: self.plan.map(|plan| plan.kind),
             session: self.members().next().map(|_| GameId::of(self.id).0),
             players: self.players.iter().map(player).collect(),
             spectators: self.spectators.len(),

@@ -6,11 +6,9 @@ use super::SeatRef;
 use super::seat::Credit;
 use super::state::{Challenger, Grant, Session};
 use crate::collections::Key;
-use crate::neon::Departure;
-use crate::neon::Refusal;
 use crate::neon::wire::{EVERYONE, HOST};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{Departure, Refusal};
+use crate::server::game::{GameContext, Games};
 use crate::{Peer, Time};
 
 /// How long the old host must miss pings before a restarted one is believed.

@@ -9,8 +9,7 @@ use super::state::PendingDisconnects;
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::wire::{EVERYONE, HOST};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::server::game::{GameContext, Games};
 use crate::{GameId, Time};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);

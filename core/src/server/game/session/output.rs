@@ -3,11 +3,8 @@
 use super::addresses::Addresses;
 use super::seat::{Flow, Seat};
 use crate::collections::Table;
-use crate::neon::DropReason;
-use crate::neon::Refusal;
-use crate::neon::RelayCounters;
-use crate::neon::RelayEvent;
 use crate::neon::wire::{Body, EVERYONE, Packet};
+use crate::neon::{DropReason, Refusal, RelayCounters, RelayEvent};
 use crate::random::Random;
 use crate::server::game::GameContext;
 use crate::{Peer, Transport};
@@ -155,7 +152,7 @@ impl PacketSender {
         );
     }
 
-    /// Passes on a host's denial to a join, whose address must still count as holding it.
+    /// Passes on a host's denial to a joining client, whose address must still count as holding it.
     pub fn forward_denial(
         &mut self,
         cx: &mut GameContext<'_>,

@@ -1,17 +1,11 @@
 //! The decision for each packet.
 
-use super::Filter;
-use super::SeatRef;
-use super::Session;
 use super::admission::match_answer::Verdict;
+use super::{Filter, SeatRef, Session};
 use crate::Peer;
-use crate::neon::Departure;
-use crate::neon::DropReason;
-use crate::neon::Inspected;
-use crate::neon::Refusal;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{Departure, DropReason, Inspected, Refusal};
+use crate::server::game::{GameContext, Games};
 
 impl Games {
     /// Returns whether it was accepted as a seated peer's.

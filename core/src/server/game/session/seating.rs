@@ -5,13 +5,10 @@ use super::addresses::network;
 use super::seat::{Credit, Flow, Seat};
 use super::state::Grant;
 use crate::collections::Key;
-use crate::neon::Departure;
-use crate::neon::Refusal;
-use crate::neon::RelayEvent;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{Departure, Refusal, RelayEvent};
 use crate::server::game::saves::Waiter;
+use crate::server::game::{GameContext, Games};
 use crate::{GameId, Peer};
 
 impl Games {

@@ -4,11 +4,9 @@ use super::SeatRef;
 use super::seat::Credit;
 use super::state::{Grant, Session};
 use crate::collections::Key;
-use crate::neon::Departure;
-use crate::neon::Refusal;
+use crate::neon::{Departure, Refusal};
 use crate::rooms::wire::Uuid;
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::server::game::{GameContext, Games};
 use crate::{GameId, Peer, Time};
 
 impl Games {
@@ -92,7 +90,7 @@ impl Games {
         }
     }
 
-    /// Seats the holder of a ticket, or moves it to a new path. The room has already applied its limits.
+    /// Seats the peer that shows a ticket, or moves its seat to a new path. The room has already applied its limits.
     pub(crate) fn redeem_ticket(
         &mut self,
         cx: &mut GameContext<'_>,

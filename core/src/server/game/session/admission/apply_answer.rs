@@ -6,13 +6,11 @@ use std::time::Duration;
 use super::match_answer::{Answer, Verdict};
 use super::queue::{Held, PendingJoin, Request};
 use crate::collections::Key;
-use crate::neon::DropReason;
-use crate::neon::Refusal;
 use crate::neon::wire::{Body, CLIENT_IDS, EVERYONE, HOST, Packet};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{DropReason, Refusal};
 use crate::server::game::session::SeatRef;
 use crate::server::game::session::state::Grant;
+use crate::server::game::{GameContext, Games};
 
 /// A stock host repeats a config after 2 s, which gives away a seat whose accept was lost.
 const CONFIG_REPEAT: Duration = Duration::from_millis(2300);
@@ -112,7 +110,7 @@ impl Games {
                 join.denials += 1;
                 join.retry(cx.now);
             }
-            // The name may be held by the join's own first attempt, whose accept was lost.
+            // The name may be held by the client's own first attempt, whose accept was lost.
             Verdict::Deny(_) if answer.tag.is_none() && join.forwards > 1 && join.denials == 0 => {
                 join.denials += 1;
                 join.retry(cx.now + CONFIG_REPEAT);

@@ -5,13 +5,10 @@ use std::time::Duration;
 use super::match_answer::{SPACING, Verdict};
 use super::queue::{Admission, PendingJoin};
 use crate::collections::Key;
-use crate::neon::Departure;
-use crate::neon::DropReason;
-use crate::neon::Refusal;
 use crate::neon::wire::HOST;
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{Departure, DropReason, Refusal};
 use crate::server::game::session::SeatRef;
+use crate::server::game::{GameContext, Games};
 
 /// How long a new seat has to prove its address before it must give way in a full session.
 const PROOF_GRACE: Duration = Duration::from_secs(2);

@@ -3,13 +3,11 @@
 use super::match_answer::SPACING;
 use super::queue::{Admission, JOIN_TIMEOUT, MAX_PENDING_JOINS, PendingJoin, Request};
 use crate::collections::Key;
-use crate::neon::Departure;
-use crate::neon::Refusal;
 use crate::neon::wire::{Body, CLIENT_IDS, HOST, Packet};
-use crate::server::game::GameContext;
-use crate::server::game::Games;
+use crate::neon::{Departure, Refusal};
 use crate::server::game::session::SeatRef;
 use crate::server::game::session::seat::{Credit, Fingerprint, Seat};
+use crate::server::game::{GameContext, Games};
 use crate::{Peer, Transport};
 
 const MAX_PENDING_JOINS_IN_ALL: u32 = 1 << 16;

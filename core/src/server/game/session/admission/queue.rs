@@ -10,7 +10,7 @@ use crate::server::game::session::addresses::network;
 use crate::server::game::session::seat::{Credit, Fingerprint};
 use crate::{Peer, Time};
 
-/// How long a stock join waits for its answer.
+/// How long a stock client waits for its answer.
 pub(crate) const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a forwarded request is remembered after that, so that a late answer finds it.
 const LATE_ANSWER_WINDOW: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ pub(crate) enum Request {
         name: Box<str>,
         game: i32,
     },
-    /// `granted` is the token that the relay saw the host grant, if the join has shown it or the one before.
+    /// `granted` is the token that the relay saw the host grant, if the client has shown it or the one before.
     Reconnect {
         client: u8,
         token: u64,
@@ -227,7 +227,7 @@ impl Admission {
         first(&|join| join.is_verified() && ready(join)).or_else(|| first(&ready))
     }
 
-    /// Moves all from one join's address to the back, so that a crowd there delays only itself.
+    /// Moves all from one client's address to the back, so that a crowd there delays only itself.
     pub fn end_turn(&mut self, index: usize) {
         let served = network(&self.pending[index].peer);
         self.pending

@@ -22,7 +22,7 @@ const IPV6_MINIMUM_MTU: usize = 1280;
 /// One segmented send through the socket costs about as much as three copied frames.
 const SHORTEST_RUN: usize = 4;
 
-/// What the lanes share. The last of them to drop detaches the program.
+/// What the workers' queues share. The last of them to drop detaches the program.
 pub(super) struct Attachment {
     pub interface: Interface,
     /// The UDP port's address.
@@ -32,7 +32,7 @@ pub(super) struct Attachment {
 }
 
 /// A worker receives from all of its queues, if it has any, and sends on the first.
-pub(crate) struct Lane {
+pub(crate) struct XdpQueues {
     attachment: Arc<Attachment>,
     queues: Vec<Queue>,
     /// Recipients for whom the rest of the batch goes through the socket, which keeps it in order.
@@ -50,7 +50,7 @@ struct Share {
     last_len: usize,
 }
 
-impl Lane {
+impl XdpQueues {
     pub(super) fn new(attachment: Arc<Attachment>, queues: Vec<Queue>, first_id: u16) -> Self {
         Self {
             attachment,

@@ -11,7 +11,7 @@ use crate::token::RotatingToken;
 /// More accepts than a client can miss before it gives up.
 const MAX_FORMER_TOKENS: usize = 64;
 
-pub(super) struct Guest {
+pub(super) struct ClientRecord {
     pub name: String,
     /// The client may have missed any number of accepts.
     pub token: Box<RotatingToken<8, MAX_FORMER_TOKENS>>,
@@ -30,7 +30,7 @@ pub(super) enum Unconfirmed {
     Reconnect { at: Time },
 }
 
-impl Guest {
+impl ClientRecord {
     pub fn welcome_due(&self) -> Option<(u16, Time)> {
         self.welcome
             .filter(|_| self.left_at.is_none() && self.welcomes_left > 0)
@@ -61,12 +61,12 @@ impl Guest {
     }
 }
 
-pub(super) struct Guests {
-    pub by_id: BTreeMap<u8, Guest>,
+pub(super) struct ClientTable {
+    pub by_id: BTreeMap<u8, ClientRecord>,
     window: Duration,
 }
 
-impl Guests {
+impl ClientTable {
     pub fn new(reconnect_window: Duration) -> Self {
         Self {
             by_id: BTreeMap::new(),
@@ -74,20 +74,20 @@ impl Guests {
         }
     }
 
-    pub fn present(&self) -> impl Iterator<Item = (u8, &Guest)> {
+    pub fn present(&self) -> impl Iterator<Item = (u8, &ClientRecord)> {
         self.by_id
             .iter()
-            .filter(|(_, guest)| guest.left_at.is_none())
-            .map(|(&id, guest)| (id, guest))
+            .filter(|(_, record)| record.left_at.is_none())
+            .map(|(&id, record)| (id, record))
     }
 
     /// A client that is here, or may still come back.
-    pub fn returnable(&mut self, now: Time, id: u8) -> Option<&mut Guest> {
-        let guest = self.by_id.get_mut(&id)?;
-        guest
+    pub fn returnable(&mut self, now: Time, id: u8) -> Option<&mut ClientRecord> {
+        let record = self.by_id.get_mut(&id)?;
+        record
             .left_at
             .is_none_or(|left_at| now < left_at + self.window)
-            .then_some(guest)
+            .then_some(record)
     }
 
     /// The next id never used, or else the one longest past its reconnect window.
@@ -103,7 +103,7 @@ impl Guests {
         let gone = self
             .by_id
             .iter()
-            .filter_map(|(&id, guest)| Some((guest.left_at?, id)));
+            .filter_map(|(&id, record)| Some((record.left_at?, id)));
         gone.min()
             .filter(|&(left_at, _)| left_at + self.window <= now)
             .map(|(_, id)| id)
