@@ -457,14 +457,15 @@ Lf lf_neon_poll_timeout(const LfNeon *neon, uint64_t *deadline);
 // Your socket: takes the next thing to do, which is `LF_TRANSMIT_BINARY` or `LF_TRANSMIT_DIAL`.
 Lf lf_neon_poll_transmit(const LfNeon *neon, LfTransmit *transmit, LfBuffer *buffer);
 
-// Starts to create or join a room. `app` may be NULL. It blocks only to look up a name, and has no
-// thread: call `lf_player_poll_event` every frame.
+// Starts to create or join a room. `app` may be NULL. It blocks only to look up a name. Call
+// `lf_player_poll_event` every frame; while the game is blocked, a thread keeps it in the room.
 Lf lf_player_connect(const LfApp *app,
                      const LfJoin *join,
                      const LfRemote *remote,
                      LfPlayer **player);
 
-// Frees the handle, which may be NULL. To leave in good order, first close it and poll to the end.
+// Leaves the room and frees the handle, which may be NULL. It blocks while reliable messages are
+// being delivered; to avoid that, first close it and poll to the end.
 Lf lf_player_free(LfPlayer *player);
 
 // Does the I/O and takes the next event, waiting up to `wait_ms` for one.
@@ -495,7 +496,7 @@ Lf lf_player_request(const LfPlayer *player,
 // Answers `LF_EVENT_KIND_TOKEN_NEEDED`.
 Lf lf_player_set_connect_token(const LfPlayer *player, const char *token);
 
-// Leaves the room, once the reliable messages are acknowledged or a second has passed.
+// Leaves the room, once the reliable messages are acknowledged or 2 s pass with no progress.
 Lf lf_player_close(const LfPlayer *player);
 
 // Describes the room, or returns `LF_NONE` outside one. `code` may be NULL.

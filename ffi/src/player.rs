@@ -4,8 +4,8 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use lanternfish_core::crossplay::{Client, ClientConfig, Event, To};
-use lanternfish_core::rooms::wire::{ClientMessage, Operation};
+use lanternfish_core::crossplay::{Client, ClientConfig, Event, RequestError, To};
+use lanternfish_core::rooms::wire::{ClientMessage, Operation, ServerMessage};
 use lanternfish_mio::Player;
 
 use crate::arguments::{optional_text, slice, text};
@@ -31,8 +31,8 @@ impl Handle for LfPlayer {
     }
 }
 
-/// Starts to create or join a room. `app` may be NULL. It blocks only to look up a name, and has no
-/// thread: call `lf_player_poll_event` every frame.
+/// Starts to create or join a room. `app` may be NULL. It blocks only to look up a name. Call
+/// `lf_player_poll_event` every frame; while the game is blocked, a thread keeps it in the room.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lf_player_connect(
     app: Option<&LfApp>,
@@ -50,7 +50,8 @@ pub unsafe extern "C" fn lf_player_connect(
     })
 }
 
-/// Frees the handle, which may be NULL. To leave in good order, first close it and poll to the end.
+/// Leaves the room and frees the handle, which may be NULL. It blocks while reliable messages are
+/// being delivered; to avoid that, first close it and poll to the end.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lf_player_free(player: *mut LfPlayer) -> Lf {
     free(player)
@@ -122,14 +123,14 @@ pub unsafe extern "C" fn lf_player_save_checkpoint(
     json: *const c_char,
 ) -> Lf {
     ask(player, |client| {
-        Ok(client.save_checkpoint(text(json, "json")?)?)
+        Ok(client.save_checkpoint(text(json, "json")?).map(drop)?)
     })
 }
 
 /// Says whether this player is ready to start.
 #[unsafe(no_mangle)]
 pub extern "C" fn lf_player_set_ready(player: Option<&LfPlayer>, ready: bool) -> Lf {
-    ask(player, |client| Ok(client.set_ready(ready)?))
+    ask(player, |client| Ok(client.set_ready(ready).map(drop)?))
 }
 
 /// Sends `StartGame`, `AuthorityRequest` or a moderating `RoomOperation`, written as in the protocol.
@@ -138,8 +139,10 @@ pub unsafe extern "C" fn lf_player_request(player: Option<&LfPlayer>, json: *con
     use ClientMessage::*;
     ask(player, |client| {
         Ok(match room::message(json)? {
-            StartGame => client.start_game(),
-            AuthorityRequest { become_authority } => client.request_authority(become_authority),
+            StartGame => client.start_game().map(drop),
+            AuthorityRequest { become_authority } => {
+                client.request_authority(become_authority).map(drop)
+            }
             RoomOperation {
                 operation: Operation::Moderation(it),
                 ..
@@ -160,7 +163,7 @@ pub unsafe extern "C" fn lf_player_set_connect_token(
     })
 }
 
-/// Leaves the room, once the reliable messages are acknowledged or a second has passed.
+/// Leaves the room, once the reliable messages are acknowledged or 2 s pass with no progress.
 #[unsafe(no_mangle)]
 pub extern "C" fn lf_player_close(player: Option<&LfPlayer>) -> Lf {
     call(|| enter(player).map(|mut state| state.player.request_at(Client::close)))
@@ -216,6 +219,17 @@ fn describe((event, name): (Event, Option<String>)) -> Described {
         }
         Event::Data(data) => return room::describe_data(data),
         Event::Room(message) => return room::describe_other(&message),
+        Event::Response {
+            request,
+            result: Err(RequestError::Refused { code, reason }),
+        } => {
+            let (id, reason, error_code) = (request.0, Some(reason), Some(code));
+            return room::describe_other(&ServerMessage::Response {
+                id,
+                reason,
+                error_code,
+            });
+        }
         Event::Joined { me, code } => (Kind::Joined.about(me), Some(code)),
         Event::Interrupted => (Kind::Interrupted.bare(), None),
         Event::PathChanged(path) => (Kind::PathChanged.bare(), path.map(|path| path.to_string())),

@@ -117,8 +117,8 @@ impl From<crossplay::SendError> for Failure {
 impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Self {
         let status = match error {
-            ClientError::Json(_) => Lf::ErrorArgument,
-            ClientError::TooLarge => Lf::ErrorTooLarge,
+            ClientError::Json(_) | ClientError::NotAnObject(_) => Lf::ErrorArgument,
+            ClientError::TooLarge | ClientError::RequestTooLarge { .. } => Lf::ErrorTooLarge,
             ClientError::Backlog => Lf::ErrorBacklog,
             _ => Lf::ErrorState,
         };

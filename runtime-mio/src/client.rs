@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 
 use lanternfish_core::neon;
 pub use lanternfish_runtime::client::{Address, AddressError, RoomsEvent};
-use lanternfish_runtime::client::{
-    Connection, NeonConnection, PlayerConnection, RoomsConnection, Standalone,
-};
+use lanternfish_runtime::client::{Connection, NeonConnection, RoomsConnection, Standalone};
 pub use lanternfish_runtime::secure::{Fingerprint, Trust};
 
 use crate::MioReactor;
@@ -37,25 +35,7 @@ pub type Client = Polled<NeonConnection<MioReactor, neon::Client>>;
 /// A client of the rooms protocol.
 pub type RoomsClient = Polled<RoomsConnection<MioReactor>>;
 
-/// A cross-play client: one call creates or joins a room that browsers can share.
-///
-/// ```no_run
-/// use lanternfish_mio::crossplay::{ClientConfig, Event, To};
-///
-/// let server = "wss://play.example.com".parse()?;
-/// let mut player = lanternfish_mio::Player::connect(&server, ClientConfig::create("chess", "Ada"))?;
-/// loop {
-///     match player.recv()? {
-///         Event::Joined { code, .. } => println!("join with {code}"),
-///         Event::PeerJoined(id) => player.send_reliable(To::Player(id), b"welcome")?,
-///         _ => {}
-///     }
-/// }
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub type Player = Polled<PlayerConnection<MioReactor>>;
-
-/// A [`Host`], [`Client`], [`RoomsClient`] or [`Player`].
+/// A [`Host`], [`Client`] or [`RoomsClient`].
 ///
 /// It has no thread: it keeps its connection alive only
 /// while the game polls or waits on it. Dropping it says goodbye.
@@ -77,13 +57,7 @@ impl<C: Connection<Reactor = MioReactor>> Polled<C> {
 
     /// The next event, if one comes within `timeout`.
     pub fn recv_timeout(&mut self, timeout: Duration) -> io::Result<Option<C::Event>> {
-        let start = Instant::now();
-        loop {
-            let event = self.wait(timeout.saturating_sub(start.elapsed()))?;
-            if event.is_some() || start.elapsed() >= timeout {
-                return Ok(event);
-            }
-        }
+        first_within(timeout, |left| self.wait(left))
     }
 
     /// The next event, however long it takes.
@@ -117,6 +91,20 @@ impl<C: Connection<Reactor = MioReactor>> Polled<C> {
         reactor.wait(timeout, ready)?;
         self.0.turn();
         Ok(())
+    }
+}
+
+/// Calls `wait` with the time that is left, until it has an event or `timeout` has passed.
+pub(crate) fn first_within<E>(
+    timeout: Duration,
+    mut wait: impl FnMut(Duration) -> io::Result<Option<E>>,
+) -> io::Result<Option<E>> {
+    let start = Instant::now();
+    loop {
+        let event = wait(timeout.saturating_sub(start.elapsed()))?;
+        if event.is_some() || start.elapsed() >= timeout {
+            return Ok(event);
+        }
     }
 }
 

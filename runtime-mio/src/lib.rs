@@ -7,10 +7,11 @@
 //! | Speak the rooms protocol alone | [`RoomsClient`] |
 //! | Run the server | [`spawn`] on threads, or [`LocalServer`] on yours; then its [`Handle`] |
 //!
-//! Every client is a [`Polled`], and has the methods of [`Standalone`] and of its state machine.
+//! Each of the other clients is a [`Polled`], and has the methods of [`Standalone`] and of its state machine.
 //! Settings and events are those of `lanternfish-core`, whose modules are exported here too.
 
 mod client;
+mod player;
 mod reactor;
 mod server;
 
@@ -23,5 +24,6 @@ pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, 
 pub use lanternfish_runtime::server::{Broker, Count, Counters, Routes};
 pub use lanternfish_runtime::server::{Error as ServerError, Events, Handle, Settings};
 pub use lanternfish_runtime::{client::Remote, client::Standalone, http, xdp::XdpMode};
+pub use player::Player;
 pub use reactor::{MioReactor, MioSocket};
 pub use server::{LocalServer, spawn};

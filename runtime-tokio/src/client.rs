@@ -6,9 +6,7 @@ use std::time::Instant;
 
 use lanternfish_core::neon;
 pub use lanternfish_runtime::client::{Address, AddressError, RoomsEvent};
-use lanternfish_runtime::client::{
-    Connection, NeonConnection, PlayerConnection, RoomsConnection, Standalone,
-};
+use lanternfish_runtime::client::{Connection, NeonConnection, RoomsConnection, Standalone};
 pub use lanternfish_runtime::secure::{Fingerprint, Trust};
 
 use crate::TokioReactor;
@@ -38,26 +36,7 @@ pub type Client = Async<NeonConnection<TokioReactor, neon::Client>>;
 /// A client of the rooms protocol.
 pub type RoomsClient = Async<RoomsConnection<TokioReactor>>;
 
-/// A cross-play client: one call creates or joins a room that browsers can share.
-///
-/// ```no_run
-/// # async fn play() -> Result<(), Box<dyn std::error::Error>> {
-/// use lanternfish_tokio::crossplay::{ClientConfig, Event, To};
-///
-/// let config = ClientConfig::create("chess", "Ada");
-/// let mut player = lanternfish_tokio::Player::connect(&"localhost".parse()?, config).await?;
-/// loop {
-///     match player.recv().await? {
-///         Event::Joined { code, .. } => println!("join with {code}"),
-///         Event::PeerJoined(id) => player.send_reliable(To::Player(id), b"welcome")?,
-///         _ => {}
-///     }
-/// }
-/// # }
-/// ```
-pub type Player = Async<PlayerConnection<TokioReactor>>;
-
-/// A [`Host`], [`Client`], [`RoomsClient`] or [`Player`].
+/// A [`Host`], [`Client`] or [`RoomsClient`].
 ///
 /// It spawns no task: it keeps its connection alive only
 /// while [`Async::recv`] is awaited. Sends never wait. Dropping it says goodbye.

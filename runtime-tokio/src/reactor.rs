@@ -117,11 +117,29 @@ impl TokioReactor {
         } else {
             poll_fn(|cx| self.poll_wait(cx, deadline)).await;
         }
+        self.queue.0.lock().task = None;
+        self.take_reports(ready);
+    }
+
+    /// As [`TokioReactor::wait`], for a caller that must not borrow the reactor while it waits.
+    pub(crate) fn poll_reports(
+        &mut self,
+        cx: &mut Context<'_>,
+        deadline: Option<Instant>,
+        ready: &mut Vec<Ready>,
+    ) -> Poll<()> {
+        if deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            std::task::ready!(self.poll_wait(cx, deadline));
+        }
+        self.take_reports(ready);
+        Poll::Ready(())
+    }
+
+    pub(crate) fn take_reports(&mut self, ready: &mut Vec<Ready>) {
         let mut queued = self.queue.0.lock();
         let taken = queued.ready.len().min(REPORTS_PER_WAIT);
         ready.extend(queued.ready.drain(..taken));
         queued.woken = !queued.ready.is_empty();
-        queued.task = None;
     }
 
     fn poll_wait(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> Poll<()> {

@@ -1,14 +1,18 @@
 //! The client as its driver sees it. What the game asks of it is in `requests`.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use super::host::Host;
+use super::inbox::Inbox;
+use super::leaving::{HeldRequest, Wait};
+use super::paths::{Outcome, Paths};
 use super::peers::Peers;
-use super::seat::{Patience, Seat};
-use super::{ClientConfig, CloseReason, Event, Path, Transmit};
+use super::{Activity, ClientConfig, CloseReason, Event, Path, Transmit};
 use crate::neon::wire::{Body, Packet};
 use crate::random::Random;
-use crate::rooms::wire::{CROSSPLAY, RelayRoster, RelayTicket, ServerMessage, Uuid};
-use crate::rooms::{self, ClientCloseReason, ClientError, ClientEvent};
+use crate::rooms::wire::RelayTicket;
+use crate::rooms::{self, ClientError, ClientEvent, RoomView};
 use crate::{Frame, Seed, Time};
 
 /// A cross-play client with no I/O.
@@ -16,7 +20,8 @@ use crate::{Frame, Seed, Time};
 /// It has up to three sockets. The room's WebSocket is driven as a [`rooms::Client`]'s is, through
 /// the methods with `room` in their names, and the other two are its [`Path`]s. After any call, drain
 /// [`poll_transmit`](Self::poll_transmit), [`poll_room_transmit`](Self::poll_room_transmit) and
-/// [`poll_event`](Self::poll_event), in that order.
+/// [`poll_event`](Self::poll_event), in that order. Before the game blocks for more than a second,
+/// call [`set_activity`](Self::set_activity).
 ///
 /// ```
 /// use lanternfish_core::crossplay::{Client, ClientConfig};
@@ -31,58 +36,72 @@ pub struct Client {
     pub(super) rooms: rooms::Client,
     pub(super) peers: Peers,
     pub(super) phase: Phase,
-    pub(super) host: Option<Uuid>,
+    pub(super) host: Host,
+    pub(super) events: Inbox,
+    /// The latest time that a call gave.
+    pub(super) now: Time,
+    /// Whether the roster has come on this socket.
+    pub(super) has_roster: bool,
+    /// The room as the events so far describe it. There is none before the first `Joined`.
+    pub(super) reported: Option<Arc<RoomView>>,
+    pub(super) held: Vec<HeldRequest>,
+    pub(super) ticket: Option<RelayTicket>,
+    pub(super) paths: Option<Paths>,
     /// As the game was last told.
     pub(super) path: Option<Path>,
-    pub(super) events: VecDeque<Event>,
-    seat: Option<Seat>,
-    /// The seat's path, and whether it was confirmed, when `peers` was last told.
+    pub(super) udp: bool,
+    pub(super) requires_encryption: bool,
+    pub(super) random: Random,
+    pub(super) close_reason: Option<CloseReason>,
+    /// The path in use, and whether the relay had accepted it, when `peers` was last told.
     route: (Option<Path>, bool),
-    ticket: Option<RelayTicket>,
-    udp: bool,
-    random: Random,
-    patience: Patience,
-    /// When the room's socket was dialled, until it opens or fails.
-    dialled_at: Option<Time>,
-    interrupted_at: Option<Time>,
-    abort_room: bool,
+    /// What one packet brought.
+    arrived: VecDeque<Event>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// Waiting for the roster that follows a join or a reconnection.
-    Joining,
-    Playing,
-    Leaving {
-        by: Time,
-    },
+    Open,
+    Leaving(Wait),
     Closed,
 }
 
 impl Client {
-    /// Starts to create or join a room. It fails only if the request is too long to send.
+    /// Starts to enter a room. It fails only if the request is too long, or has JSON that is wrong.
     pub fn new(mut config: ClientConfig, seed: Seed, now: Time) -> Result<Self, ClientError> {
+        config.mistake.map_or(Ok(()), Err)?;
         let mut random = Random::new(seed);
         config.rooms.crossplay = true;
         let mut rooms = rooms::Client::new(config.rooms, random.bytes());
-        rooms.join(config.join)?;
+        match config.credentials {
+            Some(credentials) => rooms.resume(credentials)?,
+            None => rooms.join(config.join)?,
+        }
         Ok(Self {
             rooms,
             peers: Peers::default(),
-            phase: Phase::Joining,
-            host: None,
-            path: None,
-            events: VecDeque::new(),
-            seat: None,
-            route: (None, false),
+            phase: Phase::Open,
+            host: Host::default(),
+            events: Inbox::default(),
+            now,
+            has_roster: false,
+            reported: None,
+            held: Vec::new(),
             ticket: None,
+            paths: None,
+            path: None,
             udp: config.udp,
+            requires_encryption: false,
             random,
-            patience: Patience::default(),
-            dialled_at: Some(now),
-            interrupted_at: None,
-            abort_room: false,
+            close_reason: None,
+            route: (None, false),
+            arrived: VecDeque::new(),
         })
+    }
+
+    /// Makes datagrams use DTLS whatever a ticket says. Call it first if the room's socket is `wss`.
+    pub fn require_encryption(&mut self) {
+        self.requires_encryption = true;
     }
 
     /// Where datagrams go, and whom to trust there. There is one before any [`Transmit::Dial`].
@@ -100,238 +119,186 @@ impl Client {
         self.phase == Phase::Closed
     }
 
+    /// Says that the game is about to block or be suspended, or that it is running again.
+    ///
+    /// Send what this queues before blocking. The others then see the player as away, and it keeps
+    /// its seat for 120 s with no further call. Unreliable messages are dropped meanwhile.
+    pub fn set_activity(&mut self, now: Time, activity: Activity) {
+        if activity == Activity::Active && self.rooms.activity() != activity {
+            self.host.wait_for_lease(now);
+            (self.paths.iter_mut()).for_each(|paths| paths.check_after_pause(now));
+        }
+        self.rooms.set_activity(now, activity);
+        self.update(now);
+    }
+
+    /// What [`Client::set_activity`] last said.
+    pub fn activity(&self) -> Activity {
+        self.rooms.activity()
+    }
+
+    /// Takes word that the system has slept, for a time that `now` does not count.
+    pub fn handle_system_wake(&mut self, now: Time) {
+        self.rooms.handle_system_wake();
+        self.handle_timeout(now);
+    }
+
     /// Takes word that the room's socket has opened.
     pub fn handle_room_open(&mut self, now: Time) {
-        if let Some(dialled_at) = self.dialled_at.take() {
-            if self.interrupted_at.is_none() {
-                self.patience.usual = now.since(dialled_at);
-            }
-            self.rooms.handle_open(now);
-            self.settle(now);
-        }
+        self.rooms.handle_open(now);
+        self.update(now);
     }
 
     /// Takes a frame from the room's socket.
     pub fn handle_room_frame(&mut self, now: Time, frame: Frame<'_>) {
         let data = self.rooms.handle_frame(now, frame);
         (self.events).extend(data.map(|data| Event::Data(data.into_owned())));
-        self.settle(now);
+        self.update(now);
     }
 
-    /// Takes word that the room's socket ended, or that its dial failed.
+    /// Takes the server's close frame, which ends the room's socket.
+    pub fn handle_room_close_frame(&mut self, now: Time, code: Option<u16>, reason: &str) {
+        self.rooms.handle_close_frame(now, code, reason);
+        self.update(now);
+    }
+
+    /// Takes word that the room's socket ended with no close frame, or that its dial failed.
     pub fn handle_room_close(&mut self, now: Time) {
-        self.dialled_at = None;
         self.rooms.handle_close(now);
-        self.settle(now);
+        self.update(now);
     }
 
     /// Takes word that a path's dial succeeded. Only a WebSocket's matters.
     pub fn handle_path_open(&mut self, now: Time, path: Path) {
-        if let Some(seat) = self.seat.as_mut().filter(|_| path == Path::WebSocket) {
-            seat.handle_websocket_open(now);
-            self.settle(now);
+        if let Some(paths) = self.paths.as_mut().filter(|_| path == Path::WebSocket) {
+            paths.handle_websocket_open(now);
+            self.update(now);
         }
     }
 
     /// Takes a packet that the relay sent on a path. Drop those from any other address.
     pub fn handle_packet(&mut self, now: Time, path: Path, bytes: &[u8]) {
-        let (Some(seat), Ok(packet)) = (&mut self.seat, Packet::parse(bytes)) else {
+        let (Some(paths), Ok(packet)) = (&mut self.paths, Packet::parse(bytes)) else {
             return;
         };
-        let is_game = matches!(packet.body, Body::Game { .. });
-        let needs_ticket = !is_game && seat.handle(now, path, packet, bytes);
-        self.peers.handle(now, packet, &mut self.events);
-        if needs_ticket && self.phase == Phase::Playing {
-            self.redial_room(now);
+        if !matches!(packet.body, Body::Game { .. }) {
+            match paths.handle(now, path, packet, bytes) {
+                Outcome::PingAnswered(sent) => self.rooms.handle_ping_answered(now, sent),
+                Outcome::NeedsTicket if self.has_roster => self.rooms.redial(now),
+                Outcome::NeedsTicket | Outcome::Handled => {}
+            }
         }
-        self.settle(now);
+        if !self.events.is_full() {
+            self.peers.handle(now, packet, &mut self.arrived);
+        }
+        self.update(now);
     }
 
     /// Takes word that a path ended, or that its dial failed.
     pub fn handle_path_lost(&mut self, now: Time, path: Path) {
-        if let Some(seat) = &mut self.seat {
-            seat.handle_path_lost(now, path);
-            self.settle(now);
+        if let Some(paths) = &mut self.paths {
+            paths.handle_path_lost(now, path);
+            self.update(now);
         }
     }
 
     /// Does what is due.
     pub fn handle_timeout(&mut self, now: Time) {
-        if self.dial_deadline().is_some_and(|at| at <= now) {
-            self.redial_room(now);
-        }
-        let was_dialling = self.rooms.poll_timeout().is_none();
         self.rooms.handle_timeout(now);
-        // Only a dial leaves the rooms client with no timer.
-        if !was_dialling && self.rooms.poll_timeout().is_none() {
-            self.dialled_at = Some(now);
-        }
-        if let Some(seat) = &mut self.seat {
-            seat.handle_timeout(now);
+        if let Some(paths) = &mut self.paths {
+            paths.handle_timeout(now);
         }
         self.peers.handle_timeout(now);
-        self.settle(now);
+        self.update(now);
     }
 
     /// When to call [`Client::handle_timeout`]. Any other call may change it.
     pub fn poll_timeout(&self) -> Option<Time> {
         let leave_by = match self.phase {
             Phase::Closed => return None,
-            Phase::Leaving { by } => Some(by),
-            Phase::Joining | Phase::Playing => None,
+            Phase::Leaving(wait) => Some(wait.deadline),
+            Phase::Open => None,
         };
         Time::earliest([
             self.rooms.poll_timeout(),
-            self.dial_deadline(),
-            self.seat.as_ref().and_then(Seat::poll_timeout),
+            self.paths.as_ref().and_then(Paths::poll_timeout),
             self.peers.poll_timeout(),
+            self.is_host().then(|| self.rooms.lease_end()),
+            self.host.waits_until(self.now),
+            self.held.iter().map(|held| held.wait.deadline).min(),
             leave_by,
         ])
     }
 
     /// The next thing to do with a path.
     pub fn poll_transmit(&mut self) -> Option<Transmit<'_>> {
-        let own = self.seat.as_mut().and_then(Seat::poll_transmit);
+        let own = self.paths.as_mut().and_then(Paths::poll_transmit);
         own.or_else(|| Some(Transmit::Packet(self.route.0?, self.peers.poll_transmit()?)))
     }
 
     /// The next thing to do with the room's socket. A driver whose socket is behind may wait to
     /// ask, but only while [`Client::is_connected`].
     pub fn poll_room_transmit(&mut self) -> Option<rooms::Transmit<'_>> {
-        match std::mem::take(&mut self.abort_room) {
-            true => Some(rooms::Transmit::Abort),
-            false => self.rooms.poll_transmit(),
-        }
+        self.rooms.poll_transmit()
     }
 
     /// The next thing that happened.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
-    }
-
-    /// The first dial has only the driver's limit.
-    fn dial_deadline(&self) -> Option<Time> {
-        let dialled_at = self.dialled_at?;
-        Some(dialled_at + self.patience.after(dialled_at.since(self.interrupted_at?)))
-    }
-
-    fn redial_room(&mut self, now: Time) {
-        self.abort_room = true;
-        self.handle_room_close(now);
+        loop {
+            let has_lease = self.now < self.rooms.lease_end();
+            if let Some(event) = self.host.poll_event(self.now, has_lease) {
+                return Some(event);
+            } else if self.host.waits_until(self.now).is_some() {
+                return None;
+            }
+            match self.events.pop()? {
+                Event::HostChanged(_) => self.host.reach_change(),
+                event => return Some(event),
+            }
+        }
     }
 
     /// Lets the parts act on each other's news.
-    pub(super) fn settle(&mut self, now: Time) {
-        while self.phase != Phase::Closed
-            && let Some(event) = self.rooms.poll_event()
-        {
-            self.handle_room_event(now, event);
+    pub(super) fn update(&mut self, now: Time) {
+        self.now = now;
+        let is_active = self.rooms.activity() == Activity::Active;
+        let is_stale =
+            |event: &Event| matches!(event, Event::Message { reliable, .. } if !reliable);
+        let arrived = self.arrived.drain(..);
+        (self.events).extend(arrived.filter(|event| is_active || !is_stale(event)));
+        self.handle_room_events(now);
+        self.update_waits(now);
+        if self.events.has_overflowed() {
+            self.stop(CloseReason::NotPolled);
         }
-        if let Phase::Leaving { by } = self.phase
-            && (by <= now || self.peers().all(|peer| peer.unacknowledged == 0))
-        {
-            self.stop(CloseReason::Connection(ClientCloseReason::Local));
-        }
-        let Some(seat) = &self.seat else { return };
-        let route = (seat.path(), seat.is_held());
+        let Some(paths) = &self.paths else { return };
+        let route = (paths.path(), paths.is_accepted());
         if std::mem::replace(&mut self.route, route) != route {
             self.peers.set_connected(now, route.0.is_some());
             // A move is told once it has succeeded.
             if (route.1 || route.0.is_none()) && self.path != route.0 {
                 self.path = route.0;
-                self.events.push_back(Event::PathChanged(self.path));
+                self.events.push(Event::PathChanged(self.path));
             }
-        }
-    }
-
-    fn handle_room_event(&mut self, now: Time, event: ClientEvent) {
-        match event {
-            ClientEvent::Message(message) => self.handle_message(now, message),
-            ClientEvent::Connected => {
-                let mut granted = self
-                    .rooms
-                    .protocol()
-                    .into_iter()
-                    .flat_map(|it| &it.capabilities);
-                if !granted.any(|name| name == CROSSPLAY) {
-                    self.stop(CloseReason::Unsupported);
-                }
-            }
-            ClientEvent::Reconnecting if self.ticket.is_some() && self.room().is_none() => {
-                self.stop(CloseReason::SeatLost);
-            }
-            ClientEvent::Reconnecting => {
-                self.interrupted_at = Some(now);
-                if self.phase == Phase::Playing {
-                    self.phase = Phase::Joining;
-                    self.events.push_back(Event::Interrupted);
-                }
-            }
-            ClientEvent::ConnectTokenNeeded => self.events.push_back(Event::ConnectTokenNeeded),
-            ClientEvent::Closed(cause) => self.stop(CloseReason::Connection(cause)),
-            ClientEvent::Undecodable(_) => {}
-        }
-    }
-
-    fn handle_message(&mut self, now: Time, message: ServerMessage) {
-        use ServerMessage::*;
-        match message {
-            RelayTicket(ticket) => self.handle_ticket(now, ticket),
-            RelayRoster(roster) => self.handle_roster(now, &roster),
-            RoomState { state } => self.events.push_back(Event::Checkpoint(state)),
-            RoomJoinFailed { reason, error_code } | ReconnectionFailed { reason, error_code } => {
-                let code = error_code;
-                self.stop(CloseReason::NoSeat { code, reason });
-            }
-            RoomLeft => self.stop(CloseReason::SeatLost),
-            RoomJoined(_) | Reconnected(_) => {}
-            // The room already shows it to a game that has yet to hear of joining.
-            other if self.host.is_none() && other.error_code().is_none() => {}
-            other => self.events.push_back(Event::Room(other)),
-        }
-    }
-
-    fn handle_ticket(&mut self, now: Time, ticket: RelayTicket) {
-        let epoch = self.room().and_then(|room| room.player(room.me)?.epoch);
-        (self.peers).identify(now, ticket.client_id, epoch.unwrap_or(0), &mut self.events);
-        // After a reconnection, another node may serve the session.
-        let same_way = |old: &RelayTicket| {
-            (&old.udp_host, old.udp_port, old.dtls)
-                == (&ticket.udp_host, ticket.udp_port, ticket.dtls)
-        };
-        match &mut self.seat {
-            Some(seat) if self.ticket.as_ref().is_some_and(same_way) => seat.renew(now, &ticket),
-            seat => {
-                let random = self.random.fork();
-                *seat = Some(Seat::new(now, &ticket, self.udp, self.patience, random));
-            }
-        }
-        self.ticket = Some(ticket);
-    }
-
-    fn handle_roster(&mut self, now: Time, roster: &RelayRoster) {
-        if let Some(room) = self.rooms.room().filter(|_| self.phase == Phase::Joining) {
-            let (me, code) = (room.me, room.code.clone());
-            self.phase = Phase::Playing;
-            self.events.push_back(Event::Joined { me, code });
-        }
-        self.peers.set_roster(now, &roster.peers, &mut self.events);
-        let mut peers = roster.peers.iter();
-        if let Some(host) = peers.find(|peer| peer.client_id == roster.host)
-            && self.host.replace(host.player_id) != self.host
-        {
-            self.events.push_back(Event::HostChanged(host.player_id));
         }
     }
 
     /// What is already queued for the path still goes, ahead of the goodbye.
-    fn stop(&mut self, reason: CloseReason) {
-        if self.phase != Phase::Closed {
-            // It fails only outside a room.
-            let _ = self.rooms.leave();
-            self.rooms.close();
-            (self.phase, self.seat, self.host, self.path) = (Phase::Closed, None, None, None);
-            self.events.push_back(Event::Closed(reason));
+    pub(super) fn stop(&mut self, reason: CloseReason) {
+        if self.phase == Phase::Closed {
+            return;
         }
+        // It fails only outside a room.
+        let _ = self.rooms.leave();
+        self.rooms.close();
+        while let Some(event) = self.rooms.poll_event() {
+            if let ClientEvent::Response { request, result } = event {
+                self.events.push(Event::Response { request, result });
+            }
+        }
+        self.host.on_closed();
+        (self.phase, self.paths, self.path) = (Phase::Closed, None, None);
+        self.close_reason = Some(reason.clone());
+        self.events.push(Event::Closed(reason));
     }
 }

@@ -1,13 +1,21 @@
 //! A player in a room that browsers and native builds share.
 //!
-//! [`Client`] keeps a seat in the room over a WebSocket, and a seat in the room's Neon session over
+//! [`Client`] keeps a seat in the room over a WebSocket, and reaches the room's Neon session over
 //! the best path that works. Either may be lost and restored without the game doing anything.
 
+mod changes;
 mod client;
+mod config;
+mod event;
+mod host;
+mod inbox;
+mod leaving;
+mod lobby;
+mod paths;
 mod peers;
 mod receiver;
 mod requests;
-mod seat;
+mod room;
 mod sender;
 pub mod transport;
 mod types;
@@ -16,5 +24,11 @@ mod vectors;
 mod wire;
 
 pub use client::Client;
-pub use types::{ClientConfig, CloseReason, Event, Path, Peer, SendError, To, Transmit};
+pub use config::ClientConfig;
+pub use event::{CloseReason, Event};
+pub use lobby::{RoomPage, RoomQuery};
+pub use types::{Path, Peer, SendError, To, Transmit};
+
+pub use crate::rooms::wire::{Activity, Properties};
+pub use crate::rooms::{ClientError, Credentials, Member, RequestError, RequestId, RoomView};
 pub use wire::{MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN};

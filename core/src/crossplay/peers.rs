@@ -50,9 +50,8 @@ enum Presence {
 
 impl Peers {
     /// Takes this player's client id and epoch. Only a new id starts afresh.
-    pub fn identify(&mut self, now: Time, me: u8, epoch: u32, events: &mut VecDeque<Event>) {
+    pub fn identify(&mut self, me: u8, epoch: u32) {
         if self.me != me {
-            self.set_roster(now, &[], events);
             *self = Self {
                 me,
                 stream: epoch,
@@ -61,22 +60,23 @@ impl Peers {
         }
     }
 
-    pub fn set_roster(&mut self, now: Time, roster: &[RelayPeer], events: &mut VecDeque<Event>) {
+    pub fn set_roster(&mut self, now: Time, roster: &[RelayPeer]) {
         for pair in &mut self.pairs {
-            if pair.is_here() && !roster.contains(&pair.who) {
+            if pair.is_here() && !roster.iter().any(|it| it.player_id == pair.who.player_id) {
                 (pair.presence, pair.repeat_at) = (Presence::AwaySince(now), None);
-                events.push_back(Event::PeerLeft(pair.who.player_id));
             }
         }
         for who in roster {
             if who.client_id == self.me {
                 continue;
             }
-            let index = self.pairs.iter().position(|pair| pair.who == *who);
+            let index = self.pairs.iter().position(|pair| {
+                (pair.who.player_id, pair.who.client_id) == (who.player_id, who.client_id)
+            });
             let index = index.unwrap_or_else(|| self.add(who));
             let pair = &mut self.pairs[index];
-            if std::mem::replace(&mut pair.presence, Presence::Here) != Presence::Here {
-                events.push_back(Event::PeerJoined(who.player_id));
+            let is_back = std::mem::replace(&mut pair.who, *who).away && !who.away;
+            if std::mem::replace(&mut pair.presence, Presence::Here) != Presence::Here || is_back {
                 pair.sender.hurry(now);
                 self.transmit(now, index);
             }

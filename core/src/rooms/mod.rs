@@ -8,8 +8,10 @@ mod status;
 pub mod wire;
 
 pub use backend::{NewRoom, RoomCommand, RoomError};
+pub(crate) use client::DialTimeout;
 pub use client::{
-    Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, RoomView, Transmit,
+    Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, Credentials,
+    CredentialsError, Member, RequestError, RequestId, RoomView, Transmit,
 };
 pub use report::{PlanKind, ServerCloseReason, ServerCounters, ServerEvent};
 pub use status::{ConnectionStatus, PlayerStatus, RoomStatus};

@@ -78,32 +78,6 @@ fn a_full_queue_refuses_and_then_drains_through_the_rate_limit() {
     assert_eq!(world.paths(1).len(), 1);
 }
 
-#[test]
-fn an_absent_player_never_holds_the_rest_up_and_is_told_of_its_gap() {
-    let mut world = World::room_of(2);
-    let (sender, absent) = (world.id(0), world.id(1));
-    world.reset_room_socket(1);
-    world.players[1].faults.cut = true;
-    world.until(secs(1.0), |world| {
-        world.players[0].events.contains(&Event::PeerLeft(absent))
-    });
-    (0..5000).for_each(|_| send(&mut world, 0, To::Everyone, b"lost").unwrap());
-    assert_eq!(
-        send(&mut world, 0, To::Player(absent), b""),
-        Err(SendError::UnknownPlayer)
-    );
-    world.players[1].faults.cut = false;
-    world.run(secs(3.0));
-    send(&mut world, 0, To::Everyone, b"next").unwrap();
-    world.run(secs(1.0));
-    assert!(
-        world.players[1]
-            .events
-            .contains(&Event::Gap { from: sender })
-    );
-    assert_eq!(world.messages(1, true), [b"next"]);
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -5,6 +5,7 @@ use crate::world::{Faults, World, secs};
 
 const NO_UDP: Faults = Faults {
     cut: false,
+    tcp_cut: false,
     udp_out_blocked: true,
     udp_in_blocked: true,
     loss: 0,

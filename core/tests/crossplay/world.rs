@@ -1,11 +1,13 @@
 //! A server and cross-play clients in memory, on a network with a delay that each test can spoil.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use lanternfish_core::crossplay::{Client, ClientConfig, Event, Path, Transmit};
-use lanternfish_core::rooms::wire::Uuid;
+use lanternfish_core::crossplay::{
+    Activity, Client, ClientConfig, CloseReason, Event, Path, RequestError, RequestId, To, Transmit,
+};
+use lanternfish_core::rooms::wire::{ErrorCode, Uuid};
 use lanternfish_core::{
     Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, UdpEndpoint, Upgrade, rooms,
 };
@@ -16,10 +18,20 @@ pub fn secs(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
 }
 
+#[track_caller]
+pub fn refusal(result: Result<(), RequestError>) -> ErrorCode {
+    match result {
+        Err(RequestError::Refused { code, .. }) => code,
+        other => panic!("{other:?}"),
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Faults {
     /// Nothing passes, and a WebSocket that tried to use the network never recovers.
     pub cut: bool,
+    /// As `cut`, for WebSockets alone.
+    pub tcp_cut: bool,
     pub udp_out_blocked: bool,
     pub udp_in_blocked: bool,
     /// The chance, of 256, that a datagram is lost; and as likely, that it also comes late.
@@ -30,6 +42,10 @@ pub struct Player {
     pub client: Client,
     pub faults: Faults,
     pub events: Vec<Event>,
+    /// Whether the game takes its events. If not, a thread still serves its sockets.
+    pub is_polling: bool,
+    /// While the whole process is stopped: what has arrived for it.
+    stopped: Option<Vec<(u64, Payload)>>,
     /// The numbers of its sockets, by `Socket`.
     sockets: [Option<u64>; 3],
 }
@@ -42,14 +58,17 @@ enum Socket {
 }
 
 #[derive(Clone)]
-enum Cargo {
+enum Payload {
     Open,
     Text(String),
     Binary(Vec<u8>),
+    Ping(Vec<u8>),
+    Pong(Vec<u8>),
     End(Closure),
+    CloseFrame(Option<u16>, String),
 }
 
-struct Wire {
+struct Link {
     player: usize,
     socket: Socket,
     broken: bool,
@@ -61,11 +80,11 @@ pub struct World {
     pub players: Vec<Player>,
     pub longest_datagram: usize,
     dtls: bool,
-    wires: Vec<Wire>,
-    /// By arrival and order of sending: the wire, and whether it is bound for the server.
-    flying: BTreeMap<(Time, u64), (u64, bool, Cargo)>,
+    links: Vec<Link>,
+    /// By arrival and order of sending: the link, and whether it is bound for the server.
+    in_flight: BTreeMap<(Time, u64), (u64, bool, Payload)>,
     sent: u64,
-    dice: u64,
+    random: u64,
 }
 
 impl World {
@@ -73,7 +92,7 @@ impl World {
         Self::with(Config::default(), false, 1)
     }
 
-    pub fn with(config: Config, dtls: bool, dice: u64) -> Self {
+    pub fn with(config: Config, dtls: bool, random: u64) -> Self {
         let unix_time = Duration::from_secs(1_800_000_000);
         let mut server = Server::new(config, [1; 32], Time::ZERO, unix_time).unwrap();
         server.set_udp_endpoint(UdpEndpoint {
@@ -87,10 +106,10 @@ impl World {
             players: Vec::new(),
             longest_datagram: 0,
             dtls,
-            wires: Vec::new(),
-            flying: BTreeMap::new(),
+            links: Vec::new(),
+            in_flight: BTreeMap::new(),
             sent: 0,
-            dice,
+            random,
         }
     }
 
@@ -100,6 +119,8 @@ impl World {
             client: Client::new(config, seed, self.now).unwrap(),
             faults,
             events: Vec::new(),
+            is_polling: true,
+            stopped: None,
             sockets: [None; 3],
         });
         self.players.len() - 1
@@ -112,6 +133,10 @@ impl World {
             Some(first) => ClientConfig::join("game", &first.client.room().unwrap().code, &name),
             None => ClientConfig::create("game", &name),
         };
+        self.seat_with(config, faults)
+    }
+
+    pub fn seat_with(&mut self, config: ClientConfig, faults: Faults) -> usize {
         let player = self.add(config, faults);
         self.until(secs(10.0), |world| {
             world.players[player].client.path().is_some()
@@ -156,11 +181,123 @@ impl World {
         paths.collect()
     }
 
+    pub fn code(&self) -> String {
+        self.players[0].client.room().unwrap().code.clone()
+    }
+
+    pub fn has_seen(&self, player: usize, event: &Event) -> bool {
+        self.players[player].events.contains(event)
+    }
+
+    /// Runs until the player has had the event, and returns how long that took.
+    #[track_caller]
+    pub fn time_until(&mut self, player: usize, event: &Event) -> Duration {
+        let start = self.now;
+        self.until(secs(400.0), |world| world.has_seen(player, event));
+        self.now.since(start)
+    }
+
+    /// Takes a player's events, less the raw messages.
+    pub fn take_events(&mut self, player: usize) -> Vec<Event> {
+        let events = self.players[player].events.drain(..);
+        events.filter(|it| !matches!(it, Event::Room(_))).collect()
+    }
+
+    /// Lets all that is under way arrive, and forgets the events so far.
+    pub fn settled(mut self) -> Self {
+        self.run(secs(1.0));
+        self.players.iter_mut().for_each(|it| it.events.clear());
+        self
+    }
+
+    /// Runs until the request has its one response.
+    #[track_caller]
+    pub fn response(&mut self, player: usize, id: RequestId) -> Result<(), RequestError> {
+        let results = |world: &Self| -> Vec<_> {
+            let events = world.players[player].events.iter();
+            let results = events.filter_map(|event| match event {
+                Event::Response { request, result } if *request == id => Some(result.clone()),
+                _ => None,
+            });
+            results.collect()
+        };
+        self.until(secs(400.0), |world| !results(world).is_empty());
+        self.run(secs(0.1));
+        let [result] = results(self).try_into().unwrap();
+        result
+    }
+
+    /// Runs until the player's last event, and returns the reason in it.
+    #[track_caller]
+    pub fn ending(&mut self, player: usize) -> CloseReason {
+        self.until(secs(400.0), |world| {
+            world.players[player].client.is_closed()
+        });
+        self.run(secs(0.1));
+        match self.players[player].events.last() {
+            Some(Event::Closed(reason)) => reason.clone(),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Adds a player that must be refused, and returns the code and the words.
+    #[track_caller]
+    pub fn refusal_of(&mut self, config: ClientConfig) -> (ErrorCode, String) {
+        let player = self.add(config, Faults::default());
+        match self.ending(player) {
+            CloseReason::NoSeat { code, reason } => (code, reason),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn send_reliable(&mut self, from: usize, to: To, message: &[u8]) {
+        let now = self.now;
+        self.client(from).send_reliable(now, to, message).unwrap();
+    }
+
+    pub fn set_activity(&mut self, player: usize, activity: Activity) {
+        let now = self.now;
+        self.client(player).set_activity(now, activity);
+        self.drain(player);
+    }
+
+    pub fn close(&mut self, player: usize) {
+        let now = self.now;
+        self.client(player).close(now);
+    }
+
+    /// Makes no further call on the client. Its sockets stay open, and keep what arrives.
+    pub fn stop_process(&mut self, player: usize) {
+        self.drain(player);
+        self.players[player].stopped = Some(Vec::new());
+    }
+
+    pub fn continue_process(&mut self, player: usize) {
+        for (link, payload) in self.players[player].stopped.take().unwrap() {
+            self.reach_player(link, payload);
+        }
+    }
+
+    /// Ends the process, whose system resets its sockets.
+    pub fn kill_process(&mut self, player: usize) {
+        self.stop_process(player);
+        for socket in [Socket::Room, Socket::Neon, Socket::Datagram] {
+            self.transmit(player, socket, Payload::End(Closure::Lost));
+        }
+    }
+
+    /// Closes the room's socket from the server's side, as a proxy or a restart does.
+    pub fn close_room_socket(&mut self, player: usize, code: u16) {
+        let link = self.players[player].sockets[Socket::Room as usize].unwrap();
+        self.send(link, true, Payload::End(Closure::Lost));
+        self.send(link, false, Payload::CloseFrame(Some(code), String::new()));
+    }
+
     /// Resets the room's socket at both ends.
     pub fn reset_room_socket(&mut self, player: usize) {
-        let wire = self.players[player].sockets[Socket::Room as usize].unwrap();
-        self.launch(wire, true, Cargo::End(Closure::Lost));
-        self.launch(wire, false, Cargo::End(Closure::Lost));
+        let link = self.players[player].sockets[Socket::Room as usize].unwrap();
+        self.send(link, true, Payload::End(Closure::Lost));
+        self.send(link, false, Payload::End(Closure::Lost));
     }
 
     #[track_caller]
@@ -176,11 +313,10 @@ impl World {
         let end = self.now + time;
         for _ in 0..1_000_000 {
             (0..self.players.len()).for_each(|player| self.drain(player));
-            let timers = self
-                .players
-                .iter()
-                .map(|player| player.client.poll_timeout());
-            let arrival = self.flying.keys().next().map(|&(at, _)| at);
+            self.check_hosts();
+            let running = self.players.iter().filter(|it| it.stopped.is_none());
+            let timers = running.map(|player| player.client.poll_timeout());
+            let arrival = self.in_flight.keys().next().map(|&(at, _)| at);
             let next = Time::earliest(timers.chain([arrival, self.server.poll_timeout()]));
             let Some(next) = next.filter(|&next| next <= end) else {
                 self.now = end;
@@ -188,14 +324,14 @@ impl World {
             };
             self.now = self.now.max(next);
             if arrival == Some(next) {
-                let (_, (wire, inbound, cargo)) = self.flying.pop_first().unwrap();
+                let (_, (link, inbound, payload)) = self.in_flight.pop_first().unwrap();
                 match inbound {
-                    true => self.reach_server(wire, cargo),
-                    false => self.reach_player(wire, cargo),
+                    true => self.reach_server(link, payload),
+                    false => self.reach_player(link, payload),
                 }
             } else {
                 self.serve(|server, now, actions| server.handle_timeout(now, actions));
-                for player in &mut self.players {
+                for player in self.players.iter_mut().filter(|it| it.stopped.is_none()) {
                     player.client.handle_timeout(self.now);
                 }
             }
@@ -203,9 +339,27 @@ impl World {
         panic!("a timer spins");
     }
 
+    fn check_hosts(&self) {
+        let clients = self.players.iter().map(|player| &player.client);
+        let hosts = clients.filter(|client| client.is_host_at(self.now));
+        let mut rooms = BTreeSet::new();
+        for host in hosts {
+            assert!(rooms.insert(host.room().unwrap().id), "two hosts at once");
+        }
+    }
+
     fn drain(&mut self, player: usize) {
-        let Player { client, events, .. } = &mut self.players[player];
-        let mut orders = Vec::new();
+        let Player {
+            client,
+            events,
+            is_polling,
+            stopped: None,
+            ..
+        } = &mut self.players[player]
+        else {
+            return;
+        };
+        let mut transmits = Vec::new();
         let socket = |path| {
             if path == Path::WebSocket {
                 Socket::Neon
@@ -214,65 +368,67 @@ impl World {
             }
         };
         while let Some(transmit) = client.poll_transmit() {
-            orders.push(match transmit {
-                Transmit::Dial(path) => (socket(path), Cargo::Open),
-                Transmit::Packet(path, bytes) => (socket(path), Cargo::Binary(bytes.into())),
-                Transmit::Abort(path) => (socket(path), Cargo::End(Closure::Lost)),
+            transmits.push(match transmit {
+                Transmit::Dial(path) => (socket(path), Payload::Open),
+                Transmit::Packet(path, bytes) => (socket(path), Payload::Binary(bytes.into())),
+                Transmit::Abort(path) => (socket(path), Payload::End(Closure::Lost)),
             });
         }
         while let Some(transmit) = client.poll_room_transmit() {
-            let cargo = match transmit {
-                rooms::Transmit::Dial => Cargo::Open,
-                rooms::Transmit::Frame(Frame::Text(text)) => Cargo::Text(text.into()),
-                rooms::Transmit::Frame(frame) => Cargo::Binary(frame.payload().into()),
-                rooms::Transmit::Close => Cargo::End(Closure::Clean),
-                rooms::Transmit::Abort => Cargo::End(Closure::Lost),
+            let payload = match transmit {
+                rooms::Transmit::Dial => Payload::Open,
+                rooms::Transmit::Frame(Frame::Text(text)) => Payload::Text(text.into()),
+                rooms::Transmit::Frame(frame) => Payload::Binary(frame.payload().into()),
+                rooms::Transmit::Close => Payload::End(Closure::Clean),
+                rooms::Transmit::Abort => Payload::End(Closure::Lost),
             };
-            orders.push((Socket::Room, cargo));
+            transmits.push((Socket::Room, payload));
         }
-        events.extend(std::iter::from_fn(|| client.poll_event()));
-        for (socket, cargo) in orders {
-            self.obey(player, socket, cargo);
+        if *is_polling {
+            events.extend(std::iter::from_fn(|| client.poll_event()));
+        }
+        for (socket, payload) in transmits {
+            self.transmit(player, socket, payload);
         }
     }
 
-    fn obey(&mut self, player: usize, socket: Socket, cargo: Cargo) {
-        if let Cargo::Open = cargo {
-            self.obey(player, socket, Cargo::End(Closure::Lost));
-            self.players[player].sockets[socket as usize] = Some(self.wires.len() as u64);
-            self.wires.push(Wire {
+    fn transmit(&mut self, player: usize, socket: Socket, payload: Payload) {
+        if let Payload::Open = payload {
+            self.transmit(player, socket, Payload::End(Closure::Lost));
+            self.players[player].sockets[socket as usize] = Some(self.links.len() as u64);
+            self.links.push(Link {
                 player,
                 socket,
                 broken: false,
             });
         }
         let slot = &mut self.players[player].sockets[socket as usize];
-        let wire = if let Cargo::End(_) = cargo {
+        let link = if let Payload::End(_) = payload {
             slot.take()
         } else {
             *slot
         };
-        if let Some(wire) = wire {
-            self.launch(wire, true, cargo);
+        if let Some(link) = link {
+            self.send(link, true, payload);
         }
     }
 
-    fn roll(&mut self) -> u8 {
-        self.dice = self
-            .dice
+    fn random_byte(&mut self) -> u8 {
+        self.random = self
+            .random
             .wrapping_mul(6364136223846793005)
             .wrapping_add(1442695040888963407);
-        (self.dice >> 56) as u8
+        (self.random >> 56) as u8
     }
 
-    fn launch(&mut self, number: u64, inbound: bool, cargo: Cargo) {
-        let wire = &mut self.wires[number as usize];
-        let faults = self.players[wire.player].faults;
+    fn send(&mut self, number: u64, inbound: bool, payload: Payload) {
+        let link = &mut self.links[number as usize];
+        let faults = self.players[link.player].faults;
         let mut delays = Vec::new();
-        if wire.socket != Socket::Datagram {
-            wire.broken |= faults.cut;
-            delays.extend((!wire.broken).then_some(DELAY));
-        } else if let Cargo::Binary(bytes) = &cargo {
+        if link.socket != Socket::Datagram {
+            link.broken |= faults.cut || faults.tcp_cut;
+            delays.extend((!link.broken).then_some(DELAY));
+        } else if let Payload::Binary(bytes) = &payload {
             self.longest_datagram = self.longest_datagram.max(bytes.len());
             let blocked = if inbound {
                 faults.udp_out_blocked
@@ -280,31 +436,31 @@ impl World {
                 faults.udp_in_blocked
             };
             if !faults.cut && !blocked {
-                delays.extend((self.roll() >= faults.loss).then_some(DELAY));
-                let late = DELAY + Duration::from_millis(self.roll().into());
-                delays.extend((self.roll() < faults.loss).then_some(late));
+                delays.extend((self.random_byte() >= faults.loss).then_some(DELAY));
+                let late = DELAY + Duration::from_millis(self.random_byte().into());
+                delays.extend((self.random_byte() < faults.loss).then_some(late));
             }
         }
         for delay in delays {
             self.sent += 1;
-            self.flying.insert(
+            self.in_flight.insert(
                 (self.now + delay, self.sent),
-                (number, inbound, cargo.clone()),
+                (number, inbound, payload.clone()),
             );
         }
     }
 
-    fn reach_server(&mut self, wire: u64, cargo: Cargo) {
-        let (conn, socket, dtls) = (ConnId(wire), self.wires[wire as usize].socket, self.dtls);
+    fn reach_server(&mut self, link: u64, payload: Payload) {
+        let (conn, socket, dtls) = (ConnId(link), self.links[link as usize].socket, self.dtls);
         let address = SocketAddr::from((
-            [10, 0, 0, self.wires[wire as usize].player as u8],
-            wire as u16,
+            [10, 0, 0, self.links[link as usize].player as u8],
+            link as u16,
         ));
-        if let Cargo::Open = cargo {
-            self.launch(wire, false, Cargo::Open);
+        if let Payload::Open = payload {
+            self.send(link, false, Payload::Open);
         }
-        self.serve(|server, now, actions| match cargo {
-            Cargo::Open => {
+        self.serve(|server, now, actions| match payload {
+            Payload::Open => {
                 let route = if socket == Socket::Room {
                     Route::RoomsV3
                 } else {
@@ -318,71 +474,84 @@ impl World {
                 };
                 server.handle_open(now, conn, upgrade, actions);
             }
-            Cargo::Binary(bytes) if socket == Socket::Datagram => {
+            Payload::Binary(bytes) if socket == Socket::Datagram => {
                 let peer = if dtls {
-                    Peer::udp(address).with_dtls(wire)
+                    Peer::udp(address).with_dtls(link)
                 } else {
                     address.into()
                 };
                 server.handle_datagram(now, peer, &bytes, actions);
             }
-            Cargo::Binary(bytes) => server.handle_frame(now, conn, Frame::Binary(&bytes), actions),
-            Cargo::Text(text) => server.handle_frame(now, conn, Frame::Text(&text), actions),
-            Cargo::End(closure) => server.handle_close(now, conn, closure, actions),
+            Payload::Binary(bytes) => {
+                server.handle_frame(now, conn, Frame::Binary(&bytes), actions)
+            }
+            Payload::Text(text) => server.handle_frame(now, conn, Frame::Text(&text), actions),
+            Payload::Pong(bytes) => server.handle_frame(now, conn, Frame::Pong(&bytes), actions),
+            Payload::End(_) if socket == Socket::Datagram => {}
+            Payload::End(closure) => server.handle_close(now, conn, closure, actions),
+            Payload::Ping(_) | Payload::CloseFrame(..) => unreachable!(),
         });
     }
 
-    fn serve(&mut self, call: impl FnOnce(&mut Server, Time, &mut dyn FnMut(Action<'_>))) {
+    pub fn serve(&mut self, call: impl FnOnce(&mut Server, Time, &mut dyn FnMut(Action<'_>))) {
         let mut out = Vec::new();
         call(&mut self.server, self.now, &mut |action| match action {
             Action::Datagram { to, bytes } => {
-                let wires = to.iter().map(|peer| u64::from(peer.remote().port()));
-                out.extend(wires.map(|wire| (wire, Cargo::Binary(bytes.into()))));
+                let links = to.iter().map(|peer| u64::from(peer.remote().port()));
+                out.extend(links.map(|link| (link, Payload::Binary(bytes.into()))));
             }
-            Action::Frame {
-                to,
-                frame: Frame::Text(text),
-            } => {
-                out.extend(to.iter().map(|conn| (conn.0, Cargo::Text(text.into()))));
+            Action::Frame { to, frame } => {
+                let payload = match frame {
+                    Frame::Text(text) => Payload::Text(text.into()),
+                    Frame::Ping(bytes) => Payload::Ping(bytes.into()),
+                    _ => Payload::Binary(frame.payload().into()),
+                };
+                out.extend(to.iter().map(|conn| (conn.0, payload.clone())));
             }
-            Action::Frame {
-                to,
-                frame: Frame::Binary(bytes),
-            } => {
-                out.extend(to.iter().map(|conn| (conn.0, Cargo::Binary(bytes.into()))));
+            Action::Close { conn, code, reason } => {
+                out.push((conn.0, Payload::CloseFrame(code, reason.into())));
             }
-            Action::Close { conn, .. } => out.push((conn.0, Cargo::End(Closure::Clean))),
             _ => {}
         });
-        for (wire, cargo) in out {
-            self.launch(wire, false, cargo);
+        for (link, payload) in out {
+            self.send(link, false, payload);
         }
     }
 
-    fn reach_player(&mut self, wire: u64, cargo: Cargo) {
-        let Wire { player, socket, .. } = self.wires[wire as usize];
+    fn reach_player(&mut self, link: u64, payload: Payload) {
+        let Link { player, socket, .. } = self.links[link as usize];
+        if let Some(arrived) = &mut self.players[player].stopped {
+            return arrived.push((link, payload));
+        }
         let (
             now,
             Player {
                 client, sockets, ..
             },
         ) = (self.now, &mut self.players[player]);
-        if sockets[socket as usize] != Some(wire) {
+        if sockets[socket as usize] != Some(link) {
             return;
         }
-        sockets[socket as usize].take_if(|_| matches!(cargo, Cargo::End(_)));
+        sockets[socket as usize]
+            .take_if(|_| matches!(payload, Payload::End(_) | Payload::CloseFrame(..)));
         let path = match socket {
             Socket::Datagram if self.dtls => Path::Dtls,
             Socket::Datagram => Path::Udp,
             _ => Path::WebSocket,
         };
-        match (socket, cargo) {
-            (Socket::Room, Cargo::Open) => client.handle_room_open(now),
-            (Socket::Room, Cargo::End(_)) => client.handle_room_close(now),
-            (_, Cargo::Text(text)) => client.handle_room_frame(now, Frame::Text(&text)),
-            (_, Cargo::Open) => client.handle_path_open(now, path),
-            (_, Cargo::Binary(bytes)) => client.handle_packet(now, path, &bytes),
-            (_, Cargo::End(_)) => client.handle_path_lost(now, path),
+        match (socket, payload) {
+            (Socket::Room, Payload::Open) => client.handle_room_open(now),
+            (Socket::Room, Payload::End(_)) => client.handle_room_close(now),
+            (_, Payload::Text(text)) => client.handle_room_frame(now, Frame::Text(&text)),
+            (_, Payload::Open) => client.handle_path_open(now, path),
+            (_, Payload::Binary(bytes)) => client.handle_packet(now, path, &bytes),
+            (Socket::Room, Payload::CloseFrame(code, reason)) => {
+                client.handle_room_close_frame(now, code, &reason)
+            }
+            (_, Payload::End(_) | Payload::CloseFrame(..)) => client.handle_path_lost(now, path),
+            (_, Payload::Ping(bytes) | Payload::Pong(bytes)) => {
+                self.send(link, true, Payload::Pong(bytes))
+            }
         }
     }
 }

@@ -25,10 +25,15 @@ struct Game {
 
 impl Game {
     fn new(change: impl FnOnce(&mut ClientConfig)) -> Self {
+        Self::with_seed(2, change)
+    }
+
+    /// Two members with one seed would join with one key, and so get one seat.
+    fn with_seed(seed: u8, change: impl FnOnce(&mut ClientConfig)) -> Self {
         let mut config = ClientConfig::new("app");
         change(&mut config);
         Self {
-            client: Client::new(config, [2; 32]),
+            client: Client::new(config, [seed; 32]),
             socket: None,
             offline: false,
             events: Vec::new(),
@@ -64,7 +69,9 @@ impl Game {
             let frame = match &sent {
                 Sent::Text(text) => Frame::Text(text),
                 Sent::Binary(bytes) => Frame::Binary(bytes),
-                Sent::Close(..) => return self.client.handle_close(world.now),
+                Sent::Close(code, reason) => {
+                    return self.client.handle_close_frame(world.now, *code, reason);
+                }
             };
             self.data.extend(
                 self.client
@@ -87,7 +94,7 @@ fn play(world: &mut World, games: &mut [Game], secs: u64) {
 }
 
 fn two_in_a_room(world: &mut World, change: impl Fn(&mut ClientConfig)) -> [Game; 2] {
-    let mut games = [Game::new(&change), Game::new(&change)];
+    let mut games = [1, 2].map(|seed| Game::with_seed(seed, &change));
     games[0]
         .client
         .join(JoinRoom::create("demo", "Ada"))

@@ -9,7 +9,7 @@ use super::{Address, Context, Remote};
 use crate::reactor::{Reactor, Ready, Token};
 
 /// How long a driver waits for a goodbye to be taken.
-const LINGER: Duration = Duration::from_secs(2);
+pub(super) const LINGER: Duration = Duration::from_secs(2);
 
 /// One of the core's state machines, with the links that carry it.
 pub trait Connection: Sized {
@@ -111,9 +111,12 @@ impl<C: Connection> Standalone<C> {
         &mut self,
         limit: Option<Instant>,
     ) -> (&mut C::Reactor, &mut Vec<Ready>, Option<Instant>) {
-        let due = (self.connection.poll_timeout()).and_then(|at| self.cx.instant(at));
-        let deadline = due.into_iter().chain(limit).min();
+        let deadline = self.deadline().into_iter().chain(limit).min();
         (&mut self.cx.reactor, &mut self.ready, deadline)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.cx.instant(self.connection.poll_timeout()?)
     }
 
     /// Input comes before timers, so a game that was busy does not mistake that for silence.

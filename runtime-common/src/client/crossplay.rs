@@ -2,16 +2,14 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
-use lanternfish_core::crossplay::{
-    Client, ClientConfig, CloseReason, Event, Path, SendError, To, Transmit,
-};
+use lanternfish_core::crossplay::{Client, ClientConfig, CloseReason, Event, Path, Transmit};
 use lanternfish_core::rooms::{self, ClientCloseReason};
 use lanternfish_core::{Frame, Time};
 
 use super::connection::ended;
 use super::room_socket::{RoomSocket, SpeaksRooms};
-use super::{Address, Connection, Context, NeonLink, Remote, Standalone};
-use crate::reactor::{Reactor, Ready, Token};
+use super::{Address, Connection, Context, NeonLink, Remote};
+use crate::reactor::{Direction, Reactor, Ready, Token};
 
 /// A cross-play client on its three sockets.
 pub struct PlayerConnection<R: Reactor> {
@@ -22,6 +20,8 @@ pub struct PlayerConnection<R: Reactor> {
     token: Token,
     /// A ticket's host name, as another thread looks it up.
     lookup: Option<Arc<OnceLock<io::Result<Remote>>>>,
+    /// Whether a path has brought a packet since this was last cleared.
+    has_read: bool,
 }
 
 fn slot(path: Path) -> usize {
@@ -29,6 +29,15 @@ fn slot(path: Path) -> usize {
 }
 
 impl<R: Reactor> PlayerConnection<R> {
+    /// Reads each socket once, as if it had been reported. Returns whether a path had packets.
+    pub(super) fn read_all(&mut self, cx: &mut Context<R>) -> bool {
+        self.has_read = false;
+        for token in (self.token.0..=self.token.0 + self.links.len()).map(Token) {
+            self.handle_ready(cx, Ready::new(token, Direction::Read));
+        }
+        self.has_read
+    }
+
     fn dial(&mut self, cx: &mut Context<R>, path: Path) -> io::Result<()> {
         self.links[slot(path)] = None;
         let remote = match path {
@@ -120,14 +129,18 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
         token: Token,
         config: ClientConfig,
     ) -> io::Result<Self> {
-        let client = Client::new(config, cx.random(), cx.now)
+        let mut client = Client::new(config, cx.random(), cx.now)
             .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
+        if remote.transport().is_encrypted() {
+            client.require_encryption();
+        }
         let mut connection = Self {
             client,
-            room: RoomSocket::new(remote, token),
+            room: RoomSocket::new(remote.for_member(), token),
             links: [None, None],
             token,
             lookup: None,
+            has_read: false,
         };
         connection.flush(cx);
         Ok(connection)
@@ -161,6 +174,7 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
         } else if let Some(Some((path, link))) = self.links.get_mut(slot) {
             let (now, path, was_ready) = (cx.now, *path, link.is_ready());
             let outcome = link.handle_ready(cx, ready, |packet| {
+                self.has_read = true;
                 self.client.handle_packet(now, path, packet)
             });
             if !was_ready && link.is_ready() {
@@ -218,23 +232,15 @@ impl SpeaksRooms for Client {
         self.handle_room_frame(now, frame);
     }
 
+    fn handle_close_frame(&mut self, now: Time, code: Option<u16>, reason: &str) {
+        self.handle_room_close_frame(now, code, reason);
+    }
+
     fn handle_close(&mut self, now: Time) {
         self.handle_room_close(now);
     }
 
     fn poll_transmit(&mut self) -> Option<rooms::Transmit<'_>> {
         self.poll_room_transmit()
-    }
-}
-
-impl<R: Reactor> Standalone<PlayerConnection<R>> {
-    /// Sends a message at once: see [`Client::send_reliable`].
-    pub fn send_reliable(&mut self, to: To, message: &[u8]) -> Result<(), SendError> {
-        self.request_at(|client, now| client.send_reliable(now, to, message))
-    }
-
-    /// Sends a message at once: see [`Client::send_unreliable`].
-    pub fn send_unreliable(&mut self, to: To, message: &[u8]) -> Result<(), SendError> {
-        self.request(|client| client.send_unreliable(to, message))
     }
 }

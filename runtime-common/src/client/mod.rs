@@ -12,7 +12,10 @@ mod crossplay;
 mod datagram;
 mod neon;
 mod neon_link;
+mod player;
+mod player_methods;
 mod remote;
+mod room_list;
 mod room_socket;
 mod rooms;
 mod stream;
@@ -26,4 +29,10 @@ pub use neon::{Entry, NeonConnection, NeonRole};
 pub use neon_link::NeonLink;
 pub use remote::Remote;
 pub use rooms::{RoomsConnection, RoomsEvent};
-pub use websocket::WebSocketLink;
+pub use websocket::{ClosedByServer, WebSocketLink};
+#[doc(hidden)]
+pub use {
+    player::{Goodbye, PlayerHandle},
+    player_methods::names,
+    room_list::room_page,
+};

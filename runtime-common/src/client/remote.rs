@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fmt, io};
 
 use lanternfish_core::Transport;
-use lanternfish_core::rooms::wire::RelayTicket;
+use lanternfish_core::rooms::wire::{CROSSPLAY, RelayTicket};
 
 use super::address::{NEON_ROUTE, cut, is_websocket, look_up, target};
 use crate::secure::Trust;
@@ -49,8 +49,24 @@ impl Remote {
     /// `/neon` on the same server as this WebSocket.
     pub(super) fn neon_route(&self) -> Self {
         let (path, query) = cut(self.target(), '?');
-        let mut place = Place::clone(&self.place);
-        place.target = target(path, NEON_ROUTE, query);
+        self.with_target(target(path, NEON_ROUTE, query))
+    }
+
+    /// The same WebSocket, with the query that a draining server still accepts.
+    pub(super) fn for_member(&self) -> Self {
+        let separator = if self.target().contains('?') {
+            '&'
+        } else {
+            '?'
+        };
+        self.with_target(format!("{}{separator}{CROSSPLAY}", self.target()))
+    }
+
+    fn with_target(&self, target: String) -> Self {
+        let place = Place {
+            target,
+            ..Place::clone(&self.place)
+        };
         Self {
             place: place.into(),
             ..self.clone()

@@ -3,7 +3,7 @@ use std::io;
 use lanternfish_core::rooms::Transmit;
 use lanternfish_core::{Frame, Time};
 
-use super::{Context, Remote, WebSocketLink};
+use super::{ClosedByServer, Context, Remote, WebSocketLink};
 use crate::reactor::{Reactor, Ready, Token};
 
 /// A state machine that is driven as a rooms client is.
@@ -11,6 +11,7 @@ pub(super) trait SpeaksRooms {
     fn is_connected(&self) -> bool;
     fn handle_open(&mut self, now: Time);
     fn handle_frame(&mut self, now: Time, frame: Frame<'_>);
+    fn handle_close_frame(&mut self, now: Time, code: Option<u16>, reason: &str);
     fn handle_close(&mut self, now: Time);
     fn poll_transmit(&mut self) -> Option<Transmit<'_>>;
 }
@@ -86,8 +87,13 @@ impl<R: Reactor> RoomSocket<R> {
     fn check(&mut self, now: Time, outcome: io::Result<()>, client: &mut impl SpeaksRooms) {
         if let Err(error) = outcome {
             tracing::debug!(server = %self.remote, %error, "the WebSocket ended");
+            match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(ClosedByServer { code, reason }) => {
+                    client.handle_close_frame(now, *code, reason)
+                }
+                None => client.handle_close(now),
+            }
             (self.link, self.loss) = (None, Some(error));
-            client.handle_close(now);
         }
     }
 

@@ -49,6 +49,10 @@ impl SpeaksRooms for Ordered {
         }
     }
 
+    fn handle_close_frame(&mut self, now: Time, code: Option<u16>, reason: &str) {
+        self.client.handle_close_frame(now, code, reason);
+    }
+
     fn handle_close(&mut self, now: Time) {
         self.client.handle_close(now);
     }
@@ -74,6 +78,11 @@ impl<R: Reactor> Connection for RoomsConnection<R> {
         token: Token,
         config: ClientConfig,
     ) -> io::Result<Self> {
+        let remote = if config.crossplay {
+            remote.for_member()
+        } else {
+            remote
+        };
         let mut connection = Self {
             inner: Ordered {
                 client: Client::new(config, cx.random()),

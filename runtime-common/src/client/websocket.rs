@@ -20,7 +20,8 @@ const MAX_BACKLOG: usize = 256 << 10;
 
 /// A client's WebSocket, over TCP or TLS. It answers pings itself.
 ///
-/// Any error ends it, as does the server's close frame, which is `ConnectionAborted`: drop it then.
+/// Any error ends it: drop it then. The server's close frame is `ConnectionAborted`, and holds a
+/// [`ClosedByServer`].
 pub struct WebSocketLink<R: Reactor> {
     stream: Stream<R>,
     opening: Option<Box<Opening>>,
@@ -28,6 +29,16 @@ pub struct WebSocketLink<R: Reactor> {
     /// Frames that wait for a flush.
     queued: Vec<u8>,
     closing: bool,
+}
+
+/// The server's close frame.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("the server closed the WebSocket: {} {reason:?}", .code.unwrap_or(1005))]
+pub struct ClosedByServer {
+    /// Its code, if it had one.
+    pub code: Option<u16>,
+    /// Its text.
+    pub reason: String,
 }
 
 struct Opening {
@@ -192,7 +203,9 @@ fn refused(code: u16, reason: &str, body: &[u8]) -> io::Error {
 }
 
 fn closed_by_server(code: Option<u16>, reason: &str) -> io::Error {
-    let code = code.unwrap_or(1005);
-    let message = format!("the server closed the WebSocket: {code} {reason:?}");
-    io::Error::new(io::ErrorKind::ConnectionAborted, message)
+    let reason = reason.into();
+    io::Error::new(
+        io::ErrorKind::ConnectionAborted,
+        ClosedByServer { code, reason },
+    )
 }

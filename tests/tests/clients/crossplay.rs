@@ -1,21 +1,18 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use lanternfish_core::Transport;
-use lanternfish_core::crossplay::{ClientConfig, Event, MAX_RELIABLE_LEN, Path, To};
-use lanternfish_mio::{Address, MioReactor};
-use lanternfish_runtime::client::PlayerConnection;
+use lanternfish_core::crossplay::{ClientConfig, Event, Path, To};
+use lanternfish_mio::Address;
 use lanternfish_tests::{Driver, on_every_driver, wait_until};
-use lanternfish_tokio::TokioReactor;
 
-use crate::support::{GLANCE, Nat, Player, address_of, either, server_for};
-
-type Seat = Player<PlayerConnection<MioReactor>, PlayerConnection<TokioReactor>>;
+use crate::players::{Player, on};
+use crate::support::{GLANCE, Nat, address_of, server_for};
 
 /// Players who are served in turn, each with the events that it has had.
 struct Table {
     driver: Driver,
     address: Address,
-    seats: Vec<(Seat, Vec<Event>)>,
+    seats: Vec<(Player, Vec<Event>)>,
 }
 
 impl Table {
@@ -31,16 +28,14 @@ impl Table {
     fn seat(&mut self, udp: bool, path: Path) {
         let name = format!("player {}", self.seats.len());
         let mut config = match self.seats.first() {
-            Some((first, _)) => ClientConfig::join(
-                "game",
-                either!(first, it => &it.room().unwrap().code),
-                &name,
-            ),
+            Some((first, _)) => {
+                ClientConfig::join("game", on!(first, it => &it.room().unwrap().code), &name)
+            }
             None => ClientConfig::create("game", &name),
         };
         config.udp = udp;
         self.seats.push((
-            Seat::connect(self.driver, &self.address, config),
+            Player::connect(self.driver, &self.address, config),
             Vec::new(),
         ));
         self.until(self.seats.len() - 1, &Event::PathChanged(Some(path)));
@@ -61,13 +56,13 @@ impl Table {
 
     #[track_caller]
     fn pass(&mut self, from: usize, to: usize, payload: &[u8]) {
-        let id = either!(&self.seats[to].0, it => it.me().unwrap());
+        let id = on!(&self.seats[to].0, it => it.me().unwrap());
         wait_until("the sender knows the recipient", || {
             let (sender, events) = &mut self.seats[from];
             events.extend(sender.next(GLANCE).unwrap());
-            either!(sender, it => it.send_reliable(To::Player(id), payload)).is_ok()
+            on!(sender, it => it.send_reliable(To::Player(id), payload)).is_ok()
         });
-        let from = either!(&self.seats[from].0, it => it.me().unwrap());
+        let from = on!(&self.seats[from].0, it => it.me().unwrap());
         self.until(
             to,
             &Event::Message {
@@ -88,12 +83,12 @@ fn players_on_different_paths_share_a_room_that_outlives_its_host() {
             table.seat(true, path);
             table.seat(false, Path::WebSocket);
             table.seat(true, path);
-            table.pass(0, 1, &vec![7; MAX_RELIABLE_LEN]);
+            table.pass(0, 1, &vec![7; 256 << 10]);
             let (mut host, _) = table.seats.remove(0);
-            host.request(|host| host.save_checkpoint("[3]")).unwrap();
+            on!(&mut host, it => it.save_checkpoint("[3]")).unwrap();
             host.close();
             table.until(0, &Event::Checkpoint("[3]".parse().unwrap()));
-            let heir = either!(&table.seats[0].0, it => it.me().unwrap());
+            let heir = on!(&table.seats[0].0, it => it.me().unwrap());
             table.until(1, &Event::HostChanged(heir));
             table.pass(0, 1, b"play on");
         }

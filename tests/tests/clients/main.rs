@@ -3,6 +3,8 @@
 mod addresses;
 mod crossplay;
 mod links;
+mod members;
 mod neon;
+mod players;
 mod rooms;
 mod support;

@@ -17,27 +17,27 @@ use tokio::runtime::{Builder, Runtime};
 
 pub const GLANCE: Duration = Duration::from_millis(5);
 
-pub enum Player<M: Connection<Reactor = MioReactor>, T: Connection<Reactor = TokioReactor>> {
+pub enum Peer<M: Connection<Reactor = MioReactor>, T: Connection<Reactor = TokioReactor>> {
     Mio(Polled<M>),
     Tokio(Async<T>, Runtime),
 }
 
-pub type Neon<E> = Player<NeonConnection<MioReactor, E>, NeonConnection<TokioReactor, E>>;
+pub type Neon<E> = Peer<NeonConnection<MioReactor, E>, NeonConnection<TokioReactor, E>>;
 pub type Client = Neon<neon::Client>;
-pub type Rooms = Player<RoomsConnection<MioReactor>, RoomsConnection<TokioReactor>>;
+pub type Rooms = Peer<RoomsConnection<MioReactor>, RoomsConnection<TokioReactor>>;
 
 /// Evaluates an expression on either driver's client.
 macro_rules! either {
     ($player:expr, $it:ident => $body:expr) => {
         match $player {
-            $crate::support::Player::Mio($it) => $body,
-            $crate::support::Player::Tokio($it, _) => $body,
+            $crate::support::Peer::Mio($it) => $body,
+            $crate::support::Peer::Tokio($it, _) => $body,
         }
     };
 }
 pub(crate) use either;
 
-impl<M, T> Player<M, T>
+impl<M, T> Peer<M, T>
 where
     M: Connection<Reactor = MioReactor>,
     T: Connection<Reactor = TokioReactor, Config = M::Config, Event = M::Event, Core = M::Core>,

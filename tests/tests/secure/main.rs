@@ -6,6 +6,14 @@ mod handshakes;
 mod openssl_files;
 #[cfg(feature = "outside")]
 mod outside_peers;
+#[allow(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "the clients' tests use the rest"
+)]
+#[path = "../clients/players.rs"]
+mod players;
 mod relay;
 #[allow(dead_code, unused_imports, reason = "the clients' tests use the rest")]
 #[path = "../clients/support.rs"]

@@ -8,15 +8,12 @@ use std::thread;
 
 use lanternfish_core::Transport;
 use lanternfish_core::crossplay::{ClientConfig, Event};
-use lanternfish_mio::{Address, MioReactor, Trust};
-use lanternfish_runtime::client::PlayerConnection;
+use lanternfish_mio::{Address, Trust};
 use lanternfish_runtime::secure::{Identity, Tls};
 use lanternfish_tests::{Certificate, Driver, TestServer, on_every_driver, wait_until};
-use lanternfish_tokio::TokioReactor;
 
-use crate::support::{GLANCE, Nat, Player, address_of};
-
-type Native = Player<PlayerConnection<MioReactor>, PlayerConnection<TokioReactor>>;
+use crate::players::Player;
+use crate::support::{GLANCE, Nat, address_of};
 
 /// Ends TLS in front of `server`, and adds `headers` to each request.
 fn tls_proxy(server: SocketAddr, headers: &'static str) -> Address {
@@ -61,15 +58,15 @@ fn forward((client, server): (TcpStream, TcpStream), tls: Tls, headers: &str) {
     });
 }
 
-fn create(driver: Driver, address: &Address) -> Native {
-    Native::connect(driver, address, ClientConfig::create("game", "Ada"))
+fn create(driver: Driver, address: &Address) -> Player {
+    Player::connect(driver, address, ClientConfig::create("game", "Ada"))
 }
 
 fn packets(server: &TestServer, transport: Transport) -> u64 {
     server.counters().core.neon.packets_in.get(transport)
 }
 
-fn serve_until_on_dtls(player: &mut Native, server: &TestServer) {
+fn serve_until_on_dtls(player: &mut Player, server: &TestServer) {
     wait_until("it uses DTLS", || {
         player.next(GLANCE).unwrap();
         packets(server, Transport::Dtls) > 1
@@ -97,7 +94,7 @@ fn a_player_who_dialled_wss_ignores_a_ticket_to_plain_udp() {
     on_every_driver(|setup| {
         let server = setup.start();
         let mut player = create(setup.driver, &tls_proxy(server.http_addr(), ""));
-        player.until(|event| matches!(event, Event::PathChanged(Some(_))).then_some(()));
+        player.until(|event| matches!(event, Event::PathChanged(Some(_))));
         assert_ne!(packets(&server, Transport::Ws), 0);
         assert_eq!(packets(&server, Transport::Udp), 0);
     });
@@ -114,7 +111,7 @@ fn a_ticket_from_before_a_renewal_still_opens_dtls() {
         nat.state.lose_one_in.store(1, SeqCst);
         nat.state.server.set(server.udp_addr()).unwrap();
         let mut player = create(setup.driver, &address_of(&server, Transport::Wss));
-        player.until(|event| matches!(event, Event::PathChanged(Some(_))).then_some(()));
+        player.until(|event| matches!(event, Event::PathChanged(Some(_))));
 
         server.set_identity(Identity::generate().unwrap()).unwrap();
         nat.state.lose_one_in.store(0, SeqCst);

@@ -260,10 +260,13 @@ impl Endpoint for Client {
     fn handle_timeout(&mut self, now: Time) {
         match self.channel.handle_timeout(now) {
             Some(Chore::Request) => self.request(),
+            // The relay returns a ping to oneself.
+            Some(Chore::Ping { .. }) if !self.has_host() => {
+                self.channel.ping(now, self.channel.id.unwrap_or(HOST));
+            }
             Some(Chore::Ping { .. })
-                if self.has_host()
-                    && now.since(self.host_heard_at)
-                        > HOST_SILENCE + self.config.timing.ping_interval =>
+                if now.since(self.host_heard_at)
+                    > HOST_SILENCE + self.config.timing.ping_interval =>
             {
                 self.channel.lose_path(now);
             }

@@ -1,24 +1,41 @@
-//! The rooms client: its life from socket to socket. What the game asks of it is in `requests`.
+//! The rooms client: its life from socket to socket. What the game asks of it is in `requests`, and
+//! what the server tells it in `receive`.
 
+mod clock;
+mod credentials;
+mod heartbeat;
+mod member;
 mod outbox;
+mod receive;
+mod redial;
+mod request_queue;
 mod requests;
 mod types;
 mod view;
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::Arc;
 
+use clock::RoomClock;
+pub use credentials::{Credentials, CredentialsError};
+use heartbeat::Heartbeats;
 use outbox::Outbox;
-pub use types::{ClientCloseReason, ClientConfig, ClientError, ClientEvent, Transmit};
-pub use view::RoomView;
-
-use super::wire::{
-    self, Authenticate, ClientMessage, Decoded, ErrorCode, GameData, ProtocolInfo, ServerMessage,
+pub(crate) use redial::DialTimeout;
+use redial::Outage;
+use request_queue::RequestQueue;
+pub use types::{
+    ClientCloseReason, ClientConfig, ClientError, ClientEvent, RequestError, RequestId, Transmit,
 };
+pub use view::{Member, RoomView};
+
+use super::wire::{self, Activity, Authenticate, ClientMessage, Decoded, GameData, ProtocolInfo};
 use crate::random::Random;
 use crate::{Frame, Seed, Time};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Close codes that change what the client does next.
+const RESTARTING: u16 = 1012;
+const SHUT_DOWN: u16 = 4000;
+const INACTIVE: u16 = 4003;
 
 /// A rooms client with no I/O, which resumes its seat by itself.
 ///
@@ -40,16 +57,26 @@ pub struct Client {
     phase: Phase,
     /// What the latest handshake granted.
     protocol: Option<Box<ProtocolInfo>>,
-    room: Option<RoomView>,
+    /// Shared, so that a copy of one moment costs nothing until the room changes.
+    room: Option<Arc<RoomView>>,
     /// The request to enter or leave a room that has no answer yet.
     pending: Option<ClientMessage>,
+    /// The request for a list of rooms that has no answer yet.
+    listing: Option<ClientMessage>,
     /// The ready flag once the server has seen every toggle sent.
     ready: bool,
     uses_connect_tokens: bool,
+    /// The latest time that a call gave.
+    now: Time,
+    opened_at: Time,
     last_heard: Time,
     pinged: bool,
-    /// When the socket was lost, and how long to wait before the next dial.
-    outage: Option<(Time, Duration)>,
+    close_code: Option<u16>,
+    outage: Option<Outage>,
+    dial_timeout: DialTimeout,
+    heartbeats: Heartbeats,
+    requests: RequestQueue,
+    clock: RoomClock,
     outbox: Outbox,
     events: VecDeque<ClientEvent>,
 }
@@ -57,7 +84,12 @@ pub struct Client {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     DialAt(Time),
-    Dialling,
+    /// The first dial has only the driver's limit.
+    Dialling {
+        deadline: Option<Time>,
+    },
+    /// The server has removed a member whose game is blocked. It dials when the game runs again.
+    Suspended,
     AwaitingToken,
     Handshaking,
     Resuming,
@@ -74,14 +106,22 @@ impl Client {
             uses_connect_tokens: config.connect_token.is_some(),
             config,
             random: Random::new(seed),
-            phase: Phase::Dialling,
+            phase: Phase::Dialling { deadline: None },
             protocol: None,
             room: None,
             pending: None,
+            listing: None,
             ready: false,
+            now: Time::ZERO,
+            opened_at: Time::ZERO,
             last_heard: Time::ZERO,
             pinged: false,
+            close_code: None,
             outage: None,
+            dial_timeout: DialTimeout::default(),
+            heartbeats: Heartbeats::default(),
+            requests: RequestQueue::default(),
+            clock: RoomClock::default(),
             outbox,
             events: VecDeque::new(),
         }
@@ -89,7 +129,22 @@ impl Client {
 
     /// The room that the client is in, or is reconnecting to.
     pub fn room(&self) -> Option<&RoomView> {
+        self.room.as_deref()
+    }
+
+    /// [`Client::room`] as it is now, to keep while the client goes on.
+    pub fn shared_room(&self) -> Option<&Arc<RoomView>> {
         self.room.as_ref()
+    }
+
+    /// What [`Client::resume`] needs in a new process. It may change at each `Reconnected`.
+    pub fn credentials(&self) -> Option<Credentials> {
+        self.room()?.credentials()
+    }
+
+    /// The code of the server's latest close frame.
+    pub fn close_code(&self) -> Option<u16> {
+        self.close_code
     }
 
     /// What the latest handshake granted.
@@ -123,7 +178,8 @@ impl Client {
 
     /// Takes word that a dial succeeded.
     pub fn handle_open(&mut self, now: Time) {
-        if self.phase == Phase::Dialling {
+        if let Phase::Dialling { .. } = self.phase {
+            (self.now, self.opened_at) = (now, now);
             (self.last_heard, self.pinged) = (now, false);
             self.authenticate();
         }
@@ -134,7 +190,7 @@ impl Client {
         if !self.has_socket() {
             return None;
         }
-        (self.last_heard, self.pinged) = (now, false);
+        (self.now, self.last_heard, self.pinged) = (now, now, false);
         let text = match frame {
             Frame::Text(text) => text,
             Frame::Binary(bytes) => return GameData::from_binary(bytes),
@@ -142,64 +198,97 @@ impl Client {
         };
         match wire::decode(text) {
             Ok(Decoded::GameData(fields)) => return GameData::from_fields(&fields),
-            Ok(Decoded::Message(message)) => self.handle_message(now, message),
+            Ok(Decoded::Message(message)) => self.handle_message(message),
             Err(error) => self.events.push_back(ClientEvent::Undecodable(error)),
         }
         None
     }
 
-    /// Takes word that the socket ended, or that a dial failed.
+    /// Takes word that the socket ended with no close frame, or that a dial failed.
     pub fn handle_close(&mut self, now: Time) {
-        if matches!(self.phase, Phase::Closed | Phase::DialAt(_)) {
+        if let Phase::Closed | Phase::Suspended | Phase::DialAt(_) = self.phase {
             return;
         }
-        self.outbox = Outbox::default();
+        (self.now, self.outbox) = (now, Outbox::default());
         // A player who was leaving has nothing to come back to.
-        if self.room.is_some() && self.pending.take().is_some() {
-            self.room = None;
+        let was_leaving = self.room.is_some() && self.pending.take().is_some();
+        if was_leaving || self.credentials().is_none() {
+            self.forget_room();
         }
-        self.room.take_if(|room| room.reconnect().is_none());
-        let (since, backoff) = self.outage.unwrap_or((now, FIRST_BACKOFF));
-        // Jitter, so that the clients of a server that comes back do not all dial at once.
-        let at = now + backoff.mul_f64(0.5 + f64::from(self.random.bytes::<1>()[0]) / 512.0);
-        self.phase = Phase::DialAt(at);
-        if self.protocol.is_none() || now.since(since) >= self.config.resume_timeout {
-            return self.stop(ClientCloseReason::Unreachable);
-        }
-        let backoff = backoff.saturating_mul(2).min(self.config.max_backoff);
-        if self.outage.replace((since, backoff)).is_none() {
+        let mut outage = self.outage.unwrap_or(Outage::new(now));
+        let wait = outage.next_wait(self.config.max_backoff, &mut self.random);
+        self.phase = Phase::DialAt(now + wait);
+        if self.protocol.is_none() || now.since(outage.since) >= self.config.resume_timeout {
+            self.stop(ClientCloseReason::Unreachable);
+        } else if self.outage.replace(outage).is_none() {
             self.events.push_back(ClientEvent::Reconnecting);
+        }
+    }
+
+    /// Takes the server's close frame, which ends the socket.
+    pub fn handle_close_frame(&mut self, now: Time, code: Option<u16>, reason: &str) {
+        if self.is_closed() {
+            self.close_code = code.or(self.close_code);
+        }
+        if !self.has_socket() {
+            return;
+        }
+        self.close_code = code;
+        let final_cause = match (code, reason) {
+            (Some(SHUT_DOWN), _) => Some(ClientCloseReason::ShutDown),
+            // A proxy may close an idle socket with the same code.
+            (Some(1000), "replaced") => Some(ClientCloseReason::Replaced),
+            _ => None,
+        };
+        if let Some(cause) = final_cause {
+            (self.phase, self.outbox) = (Phase::DialAt(now), Outbox::default());
+            return self.stop(cause);
+        }
+        let is_restart = code == Some(RESTARTING) && self.outage.is_none();
+        if is_restart {
+            self.events.push_back(ClientEvent::ServerRestarting);
+        }
+        self.handle_close(now);
+        match self.phase {
+            Phase::Closed => {}
+            _ if is_restart => self.phase = Phase::DialAt(now),
+            _ if code == Some(INACTIVE) && self.activity() != Activity::Active => {
+                self.phase = Phase::Suspended;
+            }
+            _ => {}
         }
     }
 
     /// Does what is due.
     pub fn handle_timeout(&mut self, now: Time) {
-        if self.poll_timeout().is_none_or(|due| now < due) {
+        self.now = now;
+        self.send_member_messages();
+        if self.socket_deadline().is_none_or(|due| now < due) {
             return;
         }
-        if let Phase::DialAt(_) = self.phase {
-            self.phase = Phase::Dialling;
-            self.outbox.push(Transmit::Dial);
-        } else if self.pinged {
-            self.abort(now);
-        } else {
-            // The wait for an answer starts now, however late this call is.
-            (self.last_heard, self.pinged) = (now, true);
-            if self.phase == Phase::Ready {
-                self.queue(&ClientMessage::Ping);
+        match self.phase {
+            Phase::DialAt(_) => {
+                let outage = now.since(self.outage.map_or(now, |outage| outage.since));
+                let deadline = Some(now + self.dial_timeout.after(outage));
+                self.phase = Phase::Dialling { deadline };
+                self.outbox.push(Transmit::Dial);
+            }
+            Phase::Dialling { .. } => self.redial(now),
+            _ if self.pinged => self.redial(now),
+            _ => {
+                // The wait for an answer starts now, however late this call is.
+                (self.last_heard, self.pinged) = (now, true);
+                // A member's heartbeats are answered anyway.
+                if self.phase == Phase::Ready && !self.is_member() {
+                    self.queue(&ClientMessage::Ping);
+                }
             }
         }
     }
 
     /// When to call [`Client::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Time> {
-        let third = self.config.silence_timeout / 3;
-        match self.phase {
-            Phase::DialAt(at) => Some(at),
-            Phase::Dialling | Phase::Closed => None,
-            _ if self.pinged => Some(self.last_heard + third * 2),
-            _ => Some(self.last_heard + third),
-        }
+        Time::earliest([self.socket_deadline(), self.heartbeat_due_at()])
     }
 
     /// The next thing for the driver to do. A driver whose socket is behind may wait to ask, but
@@ -213,10 +302,35 @@ impl Client {
         self.events.pop_front()
     }
 
+    /// Drops the socket, as if it were lost, and dials another.
+    pub(crate) fn redial(&mut self, now: Time) {
+        self.handle_close(now);
+        self.outbox.push(Transmit::Abort);
+    }
+
+    pub(crate) fn dial_timeout(&self) -> DialTimeout {
+        self.dial_timeout
+    }
+
+    pub(crate) fn is_granted(&self, capability: &str) -> bool {
+        (self.protocol()).is_some_and(|info| info.capabilities.iter().any(|it| it == capability))
+    }
+
+    fn socket_deadline(&self) -> Option<Time> {
+        let third = self.config.silence_timeout / 3;
+        match self.phase {
+            Phase::DialAt(at) => Some(at),
+            Phase::Dialling { deadline } => deadline,
+            Phase::Suspended | Phase::Closed => None,
+            _ if self.pinged => Some(self.last_heard + third * 2),
+            _ => Some(self.last_heard + third),
+        }
+    }
+
     fn has_socket(&self) -> bool {
-        !matches!(
+        matches!(
             self.phase,
-            Phase::DialAt(_) | Phase::Dialling | Phase::Closed
+            Phase::AwaitingToken | Phase::Handshaking | Phase::Resuming | Phase::Ready
         )
     }
 
@@ -225,19 +339,15 @@ impl Client {
             .push_text(|out| out.push_str(&message.to_text()));
     }
 
-    fn abort(&mut self, now: Time) {
-        self.handle_close(now);
-        self.outbox.push(Transmit::Abort);
-    }
-
     fn stop(&mut self, cause: ClientCloseReason) {
         match self.phase {
             Phase::Closed => return,
-            Phase::DialAt(_) => {}
-            Phase::Dialling => self.outbox.push(Transmit::Abort),
+            Phase::DialAt(_) | Phase::Suspended => {}
+            Phase::Dialling { .. } => self.outbox.push(Transmit::Abort),
             _ => self.outbox.push(Transmit::Close),
         }
-        (self.phase, self.room, self.pending) = (Phase::Closed, None, None);
+        (self.phase, self.pending) = (Phase::Closed, None);
+        self.forget_room();
         self.events.push_back(ClientEvent::Closed(cause));
     }
 
@@ -261,76 +371,5 @@ impl Client {
             ..Authenticate::default()
         }));
         self.phase = Phase::Handshaking;
-    }
-
-    fn handle_message(&mut self, now: Time, message: ServerMessage) {
-        use ServerMessage::*;
-        let refusal = message.error_code();
-        let transient = matches!(
-            refusal,
-            Some(
-                ErrorCode::RateLimitExceeded
-                    | ErrorCode::ServerDraining
-                    | ErrorCode::PlayerAlreadyConnected
-            )
-        );
-        match message {
-            RoomOperationResult { result, .. } => return self.handle_message(now, *result),
-            Authenticated { .. } | Pong => return,
-            ProtocolInfo(info) => return self.finish_handshake(info),
-            AuthenticationError { .. } | ReconnectionFailed { .. }
-                if transient && self.outage.is_some() =>
-            {
-                return self.abort(now);
-            }
-            RoomJoined(ref snapshot) | Reconnected(ref snapshot) => {
-                self.settle(Some(RoomView::playing((**snapshot).clone())));
-            }
-            SpectatorJoined(ref snapshot) => {
-                self.settle(Some(RoomView::watching((**snapshot).clone())))
-            }
-            RoomLeft
-            | SpectatorLeft { .. }
-            | RoomJoinFailed { .. }
-            | SpectatorJoinFailed { .. }
-            | ReconnectionFailed { .. } => self.settle(None),
-            _ => self.room.iter_mut().for_each(|room| room.apply(&message)),
-        }
-        let fatal = match message {
-            AuthenticationError { .. } => refusal,
-            Error {
-                error_code: ErrorCode::Kicked,
-                ..
-            } => refusal,
-            Error {
-                error_code: ErrorCode::TooManyConnections,
-                ..
-            } => refusal.filter(|_| self.outage.is_none()),
-            _ => None,
-        };
-        self.events.push_back(ClientEvent::Message(message));
-        if let Some(code) = fatal {
-            self.stop(ClientCloseReason::Refused(code));
-        }
-    }
-
-    fn finish_handshake(&mut self, info: Box<ProtocolInfo>) {
-        self.protocol = Some(info);
-        self.events.push_back(ClientEvent::Connected);
-        if let Some(request) = self.room.as_ref().and_then(RoomView::reconnect) {
-            self.phase = Phase::Resuming;
-            return self.queue(&ClientMessage::Reconnect(request));
-        }
-        (self.phase, self.outage) = (Phase::Ready, None);
-        if let Some(request) = self.pending.clone() {
-            self.queue(&request);
-        }
-    }
-
-    /// Takes the answer to a request to enter or leave a room.
-    fn settle(&mut self, room: Option<RoomView>) {
-        let me = room.as_ref().and_then(|room| room.player(room.me));
-        self.ready = me.is_some_and(|me| me.is_ready);
-        (self.phase, self.room, self.pending, self.outage) = (Phase::Ready, room, None, None);
     }
 }

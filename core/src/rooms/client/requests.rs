@@ -1,9 +1,9 @@
 //! What a game asks of its client. Answers and refusals come back as events.
 
-use super::{Client, ClientError, Phase, RoomView, Transmit};
+use super::{Client, ClientError, Credentials, Phase, RoomView, Transmit};
 use crate::rooms::wire::{
     self, ClientMessage, ConnectionInfo, Delivery, Encoding, JoinAsSpectator, JoinRoom, Json,
-    Moderation, Operation, Transport, Uuid,
+    ListRooms, Moderation, Operation, Transport, Uuid,
 };
 
 /// Bytes that may wait for the driver.
@@ -15,8 +15,33 @@ type Sent = Result<(), ClientError>;
 
 impl Client {
     /// Asks for a seat, as soon as the handshake is done.
-    pub fn join(&mut self, request: JoinRoom) -> Sent {
+    pub fn join(&mut self, mut request: JoinRoom) -> Sent {
+        if self.config.crossplay {
+            // If the answer is lost, the same key finds the same seat again.
+            let key = &mut request.member_options.get_or_insert_default().key;
+            key.get_or_insert_with(|| self.random.uuid());
+        }
         self.enter(ClientMessage::JoinRoom(request))
+    }
+
+    /// Asks for the seat that another process had, as soon as the handshake is done.
+    pub fn resume(&mut self, credentials: Credentials) -> Sent {
+        self.enter(ClientMessage::Reconnect(credentials.0))
+    }
+
+    /// With `crossplay`: asks for a `RoomList`, as soon as the handshake is done. It needs no seat.
+    /// The latest such request is repeated if the socket is lost before its answer.
+    pub fn list_rooms(&mut self, request: ListRooms) -> Sent {
+        if !self.config.crossplay {
+            return Err(ClientError::NotNegotiated(wire::CROSSPLAY));
+        }
+        let request = ClientMessage::ListRooms(Box::new(request));
+        self.check_size(&request)?;
+        if let Phase::Ready | Phase::Resuming = self.phase {
+            self.queue(&request);
+        }
+        self.listing = Some(request);
+        Ok(())
     }
 
     /// Asks to watch a room, as soon as the handshake is done.
@@ -31,6 +56,7 @@ impl Client {
             true => ClientMessage::LeaveSpectator,
             false => ClientMessage::LeaveRoom,
         };
+        self.heartbeats.give_up_lease();
         match self.phase {
             Phase::Ready => {
                 self.queue(&request);
@@ -40,9 +66,10 @@ impl Client {
             Phase::Resuming => {
                 self.queue(&request);
                 self.outbox.push(Transmit::Close);
-                (self.room, self.phase) = (None, Phase::DialAt(self.last_heard));
+                self.phase = Phase::DialAt(self.now);
+                self.forget_room();
             }
-            _ => self.room = None,
+            _ => self.forget_room(),
         }
         Ok(())
     }
@@ -94,6 +121,9 @@ impl Client {
     /// Acts as the room's authority. Each call gets one result, in order.
     pub fn moderate(&mut self, moderation: Moderation) -> Sent {
         self.require(wire::ROOM_OPERATION_IDS)?;
+        if let Moderation::TransferAuthority { .. } = moderation {
+            self.heartbeats.give_up_lease();
+        }
         let operation_id = self.random.uuid();
         let operation = Operation::Moderation(moderation);
         self.request(&ClientMessage::RoomOperation {
@@ -135,18 +165,22 @@ impl Client {
         Ok(())
     }
 
-    fn enter(&mut self, request: ClientMessage) -> Sent {
-        if self.is_closed() {
-            return Err(ClientError::Closed);
+    fn check_size(&self, request: &ClientMessage) -> Sent {
+        let (len, limit) = (request.to_text().len(), self.config.max_message_size);
+        match self.phase {
+            Phase::Closed => Err(ClientError::Closed),
+            _ if len > limit => Err(ClientError::RequestTooLarge { len, limit }),
+            _ => Ok(()),
         }
+    }
+
+    fn enter(&mut self, request: ClientMessage) -> Sent {
+        self.check_size(&request)?;
         if self.room.is_some() || self.pending.is_some() {
             return Err(ClientError::AlreadyInRoom);
         }
-        if request.to_text().len() > self.config.max_message_size {
-            return Err(ClientError::TooLarge);
-        }
         if self.is_connected() {
-            self.queue(&request);
+            self.request_entry(&request);
         }
         self.pending = Some(request);
         Ok(())
@@ -170,7 +204,7 @@ impl Client {
         Ok(())
     }
 
-    fn seat(&self) -> Result<&RoomView, ClientError> {
+    pub(super) fn seat(&self) -> Result<&RoomView, ClientError> {
         let seat = self
             .room()
             .filter(|room| !room.spectating && self.pending.is_none());
@@ -184,12 +218,7 @@ impl Client {
 
     fn require(&self, capability: &'static str) -> Sent {
         self.seat()?;
-        let mut granted = self
-            .protocol()
-            .into_iter()
-            .flat_map(|info| &info.capabilities);
-        let granted = granted.any(|name| name == capability);
-        granted
+        self.is_granted(capability)
             .then_some(())
             .ok_or(ClientError::NotNegotiated(capability))
     }

@@ -4,7 +4,7 @@ use crate::Frame;
 use crate::config::Secret;
 use crate::rooms::wire::{DecodeError, Encoding, ErrorCode, ServerMessage, Topology, Transport};
 
-/// What a [`Client`](super::Client) asks the server for, and how patient it is.
+/// What a [`Client`](super::Client) asks the server for, and its timeouts.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClientConfig {
@@ -20,7 +20,7 @@ pub struct ClientConfig {
     pub transports: Vec<Transport>,
     /// What the game can form besides the relay.
     pub topologies: Vec<Topology>,
-    /// Whether to ask for the room's Neon session.
+    /// Whether to be a member, who gets the room's Neon session and outlives its sockets.
     pub crossplay: bool,
     /// How long the server may be silent before its socket counts as lost: 10 s. It is pinged
     /// after a third of that.
@@ -88,6 +88,15 @@ pub enum ClientEvent {
     /// The socket was lost, and with it any game data in flight. The client dials again. A v3
     /// player then gets `Reconnected` or `ReconnectionFailed`; anyone else is out of its room.
     Reconnecting,
+    /// The server closed the socket to restart or to move the room. `Reconnecting` follows.
+    ServerRestarting,
+    /// The outcome of a [submitted](super::Client::submit) request.
+    Response {
+        /// What `submit` returned.
+        request: RequestId,
+        /// Whether it took effect.
+        result: Result<(), RequestError>,
+    },
     /// A connect token works only once: call `set_connect_token` with a new one.
     ConnectTokenNeeded,
     /// The client has stopped for good.
@@ -107,6 +116,33 @@ pub enum ClientCloseReason {
     /// The server refused the handshake, or removed the player.
     #[error("refused by the server: {0}")]
     Refused(ErrorCode),
+    /// The server has stopped for good, and closed the socket with 4000.
+    #[error("the server has shut down")]
+    ShutDown,
+    /// Another process has taken the seat with the same credentials.
+    #[error("this player has joined from somewhere else")]
+    Replaced,
+}
+
+/// Names a request, so that its response can be told from others.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct RequestId(pub u32);
+
+/// Why a request is not known to have taken effect.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// The server refused it, and nothing changed.
+    #[error("{reason} ({code})")]
+    Refused {
+        /// The cause.
+        code: ErrorCode,
+        /// The server's words for it.
+        reason: String,
+    },
+    /// The player was out of the room before the answer came.
+    #[error("the player was out of the room before the server answered")]
+    Unanswered,
 }
 
 /// Why a request was not sent.
@@ -131,9 +167,20 @@ pub enum ClientError {
     /// It is longer than `max_message_size`.
     #[error("the message is too long")]
     TooLarge,
-    /// The driver has not taken what was sent before. Try again later.
+    /// The request or checkpoint is over the server's limit.
+    #[error("the request has {len} bytes, and the server takes at most {limit}")]
+    RequestTooLarge {
+        /// Its size, as JSON.
+        len: usize,
+        /// The server's limit.
+        limit: usize,
+    },
+    /// The driver has not taken what was sent before, or 64 requests are unanswered. Try again later.
     #[error("too much is waiting to be sent")]
     Backlog,
+    /// Properties and filters are JSON objects, and this is not one.
+    #[error("expected a JSON object: {0}")]
+    NotAnObject(String),
     /// The payload is not JSON that recipients can read.
     #[error(transparent)]
     Json(#[from] DecodeError),

@@ -93,11 +93,11 @@ impl PlayerGame {
                     .client
                     .send_data(&format!("\"{}\"", messages[1]), Delivery::Reliable)?;
             }
-            Command::Ready => client.set_ready(true)?,
-            Command::Start => client.start_game()?,
-            Command::ToggleAuthority => client.request_authority(!is_authority)?,
+            Command::Ready => _ = client.set_ready(true)?,
+            Command::Start => _ = client.start_game()?,
+            Command::ToggleAuthority => _ = client.request_authority(!is_authority)?,
             Command::Moderate => client.moderate(pick_moderation(rng, other))?,
-            Command::SaveCheckpoint => client.save_checkpoint(&now.as_nanos().to_string())?,
+            Command::SaveCheckpoint => _ = client.save_checkpoint(&now.as_nanos().to_string())?,
             _ => {}
         }
         Ok(())

@@ -1,8 +1,8 @@
-//! The seat in the room's Neon session, and the choice of its path.
+//! The choice of a path to the room's Neon session.
 //!
-//! A request moves the seat as soon as the relay reads it, whether or not the answer gets back. So
-//! only one path asks at a time, and while there is a WebSocket, datagrams are first tried with a
-//! probe that cannot move the seat.
+//! A request moves the member's seat to its path as soon as the relay reads it, whether or not the
+//! answer gets back. So only one path asks at a time, and while there is a WebSocket, datagrams are
+//! first tried with a probe that cannot move the seat.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,7 +12,8 @@ use crate::Time;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::neon::{self, Credentials, Endpoint, Timing};
 use crate::random::Random;
-use crate::rooms::wire::RelayTicket;
+use crate::rooms::DialTimeout;
+use crate::rooms::wire::{HEARTBEAT_INTERVAL, RelayTicket};
 
 /// How long datagrams are tried alone, beyond the time that a dial takes.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -22,35 +23,27 @@ const TIMING: Timing = Timing {
     // The timers here give up first.
     connect_timeout: Duration::MAX,
     restore_timeout: Duration::MAX,
-    ping_interval: Duration::from_secs(1),
+    ping_interval: HEARTBEAT_INTERVAL,
     path_timeout: Duration::from_secs(2),
 };
 
-/// How long a dial may take. TCP and DTLS back off for seconds, so once a network is back, a new
-/// dial beats an old one.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Patience {
-    /// What the first one took.
-    pub usual: Duration,
+/// What a packet from the relay meant.
+pub(super) enum Outcome {
+    Handled,
+    /// The relay has returned the ping that was sent at this time.
+    PingAnswered(Time),
+    /// Only a new ticket can bring the seat back.
+    NeedsTicket,
 }
 
-impl Patience {
-    /// It grows with the outage, in case the network has only become slow.
-    pub fn after(self, outage: Duration) -> Duration {
-        (Duration::from_secs(1) + self.usual)
-            .max(outage / 10)
-            .min(Duration::from_secs(10))
-    }
-}
-
-pub(super) struct Seat {
+pub(super) struct Paths {
     random: Random,
-    patience: Patience,
+    dial_timeout: DialTimeout,
     session: i32,
     /// The newest token, and whether it came from the relay rather than from the ticket.
     credentials: (Credentials, bool),
     /// Asks for the seat on one path, and then watches that path.
-    holder: Option<(Path, neon::Client)>,
+    endpoint: Option<(Path, neon::Client)>,
     status: Status,
     /// `Udp` or `Dtls`, unless there is only the WebSocket.
     datagram: Option<Path>,
@@ -59,25 +52,26 @@ pub(super) struct Seat {
     datagram_at: Time,
     websocket_at: Time,
     probe_interval: Duration,
-    orders: VecDeque<Transmit<'static>>,
+    transmits: VecDeque<Transmit<'static>>,
     probe: Vec<u8>,
     probe_due: bool,
+    ping_answered_at: Time,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
     LostSince(Time),
-    /// Datagrams have asked for the seat that the WebSocket held.
+    /// A path has asked for the seat while it or another had it, so game packets keep flowing.
     Moving,
-    Held,
+    Accepted,
 }
 
-impl Seat {
+impl Paths {
     pub fn new(
         now: Time,
         ticket: &RelayTicket,
         udp: bool,
-        patience: Patience,
+        dial_timeout: DialTimeout,
         random: Random,
     ) -> Self {
         let datagram = if ticket.dtls { Path::Dtls } else { Path::Udp };
@@ -88,49 +82,59 @@ impl Seat {
             session,
             client: EVERYONE,
         };
-        let mut seat = Self {
+        let mut paths = Self {
             random,
-            patience,
+            dial_timeout,
             session,
             credentials: (credentials, false),
-            holder: None,
-            status: Status::Held,
+            endpoint: None,
+            status: Status::Accepted,
             datagram: (udp && ticket.udp_port.is_some()).then_some(datagram),
             websocket_open: false,
             datagram_at: now,
             websocket_at: now,
             probe_interval: PROBE_INTERVAL,
-            orders: VecDeque::new(),
+            transmits: VecDeque::new(),
             probe: Packet::new(EVERYONE, HOST, probe).to_vec(),
             probe_due: false,
+            ping_answered_at: now,
         };
-        seat.start_over(now);
-        seat
+        paths.start_over(now);
+        paths
     }
 
     /// Takes the ticket that follows a reconnection to the room.
     pub fn renew(&mut self, now: Time, ticket: &RelayTicket) {
         (self.session, self.credentials) = (ticket.session_id, (credentials(ticket), false));
-        match self
-            .path()
-            .or(self.websocket_open.then_some(Path::WebSocket))
-        {
-            Some(path) => {
-                self.status = Status::LostSince(now);
-                self.ask(now, path);
-            }
-            None => self.start_over(now),
+        self.ask_again(now);
+    }
+
+    /// The relay forgets a path that is silent, and says nothing when it is used again.
+    pub fn check_after_pause(&mut self, now: Time) {
+        if self.is_accepted() && now.since(self.ping_answered_at) > TIMING.path_timeout {
+            self.ask_again(now);
+        }
+    }
+
+    fn ask_again(&mut self, now: Time) {
+        if let Some(path) = self.path() {
+            self.status = Status::Moving;
+            self.ask(now, path);
+        } else if self.websocket_open {
+            self.ask(now, Path::WebSocket);
+        } else {
+            self.start_over(now);
         }
     }
 
     /// The path that game packets take. During a move they follow the request.
     pub fn path(&self) -> Option<Path> {
-        let (path, _) = self.holder.as_ref()?;
-        matches!(self.status, Status::Held | Status::Moving).then_some(*path)
+        let (path, _) = self.endpoint.as_ref()?;
+        matches!(self.status, Status::Accepted | Status::Moving).then_some(*path)
     }
 
-    pub fn is_held(&self) -> bool {
-        self.status == Status::Held
+    pub fn is_accepted(&self) -> bool {
+        self.status == Status::Accepted
     }
 
     pub fn handle_websocket_open(&mut self, now: Time) {
@@ -142,77 +146,85 @@ impl Seat {
 
     pub fn handle_path_lost(&mut self, now: Time, path: Path) {
         self.websocket_open &= path != Path::WebSocket;
-        let was_holder = self.holder.take_if(|(on, _)| *on == path).is_some();
+        let was_in_use = self.endpoint.take_if(|(on, _)| *on == path).is_some();
         // A path that fails as it opens waits for its timer, or it would be dialled in a tight loop.
         match self.status {
-            Status::Held if was_holder => self.start_over(now),
-            Status::Moving if was_holder => self.fall_back(now),
+            Status::Accepted if was_in_use => self.start_over(now),
+            Status::Moving if was_in_use => self.fall_back(now),
             _ => {}
         }
     }
 
-    /// Takes any packet but a game's. Returns whether only a new ticket can bring the seat back.
-    pub fn handle(&mut self, now: Time, path: Path, packet: Packet<'_>, bytes: &[u8]) -> bool {
+    /// Takes any packet but a game's.
+    pub fn handle(&mut self, now: Time, path: Path, packet: Packet<'_>, bytes: &[u8]) -> Outcome {
         let is_denial = matches!(packet.body, Body::ConnectDeny { .. });
-        match &mut self.holder {
+        match &mut self.endpoint {
             // On datagrams, a denial may be a late answer to a probe.
             Some((on, _)) if *on == path && is_denial => {
-                if path != Path::WebSocket || self.status == Status::Held {
-                    return false;
+                if path != Path::WebSocket || self.status == Status::Accepted {
+                    return Outcome::Handled;
                 }
                 // A seat that DTLS has touched is closed to a plain WebSocket, so datagrams must
                 // get their turn before it asks again.
                 self.drop_websocket();
-                (self.holder, self.datagram_at) = (None, now);
-                return std::mem::take(&mut self.credentials.1);
+                (self.endpoint, self.datagram_at) = (None, now);
+                if std::mem::take(&mut self.credentials.1) {
+                    return Outcome::NeedsTicket;
+                }
             }
-            Some((on, holder)) if *on == path => {
-                holder.handle_packet(now, bytes);
-                self.follow_holder(now);
+            Some((on, endpoint)) if *on == path => {
+                endpoint.handle_packet(now, bytes);
+                self.handle_endpoint_events(now);
+                if let Body::Ping(sent) | Body::Pong(sent) = packet.body
+                    && packet.sender == self.credentials.0.id
+                {
+                    self.ping_answered_at = now;
+                    return Outcome::PingAnswered(Time::from_nanos(sent));
+                }
             }
-            Some((Path::WebSocket, _)) if self.status == Status::Held && is_denial => {
+            Some((Path::WebSocket, _)) if self.status == Status::Accepted && is_denial => {
                 self.status = Status::Moving;
                 self.ask(now, path);
             }
             _ => {}
         }
-        false
+        Outcome::Handled
     }
 
     pub fn handle_timeout(&mut self, now: Time) {
-        if let Some((_, holder)) = &mut self.holder {
-            holder.handle_timeout(now);
-            self.follow_holder(now);
+        if let Some((_, endpoint)) = &mut self.endpoint {
+            endpoint.handle_timeout(now);
+            self.handle_endpoint_events(now);
         }
         if self.websocket_due().is_some_and(|at| at <= now) {
             self.fall_back(now);
         }
         if let Some((path, _)) = self.datagram_due().filter(|&(_, at)| at <= now) {
             self.dial(path);
-            self.datagram_at = now + self.probe_interval + self.patience.usual;
+            self.datagram_at = now + self.probe_interval + self.dial_timeout.usual;
             self.probe_due = self.websocket_open;
             if !self.websocket_open {
-                self.start_holder(now, path);
-                self.datagram_at = now + self.patience(now);
+                self.start_endpoint(now, path);
+                self.datagram_at = now + self.dial_timeout(now);
             }
         }
     }
 
     pub fn poll_timeout(&self) -> Option<Time> {
-        let holder = self.holder.as_ref().and_then(|(_, it)| it.poll_timeout());
+        let endpoint = self.endpoint.as_ref().and_then(|(_, it)| it.poll_timeout());
         let datagram = self.datagram_due().map(|(_, at)| at);
-        Time::earliest([holder, datagram, self.websocket_due()])
+        Time::earliest([endpoint, datagram, self.websocket_due()])
     }
 
     pub fn poll_transmit(&mut self) -> Option<Transmit<'_>> {
-        if let Some(order) = self.orders.pop_front() {
-            return Some(order);
+        if let Some(transmit) = self.transmits.pop_front() {
+            return Some(transmit);
         }
         if std::mem::take(&mut self.probe_due) {
             return Some(Transmit::Packet(self.datagram?, &self.probe));
         }
-        let (path, holder) = self.holder.as_mut()?;
-        match holder.poll_transmit()? {
+        let (path, endpoint) = self.endpoint.as_mut()?;
+        match endpoint.poll_transmit()? {
             neon::Transmit::Packet(packet) => Some(Transmit::Packet(*path, packet)),
             neon::Transmit::NewPath => Some(Transmit::Dial(*path)),
         }
@@ -224,20 +236,20 @@ impl Seat {
     }
 
     fn websocket_due(&self) -> Option<Time> {
-        (self.status != Status::Held).then_some(self.websocket_at)
+        (self.status != Status::Accepted).then_some(self.websocket_at)
     }
 
-    fn patience(&self, now: Time) -> Duration {
-        self.patience.after(match self.status {
+    fn dial_timeout(&self, now: Time) -> Duration {
+        self.dial_timeout.after(match self.status {
             Status::LostSince(since) => now.since(since),
-            Status::Moving | Status::Held => Duration::ZERO,
+            Status::Moving | Status::Accepted => Duration::ZERO,
         })
     }
 
     fn start_over(&mut self, now: Time) {
         self.drop_websocket();
-        (self.holder, self.status) = (None, Status::LostSince(now));
-        let head_start = self.datagram.map(|_| HEAD_START + self.patience.usual);
+        (self.endpoint, self.status) = (None, Status::LostSince(now));
+        let head_start = self.datagram.map(|_| HEAD_START + self.dial_timeout.usual);
         (self.datagram_at, self.websocket_at) = (now, now + head_start.unwrap_or_default());
         self.handle_timeout(now);
     }
@@ -248,41 +260,41 @@ impl Seat {
             self.status = Status::LostSince(now);
             self.probe_interval = (self.probe_interval * 2).min(MAX_PROBE_INTERVAL);
         }
-        let asked = self.holder.take_if(|(path, _)| *path == Path::WebSocket);
+        let asked = self.endpoint.take_if(|(path, _)| *path == Path::WebSocket);
         if self.websocket_open && asked.is_none() {
             return self.ask(now, Path::WebSocket);
         }
         self.websocket_open = false;
         self.dial(Path::WebSocket);
-        self.websocket_at = now + self.patience(now);
+        self.websocket_at = now + self.dial_timeout(now);
     }
 
     /// Asks on a path that is open, and gives it time to answer.
     fn ask(&mut self, now: Time, path: Path) {
-        self.start_holder(now, path);
+        self.start_endpoint(now, path);
         (self.datagram_at, self.websocket_at) = match path {
-            Path::WebSocket => (now + self.probe_interval, now + self.patience(now)),
+            Path::WebSocket => (now + self.probe_interval, now + self.dial_timeout(now)),
             _ => (
-                now + self.patience(now),
-                now + HEAD_START + self.patience.usual,
+                now + self.dial_timeout(now),
+                now + HEAD_START + self.dial_timeout.usual,
             ),
         };
     }
 
-    fn start_holder(&mut self, now: Time, path: Path) {
+    fn start_endpoint(&mut self, now: Time, path: Path) {
         let mut config = neon::ClientConfig::new(self.session, "");
         config.timing = TIMING;
-        let holder = neon::Client::resume(config, self.credentials.0, self.random.bytes(), now);
-        self.holder = Some((path, holder));
+        let endpoint = neon::Client::resume(config, self.credentials.0, self.random.bytes(), now);
+        self.endpoint = Some((path, endpoint));
     }
 
-    fn follow_holder(&mut self, now: Time) {
-        while let Some((path, holder)) = &mut self.holder
-            && let Some(event) = holder.poll_event()
+    fn handle_endpoint_events(&mut self, now: Time) {
+        while let Some((path, endpoint)) = &mut self.endpoint
+            && let Some(event) = endpoint.poll_event()
         {
-            match (event, holder.credentials()) {
+            match (event, endpoint.credentials()) {
                 (neon::Event::Connected { .. }, Some(credentials)) => {
-                    (self.status, self.credentials) = (Status::Held, (credentials, true));
+                    (self.status, self.credentials) = (Status::Accepted, (credentials, true));
                     if *path != Path::WebSocket {
                         self.probe_interval = PROBE_INTERVAL;
                         self.drop_websocket();
@@ -295,12 +307,12 @@ impl Seat {
     }
 
     fn dial(&mut self, path: Path) {
-        self.orders.push_back(Transmit::Dial(path));
+        self.transmits.push_back(Transmit::Dial(path));
     }
 
     fn drop_websocket(&mut self) {
         self.websocket_open = false;
-        self.orders.push_back(Transmit::Abort(Path::WebSocket));
+        self.transmits.push_back(Transmit::Abort(Path::WebSocket));
     }
 }
 
