@@ -1,20 +1,23 @@
 //! A native player for the demo game that the server shows at `/`. It chases the nearest mote, and
-//! keeps the game going if it becomes the host.
+//! runs the rounds if it becomes the host. With `-` or no code, it plays with strangers.
 //!
-//! `cargo run -p lanternfish-mio --example demo_bot -- CODE [SERVER] [NAME]`
+//! `cargo run -p lanternfish-mio --example demo_bot -- [CODE] [SERVER] [NAME]`
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::{Duration, Instant};
 
 use lanternfish_mio::Player;
-use lanternfish_mio::crossplay::{ClientConfig, Event, To};
+use lanternfish_mio::crossplay::{ClientConfig, Event, RequestId, To};
 use lanternfish_mio::rooms::wire::Uuid;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
+const GAME: &str = "lanternfish-demo";
 const TICK: Duration = Duration::from_millis(50);
+const COUNTDOWN_SECONDS: f64 = 3.0;
 const STRIDE: f64 = 12.0;
 const REACH: f64 = 40.0;
 const MOTES: usize = 14;
@@ -28,32 +31,49 @@ enum Message {
     Say { text: String },
 }
 
+/// The state that the host owns, which is also the checkpoint.
 #[derive(Clone, Default, Deserialize, Serialize)]
 struct Sea {
+    /// The match that the scores belong to.
+    r#match: u32,
     motes: Vec<(u32, f64, f64)>,
     scores: BTreeMap<Uuid, u32>,
     next: u32,
+}
+
+#[derive(PartialEq)]
+enum Round {
+    Lobby,
+    Countdown,
+    Playing,
+    Over,
 }
 
 struct Bot {
     player: Player,
     sea: Sea,
     place: (f64, f64),
+    /// A start or an end that the server has yet to answer.
+    request: Option<RequestId>,
 }
 
 fn main() -> Outcome {
     let mut args = std::env::args().skip(1);
-    let code = args.next().ok_or("give the code that the page shows")?;
+    let code = args.next().filter(|code| code != "-");
     let server = args.next().unwrap_or("localhost".into()).parse()?;
-    let config = ClientConfig::join(
-        "lanternfish-demo",
-        &code,
-        &args.next().unwrap_or("Ferris".into()),
-    );
+    let name = args.next().unwrap_or("Ferris".into());
+    let config = match code {
+        Some(code) => ClientConfig::join(GAME, &code, &name),
+        None => ClientConfig::quick_match(GAME, &name)
+            .max_players(8)
+            .late_joins()
+            .properties(json!({ "name": name })),
+    };
     let mut bot = Bot {
-        player: Player::connect(&server, config)?,
+        player: Player::connect(&server, config.version("1"))?,
         sea: Sea::default(),
         place: (800.0, 450.0),
+        request: None,
     };
     for tick in 0_u64.. {
         let end = Instant::now() + TICK;
@@ -64,7 +84,7 @@ fn main() -> Outcome {
             bot.swim()?;
         }
         if bot.player.is_host() && tick % 5 == 0 {
-            bot.send(To::Everyone, &Message::Sea(bot.sea.clone()))?;
+            bot.host()?;
         }
     }
     Ok(())
@@ -73,21 +93,26 @@ fn main() -> Outcome {
 impl Bot {
     fn handle(&mut self, event: Event) -> Outcome {
         match event {
-            Event::Joined { code, .. } => println!("in room {code}"),
+            Event::Joined { code, .. } => {
+                println!("in room {code}");
+                self.player.set_ready(true)?;
+            }
+            Event::Ended => _ = self.player.set_ready(true)?,
             Event::PathChanged(Some(path)) => println!("playing over {path}"),
             Event::PeerJoined(id) => {
+                // It may have left again since.
                 let text = "Hello from a native build!".into();
-                self.send(To::Player(id), &Message::Say { text })?;
+                let _ = self.send(To::Player(id), &Message::Say { text });
             }
             Event::Checkpoint(state) => {
                 self.sea = serde_json::from_str(state.as_str()).unwrap_or_default()
             }
-            Event::HostChanged(_) if self.player.is_host() => self.restock()?,
             Event::Message { from, payload, .. } => match serde_json::from_slice(&payload) {
                 Ok(Message::Sea(sea)) if Some(from) == self.player.host() => self.sea = sea,
                 Ok(Message::Eat { id }) if self.player.is_host() => self.feed(from, id)?,
                 _ => {}
             },
+            Event::Response { request, .. } => _ = self.request.take_if(|it| *it == request),
             Event::Closed(reason) => return Err(reason.to_string().into()),
             _ => {}
         }
@@ -96,17 +121,12 @@ impl Bot {
 
     fn swim(&mut self) -> Outcome {
         let (x, y) = self.place;
-        let ways = self
-            .sea
-            .motes
-            .iter()
-            .map(|&(id, to_x, to_y)| (id, to_x - x, to_y - y));
+        let ways = (self.sea.motes.iter()).map(|&(id, to_x, to_y)| (id, to_x - x, to_y - y));
         let nearest = ways.min_by_key(|(_, dx, dy)| dx.hypot(*dy) as u32);
         match nearest.map(|(id, dx, dy)| (id, dx, dy, dx.hypot(dy))) {
             Some((id, .., distance)) if distance < REACH => {
-                self.sea
-                    .motes
-                    .retain(|mote| mote.0 != id || self.player.is_host());
+                (self.sea.motes).retain(|mote| mote.0 != id || self.player.is_host());
+                // The host may be this player, and gets the message like any other.
                 self.send(To::Host, &Message::Eat { id })?;
             }
             Some((_, dx, dy, distance)) => {
@@ -117,33 +137,69 @@ impl Bot {
         self.send(To::Everyone, &Message::Swim { x, y })
     }
 
+    /// Every player works it out from the room's clock, so no message carries the time.
+    fn round(&self) -> Option<Round> {
+        let room = self.player.room()?;
+        let Some(started_at) = room.info.started_at_us.map(Duration::from_micros) else {
+            return Some(Round::Lobby);
+        };
+        let length = room.properties.get("seconds").and_then(Value::as_f64);
+        let since_start = self.player.time()?.saturating_sub(started_at);
+        Some(match since_start.as_secs_f64() - COUNTDOWN_SECONDS {
+            ..0.0 => Round::Countdown,
+            played if played < length.unwrap_or(60.0) => Round::Playing,
+            _ => Round::Over,
+        })
+    }
+
+    /// The host's duties. They follow from the room's state alone, so an heir can take over at any time.
+    fn host(&mut self) -> Outcome {
+        let room = self.player.room().ok_or("not in a room")?;
+        let all_are_ready = room
+            .players
+            .iter()
+            .all(|it| it.is_ready || room.is_away(it.id));
+        if self.sea.r#match != room.info.matches || self.sea.motes.is_empty() {
+            self.save()?;
+        }
+        match self.round().filter(|_| self.request.is_none()) {
+            Some(Round::Lobby) if all_are_ready => {
+                self.request = Some(self.player.start_game_now()?);
+            }
+            Some(Round::Over) => self.request = Some(self.player.end_game()?),
+            _ => {}
+        }
+        self.send(To::Everyone, &Message::Sea(self.sea.clone()))
+    }
+
     fn feed(&mut self, eater: Uuid, id: u32) -> Outcome {
         let Some(index) = self.sea.motes.iter().position(|mote| mote.0 == id) else {
             return Ok(());
         };
         self.sea.motes.remove(index);
-        let score = self.sea.scores.entry(eater).or_default();
-        *score = score.saturating_add(1);
-        self.restock()
+        if self.round() == Some(Round::Playing) {
+            let score = self.sea.scores.entry(eater).or_default();
+            *score = score.saturating_add(1);
+        }
+        self.save()
     }
 
-    fn restock(&mut self) -> Outcome {
-        let (sea, room) = (&mut self.sea, self.player.room());
-        // Only those present keep a score, so that the sea fits one datagram.
-        sea.scores
-            .retain(|&id, _| room.is_some_and(|room| room.player(id).is_some()));
+    fn save(&mut self) -> Outcome {
+        let (sea, room) = (&mut self.sea, self.player.room().ok_or("not in a room")?);
+        if sea.r#match != room.info.matches {
+            (sea.r#match, sea.scores) = (room.info.matches, BTreeMap::new());
+        }
         while sea.motes.len() < MOTES {
             let scatter = |step: f64, span: f64| (f64::from(sea.next) * step % span).round();
-            sea.motes.push((
-                sea.next,
+            let (x, y) = (
                 80.0 + scatter(1087.0, 1440.0),
                 200.0 + scatter(302.0, 530.0),
-            ));
+            );
+            sea.motes.push((sea.next, x, y));
             sea.next = sea.next.wrapping_add(1);
         }
         let state = serde_json::to_string(&Message::Sea(sea.clone()))?;
-        // It is refused while the room's socket is being restored, and the next one makes up for it.
-        let _ = self.player.request(|client| client.save_checkpoint(&state));
+        self.player.save_checkpoint(&state)?;
         Ok(())
     }
 

@@ -53,6 +53,30 @@ fn a_request_takes_effect_once_whenever_the_socket_is_lost() {
 }
 
 #[test]
+fn a_host_that_asks_as_fast_as_it_may_gets_every_answer_and_keeps_its_role() {
+    let mut world = World::room_of(2).settled();
+    let mut asked = 0;
+    for _ in 0..100 {
+        while world
+            .client(0)
+            .set_properties(format!("{{\"n\": {asked}}}"))
+            .is_ok()
+        {
+            asked += 1;
+        }
+        world.run(secs(0.1));
+        assert!(world.client(0).is_host());
+    }
+    world.run(secs(10.0));
+    let events = world.take_events(0);
+    let answers = events
+        .iter()
+        .filter(|it| matches!(it, Event::Response { .. }));
+    assert_eq!(answers.count(), asked);
+    assert!(!events.contains(&Event::Interrupted));
+}
+
+#[test]
 fn a_join_whose_answer_is_lost_makes_one_room_with_one_seat() {
     let mut world = World::new();
     world.add(ClientConfig::create("game", "Ada"), Faults::default());

@@ -68,6 +68,19 @@ fn names_are_taken_as_people_write_them() {
 }
 
 #[test]
+fn a_join_that_is_over_the_servers_limit_ends_with_a_reason() {
+    let config =
+        serde_json::json!({"security": {"max_message_size": 16_384, "max_signal_bytes": 1024}});
+    for len in [20_000, 50_000] {
+        let mut world = World::with(serde_json::from_value(config.clone()).unwrap(), false, 1);
+        let properties = serde_json::json!({"map": "x".repeat(len)});
+        let (code, _) =
+            world.refusal_of(ClientConfig::create("game", "Ada").properties(properties));
+        assert_eq!(code, ErrorCode::MessageTooLarge);
+    }
+}
+
+#[test]
 fn a_refused_handshake_comes_with_the_servers_words() {
     let config = serde_json::json!({"security": {"allowed_apps": [{"app_id": "ours"}]}});
     let mut world = World::with(serde_json::from_value(config).unwrap(), false, 1);

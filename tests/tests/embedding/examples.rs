@@ -64,13 +64,13 @@ fn the_tokio_application_counts_its_servers_players() {
 fn the_demo_bot_eats_and_then_hosts_from_the_checkpoint() {
     let server = Setup::new(Driver::Mio, 1).start();
     let address = server.url("").parse().unwrap();
-    let config = crossplay::ClientConfig::create("lanternfish-demo", "Ada");
+    let config = crossplay::ClientConfig::create("lanternfish-demo", "Ada").version("1");
     let mut host = Player::connect(&address, config).unwrap();
     let Some(crossplay::Event::Joined { code, .. }) = host.recv_timeout(PATIENCE).unwrap() else {
         panic!("not joined");
     };
-    let sea = r#"{"t":"sea","motes":[[7,800,450]],"scores":{},"next":1000}"#;
-    host.request(|host| host.save_checkpoint(sea)).unwrap();
+    let sea = r#"{"t":"sea","match":0,"motes":[[7,800,450]],"scores":{},"next":1000}"#;
+    host.save_checkpoint(sea).unwrap();
     let _bot = run(
         env!("CARGO_BIN_EXE_example-demo-bot"),
         &[&code, &server.url("")],

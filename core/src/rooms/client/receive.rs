@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Client, ClientCloseReason, ClientEvent, DialTimeout, Phase, RequestId, RoomView};
+use super::{
+    Client, ClientCloseReason, ClientError, ClientEvent, DialTimeout, Phase, RequestId, RoomView,
+};
 use crate::rooms::wire::{ClientMessage, ErrorCode, ProtocolInfo, ServerMessage};
 
 impl Client {
@@ -83,8 +85,21 @@ impl Client {
             });
         }
         (self.phase, self.outage) = (Phase::Ready, None);
-        if let Some(request) = self.pending.clone() {
-            self.request_entry(&request);
+        let Some(request) = self.pending.clone() else {
+            return;
+        };
+        // The server would not read it, so its refusal would not say what it refuses.
+        let limits = self.protocol().and_then(|info| info.member_limits);
+        let len = request.to_text().len();
+        match limits
+            .map(|it| it.max_message_bytes)
+            .filter(|&limit| len > limit)
+        {
+            None => self.request_entry(&request),
+            Some(limit) => self.handle_message(ServerMessage::RoomJoinFailed {
+                reason: ClientError::RequestTooLarge { len, limit }.to_string(),
+                error_code: ErrorCode::MessageTooLarge,
+            }),
         }
     }
 

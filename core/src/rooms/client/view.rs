@@ -66,6 +66,12 @@ impl RoomView {
         self.members.get(&id)
     }
 
+    /// Whether this member is not responding, but still has its seat.
+    pub fn is_away(&self, id: Uuid) -> bool {
+        let mut peers = self.relay_roster.iter().flat_map(|roster| &roster.peers);
+        peers.any(|peer| peer.player_id == id && peer.away)
+    }
+
     /// The player who holds authority.
     pub fn authority(&self) -> Option<Uuid> {
         let authority = self.players.iter().find(|player| player.is_authority);
