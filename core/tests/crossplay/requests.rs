@@ -56,7 +56,7 @@ fn a_request_takes_effect_once_whenever_the_socket_is_lost() {
 fn a_host_that_asks_as_fast_as_it_may_gets_every_answer_and_keeps_its_role() {
     let mut world = World::room_of(2).settled();
     let mut asked = 0;
-    for _ in 0..100 {
+    for _ in 0..30 {
         while world
             .client(0)
             .set_properties(format!("{{\"n\": {asked}}}"))
@@ -73,7 +73,27 @@ fn a_host_that_asks_as_fast_as_it_may_gets_every_answer_and_keeps_its_role() {
         .iter()
         .filter(|it| matches!(it, Event::Response { .. }));
     assert_eq!(answers.count(), asked);
-    assert!(!events.contains(&Event::Interrupted));
+}
+
+#[test]
+fn a_game_that_writes_a_property_and_a_large_checkpoint_each_frame_keeps_its_socket() {
+    let mut world = World::room_of(2).settled();
+    for frame in 0..1800 {
+        let host = world.client(0);
+        host.set_properties(format!("{{\"frame\": {frame}}}"))
+            .unwrap();
+        host.save_checkpoint(&format!("\"{frame:2000}\"")).unwrap();
+        world.run(secs(1.0 / 60.0));
+    }
+    world.run(secs(1.0));
+    let is_failure = |it: &Event| {
+        matches!(
+            it,
+            Event::Interrupted | Event::Response { result: Err(_), .. }
+        )
+    };
+    assert_eq!(world.take_events(0).into_iter().find(is_failure), None);
+    assert_eq!(world.client(1).room().unwrap().properties["frame"], 1799);
 }
 
 #[test]

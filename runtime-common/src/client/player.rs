@@ -291,7 +291,7 @@ impl<R: Reactor> State<R> {
         let wall = SystemTime::now();
         let (before, wall_before) = std::mem::replace(&mut self.clocks, (now, wall));
         let wall_passed = wall.duration_since(wall_before).unwrap_or_default();
-        if wall_passed > now - before + Duration::from_millis(100) {
+        if wall_passed > now - before + Duration::from_millis(500) {
             self.player.request_at(Client::handle_system_wake);
         }
     }
