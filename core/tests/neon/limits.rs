@@ -23,6 +23,18 @@ fn n7_a_flood_throttles_its_source_alone_and_a_host_has_a_share_for_each_client(
 }
 
 #[test]
+fn n7_a_hosts_broadcasts_do_not_grow_with_the_square_of_its_clients() {
+    for (len, sent, passed) in [(8, 9000, 8000), (32_760, 300, 256)] {
+        let mut net = Net::playing(9);
+        net.run(secs(2));
+        (0..sent).for_each(|_| net.post(net.holder(1).unwrap(), game(1, 0, &vec![0; len])));
+        net.run(ms(10));
+        let dropped = net.drops(DropReason::RateLimited);
+        assert!(dropped.abs_diff(sent - passed) <= 10, "{len}: {dropped}");
+    }
+}
+
+#[test]
 fn n7_one_address_holds_256_sessions_and_2048_peers_that_all_join_at_once() {
     let mut net = Net::new();
     for session in 1..=256 {

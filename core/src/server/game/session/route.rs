@@ -7,6 +7,9 @@ use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::neon::{Departure, DropReason, Inspected, Refusal};
 use crate::server::game::{GameContext, Games};
 
+/// A host may broadcast as many packets as this many clients may send, since some pass on each one.
+const HOST_BROADCASTS: usize = 8;
+
 impl Games {
     /// Returns whether it was accepted as a seated peer's.
     #[inline]
@@ -208,10 +211,13 @@ impl Games {
         };
         let id = session.id;
         let seat = session.seat_mut(at.id).ok_or(DropReason::NotSeated)?;
-        if !seat
-            .traffic
-            .charge(cx.now, self.relay.allowances[served], len)
-        {
+        let allowances = &self.relay.allowances;
+        let rates = match packet.destination {
+            // A broadcast reaches every client, so it uses the allowance of each.
+            EVERYONE => [allowances[served.min(HOST_BROADCASTS)][0], allowances[1][1]],
+            _ => allowances[served],
+        };
+        if !seat.traffic.charge(cx.now, rates, len) {
             return Err(DropReason::RateLimited);
         }
         inspect(&mut self.relay.filter, &seat.peer, Some(id), packet)?;
