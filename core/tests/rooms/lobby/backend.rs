@@ -50,6 +50,20 @@ fn an_empty_room_keeps_seats_for_its_users() {
 }
 
 #[test]
+fn the_backends_lock_holds_for_an_empty_room() {
+    let mut world = world_with_tokens();
+    let ann = user(&mut world, "ann", "ROOM01").unwrap();
+    command(
+        &mut world,
+        "ROOM01",
+        json!({"SetOptions": {"locked": true}}),
+    )
+    .unwrap();
+    world.send(ann.conn, "LeaveRoom", Value::Null);
+    assert_refused(user(&mut world, "ann", "ROOM01"), "ROOM_LOCKED", "");
+}
+
+#[test]
 fn a_bad_room_is_refused() {
     let mut world = World::new(json!({}));
     assert_eq!(

@@ -75,6 +75,25 @@ fn a_locked_room_refuses_newcomers_and_takes_its_own_back() {
 }
 
 #[test]
+fn the_lock_and_version_of_a_room_that_all_have_left_keep_nobody_out() {
+    let mut world = World::new(json!({}));
+    let join = |version| by_code("FRIDAY", json!({"version": version, "public": true}));
+    let old = world.enter(join("1"));
+    world
+        .request_of(&old, json!({"SetOptions": {"locked": true}}))
+        .unwrap();
+    world.close(old.conn, lanternfish_core::Closure::Clean);
+    world.enter(join("2"));
+    assert_eq!(world.codes(json!({"version": "2"})), ["FRIDAY"]);
+    assert_refused(world.try_enter(join("1")), "VERSION_MISMATCH", "");
+    let conn = world.connect(member());
+    assert_eq!(
+        world.ask(conn, "Reconnect", old.credentials()),
+        ["ReconnectionFailed RECONNECTION_FAILED"]
+    );
+}
+
+#[test]
 fn an_ended_match_returns_everyone_to_the_same_lobby() {
     let mut world = World::new(json!({}));
     let join = by_code(

@@ -4,6 +4,7 @@ mod backend;
 mod host;
 mod lists;
 mod matching;
+mod moving;
 mod properties;
 mod users;
 

@@ -35,6 +35,7 @@ impl Games {
         let key = entry::create(cx, &Some(new.app.into()), &join, new.users.len())?;
         let code = cx.with_room(key, |room, _| {
             room.reservations.users = new.users.into_iter().map(Into::into).collect();
+            room.shared.is_managed = true;
             room.code.clone()
         });
         code.ok_or_else(entry::not_found)
@@ -67,7 +68,10 @@ impl Room {
         };
         match command {
             RoomCommand::SetProperties(write) => self.write_properties(cx, None, &write)?,
-            RoomCommand::SetOptions(options) => self.set_options(cx, options)?,
+            RoomCommand::SetOptions(options) => {
+                self.set_options(cx, options)?;
+                self.shared.is_managed = true;
+            }
             RoomCommand::Kick { player_id, reason } => {
                 self.kick(cx, player_id, ErrorCode::Kicked, removed(reason))?
             }

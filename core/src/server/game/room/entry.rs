@@ -70,9 +70,10 @@ pub(crate) fn join(
         if !creates {
             room.check_newcomer(cx, &joiner, &join)?;
         }
-        if joiner.profile.has_crossplay() {
-            room.shared.version = Some(version_of(&join).into());
-        }
+        room.prepare_for(
+            cx,
+            joiner.profile.has_crossplay().then(|| version_of(&join)),
+        );
         room.seat_newcomer(
             cx,
             requester,
@@ -365,7 +366,7 @@ impl Room {
         join: &JoinRoom,
     ) -> Checked {
         self.check_password_and_bans(joiner, join.password.as_deref())?;
-        if joiner.profile.has_crossplay() {
+        if joiner.profile.has_crossplay() && !self.is_abandoned() {
             self.shared.check_version(version_of(join))?;
         }
         if let Some(wanted) = join

@@ -88,7 +88,7 @@ impl Room {
     }
 
     pub(super) fn check_lock(&self, cx: &RoomContext<'_>, joiner: &Joiner) -> Checked {
-        if !self.shared.info.locked || self.keeps_seat_for(cx, joiner) {
+        if !self.shared.info.locked || self.is_abandoned() || self.keeps_seat_for(cx, joiner) {
             return Ok(());
         }
         let code = match joiner.profile.has_crossplay() {

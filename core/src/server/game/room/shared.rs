@@ -23,6 +23,9 @@ pub(super) struct SharedState {
     /// Absent until a member has given one, which may be empty.
     pub version: Option<SmolStr>,
     pub properties: PropertyStore,
+    /// Whether the backend created the room or has set its options.
+    #[serde(default)]
+    pub is_managed: bool,
 }
 
 impl SharedState {
@@ -46,6 +49,7 @@ impl SharedState {
             info,
             version,
             properties,
+            is_managed: false,
         })
     }
 
@@ -88,6 +92,21 @@ impl Room {
             .as_micros()
             .try_into()
             .unwrap_or(u64::MAX)
+    }
+
+    /// Whether everyone has left a room that players made. Its lock and its version then keep nobody
+    /// out, or friends could not use their code again until it expires.
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.players.is_empty() && !self.shared.is_managed
+    }
+
+    /// Takes the version of a member that is about to be seated, and the lock off an abandoned room.
+    pub(super) fn prepare_for(&mut self, cx: &mut RoomContext<'_>, version: Option<&str>) {
+        self.shared.info.locked &= !self.is_abandoned();
+        let former = version.and_then(|version| self.shared.version.replace(version.into()));
+        if former.is_some_and(|former| Some(former.as_str()) != version) {
+            self.absences.forget(cx, |_| true);
+        }
     }
 
     fn tell_members(
