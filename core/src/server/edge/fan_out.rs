@@ -121,11 +121,7 @@ impl Connections {
     #[inline]
     pub fn prefetch_recipient(&self, link: ConnKey) {
         if let Some(conn) = self.open.get(link.0) {
-            black_box((
-                conn.id,
-                conn.profile.encoding,
-                conn.counts.reliable.delivered,
-            ));
+            black_box((conn.id, conn.profile.encoding, conn.delivered[0]));
         }
     }
 
@@ -147,7 +143,10 @@ impl Connections {
             } => {
                 (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
                 self.is_visit = true;
-                (conn.transport_status, conn.gaps_ahead) = (None, Vec::new());
+                conn.transport_status = None;
+                if let Some(losses) = &mut conn.losses {
+                    losses.gaps_ahead.clear();
+                }
                 if let Some(backlog) = &mut conn.backlog {
                     backlog.begin_visit();
                 }

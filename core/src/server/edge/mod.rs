@@ -10,6 +10,7 @@ mod held;
 mod inbound;
 mod liveness;
 mod lobby;
+mod losses;
 mod member;
 mod neon_sockets;
 mod outbound;
@@ -31,6 +32,7 @@ pub(crate) use fan_out::FanOut;
 use held::Held;
 use liveness::{Ping, Stopping};
 pub(crate) use lobby::{canonical_code, check_version, normalise_chosen_code};
+use losses::Losses;
 pub(crate) use member::{check_reason, longest_message};
 pub(crate) use neon_sockets::NeonSockets;
 use rate_limits::{Account, Buckets, RateLimiter, Rates};
@@ -44,7 +46,7 @@ use super::messages::{
 use crate::collections::Timers;
 use crate::limits::{Bucket, Rate};
 use crate::random::Random;
-use crate::rooms::wire::{DeliveryCounts, ErrorCode, Transport, Uuid};
+use crate::rooms::wire::{ErrorCode, Transport, Uuid};
 use crate::rooms::{ConnectionStatus, ServerCloseReason, ServerCounters, ServerEvent};
 use crate::{Action, Closure, Config, ConnId, Frame, Label, Route, Time, Upgrade};
 
@@ -82,9 +84,10 @@ struct Connection {
     profile: Profile,
     /// Whether `Authenticate` is still to come, or may be.
     fresh: bool,
-    /// The sender of each reported range that no later data has passed.
-    gaps_ahead: Vec<Uuid>,
-    counts: DeliveryCounts,
+    /// Only once a game message has not reached it.
+    losses: Option<Box<Losses>>,
+    /// Game messages of the classes reliable, latest and volatile.
+    delivered: [u64; 3],
     last_seen: Time,
     /// Only while its input must wait.
     held: Option<Box<Held>>,
@@ -110,12 +113,9 @@ struct Connection {
     output_holds: u8,
     ping: Ping,
     round_trip: Option<Duration>,
-    dropped: u64,
     timer: Option<Time>,
     /// The latest report in this room.
     transport_status: Option<(Transport, bool)>,
-    /// Senders whose data it was told, in the last second, that it cannot read.
-    warned: Vec<(Uuid, Time)>,
 }
 
 impl Socket for Connection {
@@ -162,7 +162,7 @@ impl Connections {
         Some(ConnectionStatus {
             remote: conn.remote,
             round_trip: conn.round_trip,
-            dropped: conn.dropped,
+            dropped: conn.dropped(),
             is_behind: conn.backlog.is_some(),
             links_work: conn.transport_status.map(|(_, connected)| connected),
         })
@@ -185,8 +185,8 @@ impl Connections {
                     ..Profile::basic(version)
                 },
                 fresh: true,
-                gaps_ahead: Vec::new(),
-                counts: DeliveryCounts::default(),
+                losses: None,
+                delivered: [0; 3],
                 last_seen: cx.now,
                 held: None,
                 spending: Spending::default(),
@@ -214,10 +214,8 @@ impl Connections {
                 is_paused: false,
                 output_holds: 0,
                 round_trip: None,
-                dropped: 0,
                 timer: None,
                 transport_status: None,
-                warned: Vec::new(),
             }),
         );
         // A member may resume in a drain, and dials this route for that.
@@ -330,7 +328,7 @@ impl Connections {
             player: conn.player,
             reason,
             round_trip: conn.round_trip,
-            dropped: conn.dropped,
+            dropped: conn.dropped(),
         });
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::backlog::{Backlog, Flow, Origin, Overrun, Released, Shared};
 use super::cost::{CONTROL_WEIGHT, Cost};
 use super::{Connection, Connections, version_filter};
-use crate::rooms::wire::{Delivery, ErrorCode, Gap, GapReason, Replay, ServerMessage, Uuid};
+use crate::rooms::wire::{ErrorCode, GapReason, Replay, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerCounters};
 use crate::server::Context;
 use crate::server::messages::{ConnKey, ProtocolLevel, Refusal, ReplyKind};
@@ -15,13 +15,10 @@ use crate::{Action, ConnId, Frame};
 const RELEASE_BYTES: usize = 32 << 10;
 /// How long a report of unreadable data waits for more to merge with.
 const REPORT_DELAY: Duration = Duration::from_millis(500);
-/// Clients remember this many ranges that later data has not passed, and then discard all data.
-const MAX_GAPS_AHEAD: usize = 1024;
 /// A reader is far behind once its queue is over this fraction of its limit.
 const FAR_BEHIND: usize = 16;
 /// A reader whose socket has been blocked for this long has stopped reading.
 const STOPPED_AFTER: Duration = Duration::from_secs(2);
-const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The recipients of one form of a message.
 #[derive(Default)]
@@ -204,11 +201,10 @@ impl Connections {
             return;
         };
         self.counters.drops.add(GapReason::UnsupportedFormat, 1);
-        conn.dropped += 1;
-        conn.warned
-            .retain(|&(_, at)| cx.now.since(at) < WARNING_INTERVAL);
-        let warn = conn.warned.iter().all(|&(sender, _)| sender != origin.from);
-        conn.warned.extend(warn.then_some((origin.from, cx.now)));
+        let warn = conn
+            .losses
+            .get_or_insert_default()
+            .note_unreadable(cx.now, origin.from);
         if conn.profile.is_v3() {
             let flow = Flow::ReleaseAt(cx.now + REPORT_DELAY);
             conn.backlog
@@ -242,7 +238,7 @@ impl Connections {
             .min(config.max_total_queue_bytes.saturating_sub(others) / 2);
         let outcome = change(backlog, limit, &mut |reason| {
             counters.drops.add(reason, 1);
-            conn.dropped += 1;
+            conn.losses.get_or_insert_default().dropped += 1;
         });
         counters.queued_bytes = others + backlog.bytes();
         let flow = backlog.flow;
@@ -346,9 +342,7 @@ impl Connections {
                     origin.inspect(|origin| conn.count_delivered(origin));
                     emit(cx, &mut self.counters, &[conn.id], frame.frame());
                 }
-                Released::Gaps(gaps) if conn.gaps_ahead.len() + gaps.len() > MAX_GAPS_AHEAD => {
-                    overrun = true
-                }
+                Released::Gaps(gaps) if !conn.can_take(&gaps) => overrun = true,
                 Released::Gaps(gaps) => {
                     if let Some(report) = conn.report(gaps) {
                         emit(
@@ -368,36 +362,6 @@ impl Connections {
             self.dismiss_slow(cx, link);
         }
         self.arm(cx, link);
-    }
-}
-
-impl Connection {
-    #[inline]
-    pub(crate) fn count_delivered(&mut self, origin: &Origin) {
-        self.gaps_ahead.retain(|&sender| sender != origin.from);
-        match origin.delivery {
-            Delivery::Reliable => self.counts.reliable.delivered += 1,
-            Delivery::Latest(_) => self.counts.latest.delivered += 1,
-            Delivery::Volatile => self.counts.volatile.delivered += 1,
-        }
-    }
-
-    /// The counts rise only here, so each rise matches the ranges that come with it.
-    fn report(&mut self, gaps: Vec<Gap>) -> Option<ServerMessage> {
-        for gap in &gaps {
-            self.gaps_ahead.push(gap.from_player);
-            *match gap.reason {
-                GapReason::LatestSuperseded => &mut self.counts.latest.superseded,
-                GapReason::LatestDroppedFull => &mut self.counts.latest.dropped_full,
-                GapReason::VolatileDropped => &mut self.counts.volatile.dropped,
-                GapReason::UnsupportedFormat => &mut self.counts.reliable.unsupported_format,
-            } += gap.to_seq - gap.from_seq + 1;
-        }
-        let report = ServerMessage::DeliveryReport {
-            per_class: Box::new(self.counts),
-            gaps,
-        };
-        version_filter::message(report, self.profile.level)
     }
 }
 
