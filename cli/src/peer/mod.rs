@@ -1,5 +1,7 @@
 //! `host` and `join`: peers that carry standard input to each other's standard output.
 
+mod order;
+
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,17 +11,21 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use lanternfish_core::neon::{
-    ClientConfig, CloseReason, EVERYONE, Event, FIRST_GAME_TYPE, HOST, HostConfig,
-};
+use lanternfish_core::neon::{ClientConfig, CloseReason, EVERYONE, Event, HOST, HostConfig};
 use lanternfish_mio::{Address, Client, Fingerprint, Host, MioReactor, Polled, Trust};
 use lanternfish_runtime::client::{NeonConnection, NeonRole};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-const DATA: u8 = FIRST_GAME_TYPE;
+use self::order::{Numbering, Reordering, TYPES};
 
-/// Keeps a datagram within 1,200 bytes, DTLS included.
-const CHUNK: usize = 1152;
+/// Keeps a datagram within 1,200 bytes, with its number and DTLS.
+const CHUNK: usize = 1148;
+
+/// How many packets may be unacknowledged at once.
+const WINDOW: usize = 48;
+
+/// Keeps under the 1,000 packets a second that a relay allows by default, with room for acks.
+const SEND_INTERVAL: Duration = Duration::from_micros(1250);
 
 /// After piped input has been delivered, how long the others must be quiet before we leave.
 const QUIET: Duration = Duration::from_secs(1);
@@ -81,7 +87,7 @@ impl TrustArgs {
 /// Hosts a session until the input ends.
 pub fn host(args: HostArgs) -> anyhow::Result<()> {
     let mut config = HostConfig::new(args.session);
-    config.reliable_types = vec![DATA];
+    config.reliable_types = TYPES.into();
     let host = Host::connect(&args.address()?, config)?;
     talk(host, args.session, |host| host.clients().next().is_some())
 }
@@ -90,7 +96,7 @@ pub fn host(args: HostArgs) -> anyhow::Result<()> {
 pub fn join(JoinArgs { place, name }: JoinArgs) -> anyhow::Result<()> {
     let name = name.unwrap_or_else(|| format!("player-{}", std::process::id()));
     let mut config = ClientConfig::new(place.session, name);
-    config.reliable_types = vec![DATA];
+    config.reliable_types = TYPES.into();
     let client = Client::connect(&place.address()?, config)?;
     talk(client, place.session, |client| {
         client.credentials().is_some()
@@ -109,22 +115,41 @@ fn talk<E: NeonRole>(
         signal_hook::flag::register(signal, stop.clone())?;
     }
     let (mut input, mut heard_at) = (Input::read(peer.waker()), Instant::now());
+    let (mut numbering, mut reordering) = (Numbering::default(), Reordering::default());
+    let mut next_send_at = Instant::now();
     while !stop.load(Ordering::Relaxed) {
-        // Reliable packets may overtake each other, so only one is under way at a time.
-        if peer.unacknowledged() == 0 {
+        let mut wait = TICK;
+        while peer.unacknowledged() < WINDOW {
             input.refill()?;
-            if let Some(chunk) = input.next.take_if(|_| has_audience(&peer)) {
-                peer.send(EVERYONE, DATA, &chunk)?;
-            } else if input.is_done(heard_at.elapsed()) {
+            let now = Instant::now();
+            if input.next.is_some() && next_send_at > now {
+                wait = next_send_at - now;
                 break;
             }
+            let Some(chunk) = input.next.take_if(|_| has_audience(&peer)) else {
+                break;
+            };
+            let (packet_type, payload) = numbering.next(chunk, peer.unacknowledged() == 0);
+            peer.send(EVERYONE, packet_type, &payload)?;
+            next_send_at = next_send_at.max(now.checked_sub(TICK).unwrap_or(now)) + SEND_INTERVAL;
         }
-        match peer.wait(TICK)? {
-            Some(Event::Packet { payload, .. }) => {
+        if peer.unacknowledged() == 0 && input.is_done(heard_at.elapsed()) {
+            break;
+        }
+        let event = peer.wait(wait)?;
+        if let Some(Event::Left { id }) = event {
+            write(&reordering.remove(id))?;
+        }
+        write(&reordering.expire(Instant::now()))?;
+        match event {
+            Some(Event::Packet {
+                from,
+                packet_type,
+                payload,
+                ..
+            }) => {
                 heard_at = Instant::now();
-                let mut output = io::stdout().lock();
-                (output.write_all(&payload).and_then(|()| output.flush()))
-                    .context("cannot write the output")?;
+                write(&reordering.insert(heard_at, from, packet_type, &payload))?;
             }
             Some(Event::Closed(CloseReason::SessionEnded)) => {
                 input.refill()?;
@@ -140,7 +165,12 @@ fn talk<E: NeonRole>(
         }
     }
     peer.close();
-    Ok(())
+    write(&reordering.finish())
+}
+
+fn write(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut output = io::stdout().lock();
+    (output.write_all(bytes).and_then(|()| output.flush())).context("cannot write the output")
 }
 
 fn report(event: Event, session: i32) -> anyhow::Result<()> {
