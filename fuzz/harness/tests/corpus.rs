@@ -25,6 +25,7 @@ replay!(
     neon,
     rooms_json,
     scenario,
+    transport,
     websocket,
     xdp_frame
 );
