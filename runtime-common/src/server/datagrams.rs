@@ -70,7 +70,9 @@ fn sort(from: Peer, datagram: &mut [u8], turn: &mut Turn<'_>, replies: &mut Data
 
 /// Encrypts and sends a mailbox's datagrams.
 pub(super) fn send_mail(port: &mut UdpPort, turn: &Turn<'_>, mailbox: &mut Mailbox) {
+    mailbox.plain.join_member_packets();
     if let Some(dtls) = &turn.shared().dtls {
+        mailbox.for_dtls.join_member_packets();
         for (to, packet) in mailbox.for_dtls.iter() {
             mailbox
                 .plain

@@ -52,7 +52,7 @@ impl Batched {
     }
 
     pub fn send(&mut self, socket: &UdpSocket, datagrams: &mut Datagrams) -> usize {
-        let Datagrams { bytes, entries } = datagrams;
+        let Datagrams { bytes, entries, .. } = datagrams;
         // Sorting brings each recipient's datagrams together, in their order.
         let hashes = entries.iter().map(|(to, _)| self.hasher.hash_one(to));
         let keys = hashes.zip(0..).map(|(hash, index)| hash << 32 | index);

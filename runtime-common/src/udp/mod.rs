@@ -5,6 +5,7 @@
 
 #[cfg(target_os = "linux")]
 mod batched;
+mod join;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(test)]
@@ -31,6 +32,8 @@ const SOCKET_BUFFER: usize = 4 << 20;
 pub(crate) struct Datagrams {
     bytes: Vec<u8>,
     entries: Vec<(Peer, Range<usize>)>,
+    /// While packets are joined: for each, a hash of its recipient above its index.
+    order: Vec<u64>,
 }
 
 impl Datagrams {

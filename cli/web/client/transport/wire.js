@@ -87,13 +87,15 @@ export const bodyLimit = (recipients) =>
  * Passes on each entry for the client id `me` in a datagram, which may hold several packets.
  * @param {Bytes} datagram
  * @param {number} me
- * @param {(sender: number, tag: number, entry: Reader, body: Reader) => void} handle
+ * @param {(author: number, tag: number, entry: Reader, body: Reader) => void} handle
  */
 export function readDatagram(datagram, me, handle) {
   const reader = new Reader(datagram);
   while (!reader.isEmpty) {
     if (reader.u16() !== 0x4e45 || reader.u8() !== 1 || reader.u8() !== PACKET_TYPE) return;
-    const [tag, sender] = [reader.u16(), reader.u8(), reader.u8()];
+    const [tag, sender, destination] = [reader.u16(), reader.u8(), reader.u8()];
+    // The relay names itself as the sender, and the author where the destination was.
+    const author = sender || destination;
     while (datagram[reader.at] <= MAX_ENTRIES) {
       let mine;
       for (let count = reader.u8(); count > 0; count--) {
@@ -103,7 +105,7 @@ export function readDatagram(datagram, me, handle) {
       const body = reader.take(reader.varint());
       if (body.length > MAX_DATAGRAM) return;
       if (mine) {
-        ignoreMalformed(() => handle(sender, tag, new Reader(mine), new Reader(body)));
+        ignoreMalformed(() => handle(author, tag, new Reader(mine), new Reader(body)));
       }
     }
   }

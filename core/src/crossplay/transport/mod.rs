@@ -50,6 +50,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use types::*;
+pub use wire::{MAX_DATAGRAM_LEN, is_joinable};
 
 use self::allowance::Allowance;
 use self::packer::Packer;
@@ -236,7 +237,8 @@ impl Transport {
     pub fn handle_datagram(&mut self, now: Time, route: Route, mut datagram: &[u8]) {
         while let (Some(me), Some((packet, mut payload))) = (self.me, wire::parse(datagram)) {
             let sender = self.pairs.iter().position(|pair| {
-                (pair.member.client_id, tag(&pair.member)) == (packet.sender, packet.sequence)
+                (pair.member.client_id, tag(&pair.member))
+                    == (wire::author(&packet), packet.sequence)
                     && [Route::Relay, Route::Direct(pair.member.player_id)].contains(&route)
             });
             while let Some(section) = payload.section() {

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::Route;
 use super::staging::IdSet;
-use super::wire::{Entry, MAX_DATAGRAM_LEN, MAX_ENTRIES, PACKET_TYPE, Section};
-use crate::neon::wire::{Body, EVERYONE, HEADER_LEN, Packet};
+use super::wire::{Entry, MAX_DATAGRAM_LEN, MAX_ENTRIES, Section, write_header};
+use crate::neon::wire::{EVERYONE, HEADER_LEN};
 
 /// A packet for one peer. The ranges are in [`Packer::scratch`].
 struct Part {
@@ -104,13 +104,8 @@ impl Packer {
         }
         let before = self.output.len();
         if open.is_none() {
-            let body = Body::Game {
-                packet_type: PACKET_TYPE,
-                payload: &[],
-            };
-            let mut header = Packet::new(self.sender.0, first.recipient, body);
-            header.sequence = self.sender.1;
-            header.write(&mut self.output);
+            let (id, tag) = self.sender;
+            write_header(&mut self.output, tag, id, first.recipient);
             self.datagrams.push_back((first.route, before..before));
         }
         let entries = (parts.iter()).map(|it| (it.recipient, &self.scratch[it.entry.clone()]));

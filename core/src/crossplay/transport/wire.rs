@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::neon::wire::{Body, HEADER_LEN, Packet};
+use super::staging::IdSet;
+use crate::neon::wire::{Body, EVERYONE, HEADER_LEN, Packet};
 
 /// The longest datagram before encryption. With DTLS it is just under 1,200 bytes.
 pub const MAX_DATAGRAM_LEN: usize = 1160;
@@ -30,6 +31,67 @@ pub fn parse(bytes: &[u8]) -> Option<(Packet<'_>, Reader<'_>)> {
         } => Some((packet, Reader(payload))),
         _ => None,
     }
+}
+
+/// The client id of a packet's author. The relay puts it where the destination was.
+pub fn author(packet: &Packet<'_>) -> u8 {
+    match packet.sender {
+        EVERYONE => packet.destination,
+        sender => sender,
+    }
+}
+
+/// The relay's part: calls `send` with a packet for each recipient, which has only that recipient's
+/// entry and body. Returns false on reaching anything malformed, or a recipient's second entry.
+///
+/// These packets name the relay as their sender. No peer can, so none can forge one that is joined
+/// to another, and [`is_joinable`] needs nothing but the bytes.
+pub fn split(packet: Packet<'_>, buffer: &mut Vec<u8>, mut send: impl FnMut(u8, &[u8])) -> bool {
+    let Body::Game {
+        payload: sections, ..
+    } = packet.body
+    else {
+        return false;
+    };
+    if HEADER_LEN + sections.len() > MAX_DATAGRAM_LEN {
+        return false;
+    }
+    buffer.clear();
+    write_header(buffer, packet.sequence, EVERYONE, packet.sender);
+    let (mut sections, mut served) = (Reader(sections), IdSet::default());
+    while let Some(section) = sections.section() {
+        for entry @ (recipient, _) in section.entries() {
+            if served.contains(recipient) {
+                return false;
+            }
+            served.insert(recipient);
+            buffer.truncate(HEADER_LEN);
+            Section::write(buffer, [entry].into_iter(), section.body);
+            send(recipient, buffer);
+        }
+    }
+    sections.0.is_empty()
+}
+
+/// Whether the server sent this packet to a member, who can read several such in one datagram of up
+/// to [`MAX_DATAGRAM_LEN`] bytes. A driver that has several for one member may join them end to end.
+#[inline]
+pub fn is_joinable(packet: &[u8]) -> bool {
+    matches!(packet, [_, _, _, PACKET_TYPE, _, _, EVERYONE, ..])
+}
+
+pub fn write_header(out: &mut Vec<u8>, tag: u16, sender: u8, destination: u8) {
+    let body = Body::Game {
+        packet_type: PACKET_TYPE,
+        payload: &[],
+    };
+    Packet {
+        sequence: tag,
+        sender,
+        destination,
+        body,
+    }
+    .write(out);
 }
 
 /// Reads fields from the front of some bytes.

@@ -49,7 +49,7 @@ pub struct JoinOptions {
     pub properties: Properties,
 }
 
-/// The sizes that a member checks before it sends.
+/// The limits that a member keeps to as it sends.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct MemberLimits {
@@ -57,6 +57,10 @@ pub struct MemberLimits {
     pub max_message_bytes: usize,
     /// Of a checkpoint's JSON.
     pub max_checkpoint_bytes: usize,
+    /// The relay drops what a member sends beyond this many packets a second.
+    pub packets_per_second: u32,
+    /// The same in bytes.
+    pub bytes_per_second: u32,
 }
 
 /// What a member says of its game.

@@ -298,6 +298,8 @@ fn protocol_info(
         member_limits: profile.has_crossplay().then_some(wire::MemberLimits {
             max_message_bytes: security.max_message_size,
             max_checkpoint_bytes: security.max_checkpoint_bytes,
+            packets_per_second: config.neon.packets_per_second,
+            bytes_per_second: config.neon.bytes_per_second,
         }),
     }
 }

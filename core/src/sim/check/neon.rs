@@ -7,6 +7,7 @@ use super::seating::{Grant, Registration, SeatRequest};
 use super::tickets::Tickets;
 use super::{Verdict, broken, ensure};
 use crate::collections::Table;
+use crate::crossplay::transport::wire as members;
 use crate::neon::RelayConfig;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::random::Random;
@@ -131,6 +132,16 @@ impl NeonChecks {
                     .or_default()
                     .reached_relay = true;
             }
+            Body::Game {
+                packet_type: members::PACKET_TYPE,
+                ..
+            } if session < 0 => {
+                for (recipient, ..) in member_parts(bytes).into_iter().filter(|_| within_rate) {
+                    if recipient != EVERYONE {
+                        self.expect_copies((session, id), recipient);
+                    }
+                }
+            }
             Body::Game { .. } if within_rate => {
                 self.expect_copies((session, id), packet.destination)
             }
@@ -212,6 +223,17 @@ impl NeonChecks {
         let seat = self.path(to).seat;
         let (session, id) =
             seat.ok_or_else(|| broken!(Isolation, "{to} has no seat and got {}", what()))?;
+        let is_split = session < 0 && members::is_joinable(bytes);
+        let part = member_parts(bytes).pop().filter(|_| is_split);
+        let is_part = part.is_some_and(|part| member_parts(&self.input).contains(&part));
+        let packet = match part {
+            Some((destination, ..)) => Packet {
+                sender: packet.destination,
+                destination,
+                ..packet
+            },
+            None => packet,
+        };
         let addressed =
             packet.destination == id || packet.destination == EVERYONE && packet.sender != id;
         ensure!(addressed, Isolation, "id {id} got {}", what());
@@ -225,7 +247,8 @@ impl NeonChecks {
 
         let sent = Packet::parse(&self.input).ok();
         let to_acting_host = session < 0 && tickets.may_be_host((session, id));
-        let is_copy = self.input == bytes
+        let is_copy = is_part
+            || self.input == bytes
             || to_acting_host
                 && sent
                     == Some(Packet {
@@ -349,4 +372,19 @@ impl Path {
             (self.proved, self.answered_at) = (true, Some(now));
         }
     }
+}
+
+/// Each recipient of a member's packet, with its entry and body, up to the first that is repeated.
+fn member_parts(bytes: &[u8]) -> Vec<(u8, &[u8], &[u8])> {
+    let mut parts: Vec<(u8, &[u8], &[u8])> = Vec::new();
+    let mut sections = members::parse(bytes).filter(|_| bytes.len() <= members::MAX_DATAGRAM_LEN);
+    while let Some(section) = sections.as_mut().and_then(|(_, rest)| rest.section()) {
+        for (recipient, entry) in section.entries() {
+            if parts.iter().any(|part| part.0 == recipient) {
+                return parts;
+            }
+            parts.push((recipient, entry, section.body));
+        }
+    }
+    parts
 }

@@ -3,6 +3,7 @@
 use super::admission::match_answer::Verdict;
 use super::{Filter, SeatRef, Session};
 use crate::Peer;
+use crate::crossplay::transport::wire::{PACKET_TYPE, split};
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::neon::{Departure, DropReason, Inspected, Refusal};
 use crate::server::game::{GameContext, Games};
@@ -166,6 +167,23 @@ impl Games {
             .table
             .session_mut(at.session)
             .ok_or(DropReason::NotSeated)?;
+        if matches!(
+            packet.body,
+            Body::Game {
+                packet_type: PACKET_TYPE,
+                ..
+            }
+        ) && session.belongs_to_room()
+        {
+            let (out, buffer) = (&mut self.relay.out, &mut self.relay.rewritten);
+            let is_well_formed = split(packet, buffer, |recipient, bytes| {
+                match session.seat_mut(recipient) {
+                    Some(seat) => out.forward(cx, seat, bytes),
+                    None => out.count_drop(DropReason::UnknownDestination),
+                }
+            });
+            return is_well_formed.then_some(()).ok_or(DropReason::Malformed);
+        }
         let (destination, bytes) = match packet.destination {
             EVERYONE => {
                 self.relay
