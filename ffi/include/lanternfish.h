@@ -472,7 +472,7 @@ Lf lf_player_free(LfPlayer *player);
 Lf lf_player_poll_event(const LfPlayer *player, uint32_t wait_ms, LfEvent *event, LfBuffer *buffer);
 
 // Sends to the player whose id is `to`, or with NULL to everyone else. A reliable message, of up to
-// 256 KiB, arrives once and in order; any other may have 1,152 bytes.
+// 16 MiB, arrives once and in order; any other may have 16 KiB.
 Lf lf_player_send(const LfPlayer *player,
                   const char *to,
                   bool reliable,

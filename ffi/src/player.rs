@@ -80,7 +80,7 @@ pub unsafe extern "C" fn lf_player_poll_event(
 }
 
 /// Sends to the player whose id is `to`, or with NULL to everyone else. A reliable message, of up to
-/// 256 KiB, arrives once and in order; any other may have 1,152 bytes.
+/// 16 MiB, arrives once and in order; any other may have 16 KiB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lf_player_send(
     player: Option<&LfPlayer>,
@@ -208,6 +208,7 @@ fn describe((event, name): (Event, Option<String>)) -> Described {
             from,
             reliable,
             payload,
+            ..
         } => {
             return Some((
                 LfEvent {

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use lanternfish_core::crossplay::MAX_UNRELIABLE_LEN;
+use lanternfish_core::crossplay::transport::MAX_DATAGRAM_LEN;
 use lanternfish_core::neon::{self, Credentials, EVERYONE, FIRST_GAME_TYPE};
 use lanternfish_core::rooms::wire::{Delivery, ErrorCode, JoinRoom, RelayTicket};
 use lanternfish_core::rooms::{ClientCloseReason, ClientConfig, ClientEvent, RoomView};
@@ -163,7 +163,10 @@ impl Game {
 
     /// The first peer serves a packet as large as a game's, and the second returns it.
     fn rally(&mut self, peers: &mut [Client]) -> Result<Duration> {
-        let (ball, mut served_at) = ([0x55; MAX_UNRELIABLE_LEN], None::<Instant>);
+        let (ball, mut served_at) = (
+            [0x55; MAX_DATAGRAM_LEN - neon::wire::HEADER_LEN],
+            None::<Instant>,
+        );
         let mut seated = 0;
         self.wait_for(|_| {
             for (index, peer) in peers.iter_mut().enumerate() {

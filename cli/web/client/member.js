@@ -219,6 +219,7 @@ export class Member {
   /** @param {{host: number, room_code: string, peers: RosterEntry[]}} roster */
   #takeRoster({ host, room_code, peers }) {
     this.lobby.setCode(room_code);
+    this.roster.transport.setRelayLimit(this.signaling.limits.packets_per_second);
     this.roster.update(peers);
     this.events.schedule();
     const named = this.roster.players.find((player) => player.number === host);

@@ -39,7 +39,7 @@ const FINAL_CLOSES = {
 export class Signaling {
   /** Whether the request was granted on the socket that is open. */
   isAccepted = false;
-  limits = { max_message_bytes: 0, max_checkpoint_bytes: 0 };
+  limits = { max_message_bytes: 0, max_checkpoint_bytes: 0, packets_per_second: 1000 };
   #options;
   #owner;
   #socket;

@@ -1,13 +1,12 @@
 //! The client as its driver sees it. What the game asks of it is in `requests`.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::host::Host;
 use super::inbox::Inbox;
 use super::leaving::{HeldRequest, Wait};
 use super::paths::{Outcome, Paths};
-use super::peers::Peers;
+use super::transport::Transport;
 use super::{Activity, ClientConfig, CloseReason, Event, Path, Transmit};
 use crate::neon::wire::{Body, Packet};
 use crate::random::Random;
@@ -34,7 +33,7 @@ use crate::{Frame, Seed, Time};
 /// ```
 pub struct Client {
     pub(super) rooms: rooms::Client,
-    pub(super) peers: Peers,
+    pub(super) transport: Transport,
     pub(super) phase: Phase,
     pub(super) host: Host,
     pub(super) events: Inbox,
@@ -53,10 +52,8 @@ pub struct Client {
     pub(super) requires_encryption: bool,
     pub(super) random: Random,
     pub(super) close_reason: Option<CloseReason>,
-    /// The path in use, and whether the relay had accepted it, when `peers` was last told.
+    /// The path in use, and whether the relay had accepted it, when `transport` was last told.
     route: (Option<Path>, bool),
-    /// What one packet brought.
-    arrived: VecDeque<Event>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +76,7 @@ impl Client {
         }
         Ok(Self {
             rooms,
-            peers: Peers::default(),
+            transport: Transport::default(),
             phase: Phase::Open,
             host: Host::default(),
             events: Inbox::default(),
@@ -95,7 +92,6 @@ impl Client {
             random,
             close_reason: None,
             route: (None, false),
-            arrived: VecDeque::new(),
         })
     }
 
@@ -128,6 +124,7 @@ impl Client {
             self.host.wait_for_lease(now);
             (self.paths.iter_mut()).for_each(|paths| paths.check_after_pause(now));
         }
+        self.transport.flush(now);
         self.rooms.set_activity(now, activity);
         self.update(now);
     }
@@ -181,15 +178,14 @@ impl Client {
         let (Some(paths), Ok(packet)) = (&mut self.paths, Packet::parse(bytes)) else {
             return;
         };
-        if !matches!(packet.body, Body::Game { .. }) {
+        if matches!(packet.body, Body::Game { .. }) {
+            self.handle_game_packet(now, bytes);
+        } else {
             match paths.handle(now, path, packet, bytes) {
                 Outcome::PingAnswered(sent) => self.rooms.handle_ping_answered(now, sent),
                 Outcome::NeedsTicket if self.has_roster => self.rooms.redial(now),
                 Outcome::NeedsTicket | Outcome::Handled => {}
             }
-        }
-        if !self.events.is_full() {
-            self.peers.handle(now, packet, &mut self.arrived);
         }
         self.update(now);
     }
@@ -208,7 +204,7 @@ impl Client {
         if let Some(paths) = &mut self.paths {
             paths.handle_timeout(now);
         }
-        self.peers.handle_timeout(now);
+        self.transport.handle_timeout(now);
         self.update(now);
     }
 
@@ -222,7 +218,7 @@ impl Client {
         Time::earliest([
             self.rooms.poll_timeout(),
             self.paths.as_ref().and_then(Paths::poll_timeout),
-            self.peers.poll_timeout(),
+            self.transport.poll_timeout(),
             self.is_host().then(|| self.rooms.lease_end()),
             self.host.waits_until(self.now),
             self.held.iter().map(|held| held.wait.deadline).min(),
@@ -233,7 +229,12 @@ impl Client {
     /// The next thing to do with a path.
     pub fn poll_transmit(&mut self) -> Option<Transmit<'_>> {
         let own = self.paths.as_mut().and_then(Paths::poll_transmit);
-        own.or_else(|| Some(Transmit::Packet(self.route.0?, self.peers.poll_transmit()?)))
+        own.or_else(|| {
+            Some(Transmit::Packet(
+                self.route.0?,
+                self.transport.poll_transmit()?.1,
+            ))
+        })
     }
 
     /// The next thing to do with the room's socket. A driver whose socket is behind may wait to
@@ -261,11 +262,7 @@ impl Client {
     /// Lets the parts act on each other's news.
     pub(super) fn update(&mut self, now: Time) {
         self.now = now;
-        let is_active = self.rooms.activity() == Activity::Active;
-        let is_stale =
-            |event: &Event| matches!(event, Event::Message { reliable, .. } if !reliable);
-        let arrived = self.arrived.drain(..);
-        (self.events).extend(arrived.filter(|event| is_active || !is_stale(event)));
+        self.take_messages();
         self.handle_room_events(now);
         self.update_waits(now);
         if self.events.has_overflowed() {
@@ -274,7 +271,7 @@ impl Client {
         let Some(paths) = &self.paths else { return };
         let route = (paths.path(), paths.is_accepted());
         if std::mem::replace(&mut self.route, route) != route {
-            self.peers.set_connected(now, route.0.is_some());
+            self.transport.set_relay(now, route.0.is_some());
             // A move is told once it has succeeded.
             if (route.1 || route.0.is_none()) && self.path != route.0 {
                 self.path = route.0;

@@ -55,13 +55,15 @@ pub enum Event {
     Message {
         /// Its sender.
         from: Uuid,
+        /// The channel that it was sent on.
+        channel: u8,
         /// Whether it was sent reliably.
         reliable: bool,
         /// What was sent.
         payload: Vec<u8>,
     },
-    /// Reliable messages before the next one are missing, because this player was away too long or
-    /// their sender restarted. Ask for the whole state.
+    /// Reliable messages before the next one may be missing, because too many waited while this
+    /// player was away, or either end restarted. Ask for the whole state.
     Gap {
         /// Their sender.
         from: Uuid,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::client::Phase;
+use super::transport::Mark;
 use super::{Client, CloseReason};
 use crate::Time;
 use crate::rooms::wire::{Request, Uuid};
@@ -18,12 +19,15 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 pub(super) struct Wait {
     pub deadline: Time,
     last_deadline: Time,
+    /// Later messages are not waited for.
+    mark: Mark,
     backlog: usize,
 }
 
 impl Wait {
-    fn new(now: Time) -> Self {
+    fn new(now: Time, mark: Mark) -> Self {
         Self {
+            mark,
             deadline: now + STALL_TIMEOUT,
             last_deadline: now + MAX_WAIT,
             backlog: usize::MAX,
@@ -50,7 +54,8 @@ impl Client {
     /// gives up on them after 2 s with no progress.
     pub fn close(&mut self, now: Time) {
         if self.phase == Phase::Open {
-            self.phase = Phase::Leaving(Wait::new(now));
+            self.transport.flush(now);
+            self.phase = Phase::Leaving(Wait::new(now, self.transport.mark(now)));
             self.update(now);
         }
     }
@@ -60,9 +65,9 @@ impl Client {
         request: Request,
         peer: Option<Uuid>,
     ) -> Result<RequestId, ClientError> {
-        let is_held = self.backlog(peer) > 0;
+        let wait = Wait::new(self.now, self.transport.mark(self.now));
+        let is_held = !self.transport.is_acknowledged(wait.mark, peer);
         let id = self.rooms.submit_held(request, is_held)?;
-        let wait = Wait::new(self.now);
         self.held
             .extend(is_held.then_some(HeldRequest { id, peer, wait }));
         Ok(id)
@@ -71,7 +76,7 @@ impl Client {
     pub(super) fn update_waits(&mut self, now: Time) {
         let mut held = std::mem::take(&mut self.held);
         held.retain_mut(|request| {
-            let backlog = self.backlog(request.peer);
+            let backlog = self.transport.backlog(request.wait.mark, request.peer);
             let is_over = backlog == 0 || request.wait.has_expired(now, backlog);
             if is_over {
                 self.rooms.release(request.id);
@@ -82,18 +87,11 @@ impl Client {
         if let Phase::Leaving(mut wait) = self.phase {
             // A goodbye needs the room's socket.
             let is_interrupted = self.room().is_some() && !self.is_connected();
-            let backlog = self.backlog(None) + self.rooms.open_requests();
+            let backlog = self.transport.backlog(wait.mark, None) + self.rooms.open_requests();
             if backlog == 0 && !is_interrupted || wait.has_expired(now, backlog) {
                 return self.stop(CloseReason::Connection(ClientCloseReason::Local));
             }
             self.phase = Phase::Leaving(wait);
         }
-    }
-
-    fn backlog(&self, only: Option<Uuid>) -> usize {
-        let peers = self
-            .peers()
-            .filter(|peer| only.is_none_or(|id| id == peer.id));
-        peers.map(|peer| peer.unacknowledged).sum()
     }
 }

@@ -11,24 +11,22 @@ mod host;
 mod inbox;
 mod leaving;
 mod lobby;
+mod messages;
 mod paths;
-mod peers;
-mod receiver;
 mod requests;
 mod room;
-mod sender;
 pub mod transport;
 mod types;
-#[cfg(test)]
-mod vectors;
-mod wire;
 
 pub use client::Client;
 pub use config::ClientConfig;
 pub use event::{CloseReason, Event};
 pub use lobby::{RoomPage, RoomQuery};
-pub use types::{Path, Peer, SendError, To, Transmit};
+pub use transport::{
+    CHANNELS, MAX_BACKLOG, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, Peer, Progress, Reliability,
+    SendError, SendOptions,
+};
+pub use types::{Path, To, Transmit};
 
 pub use crate::rooms::wire::{Activity, Properties};
 pub use crate::rooms::{ClientError, Credentials, Member, RequestError, RequestId, RoomView};
-pub use wire::{MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(doc)]
+use super::Event;
 use super::client::Phase;
-use super::{
-    Client, CloseReason, Event, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, Path, Peer, SendError, To,
-};
+use super::{Client, CloseReason, Path, Peer};
 use crate::Time;
 use crate::rooms::wire::{Delivery, Moderation, Request, Uuid};
 use crate::rooms::{ClientError, Credentials, RequestId, RoomView};
@@ -64,30 +64,12 @@ impl Client {
 
     /// The other players who have cross-play.
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.peers.present()
+        self.transport.peers()
     }
 
     /// The path to every peer, which for a native player leads through the server.
     pub fn path(&self) -> Option<Path> {
         self.path
-    }
-
-    /// Sends a message that may be lost, doubled or overtaken, as a datagram may.
-    pub fn send_unreliable(&mut self, to: To, message: &[u8]) -> Result<(), SendError> {
-        match self.address(to, message, MAX_UNRELIABLE_LEN) {
-            Ok(Some(me)) if Some(me) == self.me() => self.deliver(me, false, message),
-            Err(SendError::NoHost) => Ok(()),
-            to => self.peers.send_unreliable(to?, message),
-        }
-    }
-
-    /// Sends a message that arrives once, and in order with the other reliable ones from this player,
-    /// however paths change and whoever reconnects.
-    pub fn send_reliable(&mut self, now: Time, to: To, message: &[u8]) -> Result<(), SendError> {
-        match self.address(to, message, MAX_RELIABLE_LEN)? {
-            Some(me) if Some(me) == self.me() => self.deliver(me, true, message),
-            to => self.peers.send_reliable(now, to, message),
-        }
     }
 
     /// Sends a JSON value as the room's game data, which also reaches spectators and players without
@@ -196,28 +178,6 @@ impl Client {
     /// Answers [`Event::ConnectTokenNeeded`].
     pub fn set_connect_token(&mut self, token: String) {
         self.rooms.set_connect_token(token);
-    }
-
-    /// The one recipient, or `None` for everyone.
-    fn address(&self, to: To, message: &[u8], limit: usize) -> Result<Option<Uuid>, SendError> {
-        if self.phase != Phase::Open || self.reported.is_none() {
-            return Err(SendError::NotInRoom);
-        }
-        match to {
-            _ if message.len() > limit => Err(SendError::TooLarge),
-            To::Everyone => Ok(None),
-            To::Host => self.host.named().map(Some).ok_or(SendError::NoHost),
-            To::Player(player) => Ok(Some(player)),
-        }
-    }
-
-    fn deliver(&mut self, from: Uuid, reliable: bool, message: &[u8]) -> Result<(), SendError> {
-        self.events.push(Event::Message {
-            from,
-            reliable,
-            payload: message.into(),
-        });
-        Ok(())
     }
 }
 

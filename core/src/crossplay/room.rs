@@ -99,8 +99,9 @@ impl Client {
         if self.requires_encryption {
             ticket.require_encryption();
         }
-        let epoch = self.room().and_then(|room| room.player(room.me)?.epoch);
-        (self.peers).identify(ticket.client_id, epoch.unwrap_or(0));
+        if let Some(limits) = self.rooms.protocol().and_then(|it| it.member_limits) {
+            (self.transport).set_relay_limits(limits.packets_per_second, limits.bytes_per_second);
+        }
         // After a reconnection, another node may serve the session.
         let is_same_relay = |old: &RelayTicket| {
             (&old.udp_host, old.udp_port, old.dtls)
@@ -126,7 +127,8 @@ impl Client {
             self.events.push(Event::Joined { me, code });
         }
         self.report_changes();
-        self.peers.set_roster(now, &roster.peers);
+        self.transport.set_roster(now, me, &roster.peers);
+        self.take_messages();
         let host = roster.peers.iter().find(|it| it.client_id == roster.host);
         let change = (self.host).handle_roster(now, me, host.map(|host| host.player_id));
         self.events.extend(change);

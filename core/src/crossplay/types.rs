@@ -1,5 +1,4 @@
 use std::fmt;
-use std::time::Duration;
 
 use crate::rooms::wire::Uuid;
 
@@ -46,38 +45,4 @@ pub enum To {
     Host,
     /// One player, even this one.
     Player(Uuid),
-}
-
-/// Another player who has cross-play. The room has its name.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Peer {
-    /// Its player id.
-    pub id: Uuid,
-    /// The smoothed round-trip time to it, through the server, once it has answered a ping.
-    pub round_trip: Option<Duration>,
-    /// Fragments of reliable messages that it has yet to acknowledge, of 4,096 at most.
-    pub unacknowledged: usize,
-}
-
-/// Why a message was not sent.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SendError {
-    /// There has been no [`Event::Joined`](super::Event::Joined) yet, or the client is closing.
-    #[error("not in a room")]
-    NotInRoom,
-    /// The player has no cross-play, or is not in the room and no longer awaited.
-    #[error("no such player in the room's session")]
-    UnknownPlayer,
-    /// It is for the host, and the room has none for the moment.
-    #[error("the room has no host")]
-    NoHost,
-    /// It is over [`MAX_UNRELIABLE_LEN`](super::MAX_UNRELIABLE_LEN) or
-    /// [`MAX_RELIABLE_LEN`](super::MAX_RELIABLE_LEN).
-    #[error("a message may have 1,152 bytes, or 256 KiB if it is reliable")]
-    TooLarge,
-    /// A recipient has too much to acknowledge, so nobody was sent it. Try again later.
-    #[error("too many reliable messages are waiting to be acknowledged")]
-    Backlog,
 }

@@ -12,7 +12,6 @@ pub use endpoint::{
     Client, ClientConfig, CloseReason, Credentials, Endpoint, Event, Host, HostConfig, PendingJoin,
     SendError, Timing, Transmit,
 };
-pub(crate) use endpoint::{Outbox, RoundTrip};
 pub use relay_config::RelayConfig;
 pub use report::{
     Departure, DropReason, Inspected, Refusal, RelayCounters, RelayEvent, SeatStatus, SessionStatus,

@@ -79,6 +79,8 @@ pub struct World {
     pub server: Server,
     pub players: Vec<Player>,
     pub longest_datagram: usize,
+    /// How many binary payloads from the server, and to it, have held `secret`.
+    pub secrets: [usize; 2],
     dtls: bool,
     links: Vec<Link>,
     /// By arrival and order of sending: the link, and whether it is bound for the server.
@@ -105,6 +107,7 @@ impl World {
             server,
             players: Vec::new(),
             longest_datagram: 0,
+            secrets: [0; 2],
             dtls,
             links: Vec::new(),
             in_flight: BTreeMap::new(),
@@ -422,6 +425,8 @@ impl World {
     }
 
     fn send(&mut self, number: u64, inbound: bool, payload: Payload) {
+        let is_secret = matches!(&payload, Payload::Binary(bytes) if bytes.windows(6).any(|it| it == b"secret"));
+        self.secrets[usize::from(inbound)] += usize::from(is_secret);
         let link = &mut self.links[number as usize];
         let faults = self.players[link.player].faults;
         let mut delays = Vec::new();

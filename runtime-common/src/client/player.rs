@@ -238,6 +238,7 @@ impl<R: Reactor> State<R> {
         if let Some(event) = self.player.take_event()? {
             return Poll::Ready(Ok(Some(event)));
         }
+        self.player.request_at(Client::flush);
         let (reactor, ready, deadline) = self.player.wait_for(limit);
         if wait(reactor, ready, deadline)?.is_pending() {
             self.task_wakes_at = Some(deadline.unwrap_or(now + PAUSE_AFTER));

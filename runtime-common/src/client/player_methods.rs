@@ -5,15 +5,41 @@
 #[macro_export]
 macro_rules! player_methods {
     () => {
-        /// Sends a message that arrives once, and in order with this player's other reliable ones,
+        /// Sends a message that arrives once, and in order with this player's others on channel 0,
         /// however paths change and whoever reconnects.
         pub fn send_reliable(&mut self, to: To, message: &[u8]) -> Result<(), SendError> {
-            self.request_at(|client, now| client.send_reliable(now, to, message))
+            self.send(to, SendOptions::RELIABLE, message)
         }
 
         /// Sends a message that may be lost or overtaken.
         pub fn send_unreliable(&mut self, to: To, message: &[u8]) -> Result<(), SendError> {
-            self.request(|client| client.send_unreliable(to, message))
+            self.send(to, SendOptions::UNRELIABLE, message)
+        }
+
+        /// Sends a message of any kind, on any channel. What is sent in one burst shares datagrams,
+        /// which leave at the next poll or [`Player::flush`], or else within a millisecond.
+        pub fn send(
+            &mut self,
+            to: To,
+            options: SendOptions,
+            message: &[u8],
+        ) -> Result<(), SendError> {
+            self.request_at(|client, now| client.send(now, to, options, message))
+        }
+
+        /// As [`Player::send`], to each of these players. The message leaves this one once.
+        pub fn send_to_players(
+            &mut self,
+            players: &[Uuid],
+            options: SendOptions,
+            message: &[u8],
+        ) -> Result<(), SendError> {
+            self.request_at(|client, now| client.send_to_players(now, players, options, message))
+        }
+
+        /// Sends the messages that are waiting for the rest of their burst.
+        pub fn flush(&mut self) {
+            self.request_at(|client, now| client.flush(now));
         }
 
         /// Sends a JSON value as the room's game data, which also reaches spectators and players

@@ -170,6 +170,7 @@ fn describe(player: &Player, event: Event) -> Option<Value> {
             from,
             reliable,
             payload,
+            ..
         } => {
             let text = String::from_utf8_lossy(&payload);
             json!({"event": "message", "from": from, "text": text, "reliable": reliable})

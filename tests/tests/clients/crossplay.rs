@@ -67,6 +67,7 @@ impl Table {
             to,
             &Event::Message {
                 from,
+                channel: 0,
                 reliable: true,
                 payload: payload.into(),
             },

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use lanternfish_core::crossplay::{ClientConfig, Event, MAX_RELIABLE_LEN, Path, To};
+use lanternfish_core::crossplay::{ClientConfig, Event, Path, To};
 use lanternfish_mio::{Address, Player, Trust};
 use lanternfish_tests::{Certificate, Serving, wait_until};
 
@@ -77,7 +77,7 @@ fn players_on_dtls_and_websockets_of_three_nodes_outlive_their_host() {
             serve(&mut seats).last().unwrap().0.path() == Some(path)
         });
     }
-    all_hear_each_other(&mut seats, &vec![7; MAX_RELIABLE_LEN]);
+    all_hear_each_other(&mut seats, &vec![7; 256 << 10]);
 
     let (mut host, _) = seats.remove(0);
     host.request(|host| host.save_checkpoint("[3]")).unwrap();

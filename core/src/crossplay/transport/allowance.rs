@@ -20,23 +20,24 @@ pub struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self::new(1000, 8 << 20)
+        Self {
+            packets_per_second: 1000.0,
+            bytes_per_second: f64::from(8 << 20),
+            paid_at: Time::ZERO,
+        }
     }
 }
 
 impl Allowance {
-    pub fn new(packets_per_second: u32, bytes_per_second: u32) -> Self {
-        Self {
-            packets_per_second: f64::from(packets_per_second.max(1)) * SHARE,
-            bytes_per_second: f64::from(bytes_per_second.max(1)) * SHARE,
-            paid_at: Time::ZERO,
-        }
+    pub fn set_rates(&mut self, packets_per_second: u32, bytes_per_second: u32) {
+        self.packets_per_second = packets_per_second.max(1).into();
+        self.bytes_per_second = bytes_per_second.max(1).into();
     }
 
     pub fn charge(&mut self, now: Time, (packets, bytes): (usize, usize)) {
         let seconds = packets as f64 / self.packets_per_second;
         let seconds = seconds.max(bytes as f64 / self.bytes_per_second);
-        self.paid_at = self.paid_at.max(now) + Duration::from_secs_f64(seconds);
+        self.paid_at = self.paid_at.max(now) + Duration::from_secs_f64(seconds / SHARE);
     }
 
     pub fn next_small_at(&self) -> Time {

@@ -132,6 +132,8 @@ impl Transport {
     /// Takes word of a new path to the relay, or of having none.
     pub fn set_relay(&mut self, now: Time, is_up: bool) {
         self.has_relay = is_up;
+        // What was built for the old path is sent again from the queues.
+        self.packer.discard_relayed();
         for pair in &mut self.pairs {
             pair.paths.relay = is_up.then(|| Path::new(now));
             if pair.paths.direct.is_none() {
@@ -152,7 +154,8 @@ impl Transport {
 
     /// Takes the relay's limits for each member, if they are not the default ones.
     pub fn set_relay_limits(&mut self, packets_per_second: u32, bytes_per_second: u32) {
-        self.allowance = Allowance::new(packets_per_second, bytes_per_second);
+        self.allowance
+            .set_rates(packets_per_second, bytes_per_second);
     }
 
     /// Queues a message. It leaves with the rest of its burst, within a millisecond.
@@ -292,8 +295,15 @@ impl Transport {
     /// Whether the reliable messages before `mark` have reached one member, or with `None` all.
     /// Members that are away are not waited for.
     pub fn is_acknowledged(&self, mark: Mark, by: Option<Uuid>) -> bool {
+        self.backlog(mark, by) == 0
+    }
+
+    /// The bytes of reliable messages that [`Transport::is_acknowledged`] waits for.
+    pub fn backlog(&self, mark: Mark, by: Option<Uuid>) -> usize {
         let counts = |it: &&Pair| !it.member.away && by.is_none_or(|id| id == it.member.player_id);
-        (self.pairs.iter().filter(counts)).all(|pair| pair.sender.queue.is_acknowledged(mark))
+        (self.pairs.iter().filter(counts))
+            .map(|pair| pair.sender.queue.backlog(mark))
+            .sum()
     }
 
     /// The other members, in the roster's order.

@@ -133,6 +133,10 @@ impl Packer {
         self.open = None;
     }
 
+    pub fn discard_relayed(&mut self) {
+        self.datagrams.retain(|(route, _)| *route != Route::Relay);
+    }
+
     pub fn pop(&mut self) -> Option<(Route, &[u8])> {
         let (route, bytes) = self.datagrams.pop_front()?;
         Some((route, &self.output[bytes]))

@@ -327,13 +327,14 @@ impl Queue {
         queue
     }
 
-    pub fn is_acknowledged(&self, mark: Mark) -> bool {
-        let mut oldest = self.streams().filter_map(|stream| stream.chunks().next());
-        oldest.all(|chunk| chunk.serial >= mark.0)
+    pub fn backlog(&self, mark: Mark) -> usize {
+        self.streams()
+            .map(|it| it.unacknowledged_before(mark.0))
+            .sum()
     }
 
     pub fn unacknowledged(&self) -> usize {
-        self.streams().map(Outgoing::unacknowledged).sum()
+        self.backlog(Mark(u64::MAX))
     }
 
     pub fn progress(&self) -> Option<Progress> {

@@ -68,8 +68,10 @@ impl Outgoing {
         self.chunks.iter().map(|(_, chunk)| chunk)
     }
 
-    pub fn unacknowledged(&self) -> usize {
-        (self.end - self.acked.prefix_end()) as usize
+    pub fn unacknowledged_before(&self, serial: u64) -> usize {
+        let later = (self.chunks).partition_point(|(_, chunk)| chunk.serial < serial);
+        let end = self.chunks.get(later).map_or(self.end, |(start, _)| *start);
+        end.saturating_sub(self.acked.prefix_end()) as usize
     }
 
     pub fn progress(&self) -> Option<Progress> {

@@ -2,8 +2,6 @@ use std::time::Duration;
 
 use crate::rooms::wire::Uuid;
 
-/// The `packet_format` that [`Transport`](super::Transport) speaks.
-pub const PACKET_FORMAT: u16 = 2;
 /// The longest reliable message.
 pub const MAX_RELIABLE_LEN: usize = 16 << 20;
 /// The longest unreliable message.
@@ -147,6 +145,9 @@ pub enum SendError {
     /// A recipient has no cross-play, or is not in the room.
     #[error("no such player in the room's session")]
     UnknownPlayer,
+    /// It is for the host, and the room has none for the moment.
+    #[error("the room has no host")]
+    NoHost,
     /// It is over [`MAX_UNRELIABLE_LEN`] or [`MAX_RELIABLE_LEN`].
     #[error("a message may have 16 KiB, or 16 MiB if it is reliable")]
     TooLarge,

@@ -14,8 +14,6 @@ use std::time::Duration;
 
 pub use client::{Client, ClientConfig, Credentials};
 pub use host::{Host, HostConfig, PendingJoin};
-pub(crate) use outbox::Outbox;
-pub(crate) use round_trip::RoundTrip;
 
 use super::wire::{PacketType, SessionConfig};
 use crate::Time;

@@ -5,7 +5,7 @@ use crate::neon::wire::{Body, Packet};
 
 /// Packets waiting for the socket, in one reused buffer.
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(super) struct Outbox {
     bytes: Vec<u8>,
     packets: VecDeque<Range<usize>>,
     sequence: u16,

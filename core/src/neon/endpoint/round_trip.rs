@@ -8,7 +8,7 @@ const MAX_SAMPLE: Duration = Duration::from_secs(20);
 
 /// The smoothed round trip to one peer, and its mean deviation, as in RFC 6298.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RoundTrip(Option<(Duration, Duration)>);
+pub(super) struct RoundTrip(Option<(Duration, Duration)>);
 
 impl RoundTrip {
     pub fn measure(&mut self, sample: Duration) {

@@ -368,6 +368,7 @@ impl Client {
             supported_transports: Some(config.transports.clone()),
             supported_topologies: Some(config.topologies.clone()),
             requested_capabilities: Some(capabilities.map(Into::into).collect()),
+            packet_format: config.crossplay.then_some(wire::PACKET_FORMAT),
             ..Authenticate::default()
         }));
         self.phase = Phase::Handshaking;

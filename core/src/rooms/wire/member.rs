@@ -49,6 +49,9 @@ pub struct JoinOptions {
     pub properties: Properties,
 }
 
+/// The `packet_format` that our members speak.
+pub const PACKET_FORMAT: u16 = 2;
+
 /// The limits that a member keeps to as it sends.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]

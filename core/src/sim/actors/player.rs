@@ -121,6 +121,7 @@ impl PlayerGame {
                 from,
                 reliable,
                 payload,
+                ..
             } => {
                 log.read(&self.process, (Address::Player(from), me), &payload)?;
                 if let Some(number) = messages::number(&payload).filter(|_| reliable) {
