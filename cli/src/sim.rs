@@ -24,6 +24,9 @@ pub struct Args {
     /// Put this many players in one room, instead of letting each seed choose
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(2..=32))]
     players: Option<u8>,
+    /// Run this many nodes, instead of letting each seed choose
+    #[arg(long, value_name = "N", conflicts_with = "players", value_parser = clap::value_parser!(u8).range(1..=8))]
+    nodes: Option<u8>,
     /// Print every packet, frame and fault: of one seed, or of the failure among many
     #[arg(long)]
     trace: bool,
@@ -50,9 +53,10 @@ impl Totals {
 
 impl Args {
     fn scenario(&self, seed: u64) -> Scenario {
-        match self.players {
-            Some(players) => Scenario::with_room_of(seed, players.into()),
-            None => Scenario::from_seed(seed),
+        match (self.players, self.nodes) {
+            (Some(players), _) => Scenario::with_room_of(seed, players.into()),
+            (_, Some(nodes)) => Scenario::with_nodes(seed, nodes.into()),
+            (None, None) => Scenario::from_seed(seed),
         }
     }
 }

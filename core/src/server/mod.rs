@@ -215,7 +215,9 @@ impl Server {
             Phase::Serving => None,
             Phase::Draining { .. } if self.is_deserted() => Some(Time::ZERO),
             Phase::Draining { deadline } => Some(deadline),
-            Phase::ShuttingDown { since } => (self.router.neon_sockets.len() > 0).then_some(since),
+            Phase::ShuttingDown { since } => (self.router.neon_sockets.len() > 0
+                && self.router.games.is_at_rest())
+            .then_some(since),
         };
         Time::earliest([self.router.poll_timeout(), phase])
     }

@@ -6,15 +6,16 @@ use std::rc::Rc;
 use super::broker::{FromBroker, ToBroker};
 use super::check::Verdict;
 use super::network::{Network, Segment, ToServer};
-use super::service::Service;
+use super::service::{Service, unix_time};
 use super::trace::{describe_frame, describe_packet};
-use crate::{Action, Actions, Closure, ConnId, Event, Route, Server, Time, Upgrade};
+use crate::{Action, Actions, ConnId, Event, Route, Server, Time, Upgrade};
 
 impl Service {
     /// Gives a running node what has arrived for it.
     pub fn handle(&mut self, net: &mut Network, node: usize, arrival: ToServer) -> Verdict {
         let id = self.broker.links[node].id;
         match arrival {
+            ToServer::Datagram(from, _) if !net.can_decrypt(from) => Ok(()),
             ToServer::Datagram(from, bytes) => {
                 if net.trace.0.is_some() {
                     let (name, to) = (
@@ -25,7 +26,8 @@ impl Service {
                         || format!("{name} -> {to}  {}  from {from}", describe_packet(&bytes));
                     net.trace.note(net.now, line);
                 }
-                self.checks.datagram_in(net.now, from, &bytes);
+                self.checks
+                    .datagram_in(self.nodes[node].check_time(net.now), from, &bytes);
                 self.call(net, node, |server, now, out| {
                     server.handle_datagram(now, from, &bytes, out);
                 })
@@ -46,6 +48,16 @@ impl Service {
                 .call(net, node, |server, now, out| {
                     server.handle_answer(now, request, response, out)
                 }),
+            ToServer::Written(number) => match self.disk.finish_write(net.now, number) {
+                Some((id, succeeded)) => {
+                    net.trace
+                        .note(net.now, || format!("disk: {id:?} is written: {succeeded}"));
+                    self.call(net, node, |server, now, out| {
+                        server.handle_saved(now, id, succeeded, out)
+                    })
+                }
+                None => Ok(()),
+            },
             ToServer::Flow(_) | ToServer::Broker(_) => Ok(()),
         }
     }
@@ -59,14 +71,16 @@ impl Service {
         {
             if let Some(frame) = segment.frame() {
                 self.note_in(net, conn, || describe_frame(frame));
-                self.checks.frame_in(net.now, conn, frame);
+                self.checks
+                    .frame_in(self.nodes[node].check_time(net.now), conn, frame);
                 self.call(net, node, |server, now, out| {
                     server.handle_frame(now, conn, frame, out)
                 })?;
             } else if let Segment::End(closure) = segment {
                 socket.open_at_server = false;
                 self.note_in(net, conn, || format!("closes: {closure:?}"));
-                self.checks.closed(conn);
+                self.checks
+                    .closed(self.nodes[node].check_time(net.now), conn, closure);
                 self.call(net, node, |server, now, out| {
                     server.handle_close(now, conn, closure, out)
                 })?;
@@ -99,9 +113,13 @@ impl Service {
         let node = net.socket(conn).node;
         let machine = net.socket(conn).machine;
         let unread_until = net.machines[machine].unread_until;
-        let blocked = net.now < unread_until;
+        if net.now < unread_until {
+            self.checks.stalled(conn);
+        }
+        let writable_at = unread_until.max(net.socket(conn).full_until);
+        let blocked = net.now < writable_at;
         if blocked {
-            net.schedule_socket(unread_until, conn, ToServer::Flow(conn));
+            net.schedule_socket(writable_at, conn, ToServer::Flow(conn));
         }
         if std::mem::replace(&mut net.socket(conn).blocked, blocked) == blocked {
             return Ok(());
@@ -122,13 +140,16 @@ impl Service {
         index: usize,
         call: impl FnOnce(&mut Server, Time, &mut Actions<'_>),
     ) -> Verdict {
-        let (now, mut verdict, node) = (net.now, Ok(()), &mut self.nodes[index]);
+        let (mut verdict, node) = (Ok(()), &mut self.nodes[index]);
+        let (now, check_time) = (node.read_clock(net.now), node.check_time(net.now));
+        node.server.set_wall_clock(now, unix_time(net.now));
         call(&mut node.server, now, &mut |action| {
             match action {
                 Action::Publish { to, message } => {
                     self.broker
                         .send(net, index, ToBroker::Publish(to, message.into()));
                 }
+                Action::Save { id, game } => self.disk.start_write(net, id, game),
                 Action::Ask(request) => {
                     let from = self.broker.links[index]
                         .id
@@ -139,22 +160,25 @@ impl Service {
                 _ => {}
             }
             if let Some((recipients, bytes)) = carry_out(net, &node.name, &action) {
-                (now, recipients, bytes).hash(&mut self.digest);
+                (net.now, recipients, bytes).hash(&mut self.digest);
                 self.sent += recipients as u64;
             }
             if verdict.is_ok() {
-                verdict = self.checks.action(now, &action);
+                verdict = self.checks.action(check_time, &action);
             }
         });
-        node.timeout = node.server.poll_timeout();
+        let timeout = node.server.poll_timeout();
+        let wake_up = node.clock.plan_wake_up(timeout);
+        node.wake_at = wake_up.map(|at| node.started_at + node.clock.elapsed_at(at));
         match (node.server.is_ready(), net.ready.contains(&index)) {
             (true, false) => net.ready.push(index),
             (false, true) => net.ready.retain(|&it| it != index),
             _ => {}
         }
         verdict?;
-        let has_caught_up = node.timeout.is_none_or(|at| at > now);
-        self.checks.call_ended(now, &node.server, has_caught_up)
+        let has_caught_up = timeout.is_none_or(|at| at > now);
+        self.checks
+            .call_ended(check_time, &node.server, has_caught_up)
     }
 
     fn note_in(&self, net: &mut Network, ConnId(conn): ConnId, what: impl FnOnce() -> String) {
@@ -192,10 +216,10 @@ fn carry_out<'a>(net: &mut Network, name: &str, action: &Action<'a>) -> Option<(
             }
             return Some((to.len(), frame.payload()));
         }
-        Action::Close { conn, reason, .. } => {
+        Action::Close { conn, code, reason } => {
             note_out(net, name, conn, || format!("closes: {reason}"));
             net.socket(conn).open_at_server = false;
-            net.segment_down(conn, Segment::End(Closure::Clean));
+            net.segment_down(conn, Segment::Close(code, reason));
         }
         Action::PauseReading { conn } => {
             note_out(net, name, conn, || "is not read for now".into());

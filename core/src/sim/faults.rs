@@ -46,6 +46,8 @@ pub enum Fault {
     Freeze(Duration),
     /// It loses power, and nobody is told.
     Crash,
+    /// Its process is killed, which resets its WebSockets.
+    Kill,
 }
 
 /// Something that happens to the server, or to one node of a cluster.
@@ -57,6 +59,8 @@ pub(super) enum NodeFault {
     Stop(Duration),
     /// Its process is paused for this long. What arrives meanwhile waits for it.
     Pause(Duration),
-    /// It cannot reach the broker for this long. Its players still reach it.
-    Partition(Duration),
+    /// Its disk fails, or it cannot reach the broker, for this long. Its players still reach it.
+    LoseStore(Duration),
+    /// Every game moves to a new server through its stored form, and the old one exits.
+    Move,
 }

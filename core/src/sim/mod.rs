@@ -27,6 +27,7 @@
 mod actors;
 mod broker;
 mod check;
+mod disk;
 mod driver;
 mod faults;
 mod network;

@@ -15,6 +15,9 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a lost segment costs a WebSocket.
 const RETRANSMISSION: Duration = Duration::from_millis(200);
 
+/// How much a WebSocket takes before it blocks, if its speed is limited.
+const SEND_BUFFER: u32 = 8 << 10;
+
 /// What travels on a WebSocket.
 #[derive(Clone)]
 pub(super) enum Segment {
@@ -24,6 +27,8 @@ pub(super) enum Segment {
     Ping(Rc<[u8]>),
     Pong(Rc<[u8]>),
     End(Closure),
+    /// The server's close frame.
+    Close(Option<u16>, &'static str),
 }
 
 impl Segment {
@@ -42,7 +47,7 @@ impl Segment {
             Self::Binary(bytes) => Frame::Binary(bytes),
             Self::Ping(bytes) => Frame::Ping(bytes),
             Self::Pong(bytes) => Frame::Pong(bytes),
-            Self::Open | Self::End(_) => return None,
+            Self::Open | Self::End(_) | Self::Close(..) => return None,
         })
     }
 }
@@ -55,6 +60,8 @@ pub(super) enum ToServer {
     /// The server reads the socket again.
     Read(ConnId),
     Broker(FromBroker),
+    /// The write with this number is over.
+    Written(u64),
 }
 
 pub(super) enum ToMachine {
@@ -81,6 +88,8 @@ pub(super) struct Machine {
     association: u64,
     /// A DTLS association does not survive a change of address.
     association_works: bool,
+    /// The latest association that ended with a server.
+    ended_association: u64,
     offline_until: Time,
     udp_blocked_until: Time,
     pub unread_until: Time,
@@ -97,6 +106,10 @@ pub(super) struct Socket {
     pub open_at_server: bool,
     pub open_at_machine: bool,
     pub blocked: bool,
+    /// When the server's end will have sent all that it holds.
+    drained_at: Time,
+    /// Until then it is too full to take more.
+    pub full_until: Time,
     /// Whether the server has asked for it not to be read.
     pub paused: bool,
     /// What has reached the server's end and has not been read.
@@ -111,6 +124,8 @@ pub(super) struct Socket {
 pub(super) struct Network {
     pub now: Time,
     pub conditions: Conditions,
+    /// How long a WebSocket takes to send a byte to its peer.
+    pub byte_time: Duration,
     pub machines: Vec<Machine>,
     pub sockets: Vec<Socket>,
     pub trace: Trace,
@@ -148,6 +163,7 @@ impl Network {
         Self {
             now: Time::ZERO,
             conditions: Conditions::default(),
+            byte_time: Duration::ZERO,
             machines: Vec::new(),
             sockets: Vec::new(),
             trace: Trace::default(),
@@ -170,6 +186,7 @@ impl Network {
             node: None,
             association: 0,
             association_works: false,
+            ended_association: 0,
             offline_until: Time::ZERO,
             udp_blocked_until: Time::ZERO,
             unread_until: Time::ZERO,
@@ -219,6 +236,18 @@ impl Network {
         machine.association_works = true;
     }
 
+    /// A node's DTLS associations end with its process.
+    pub fn end_dtls(&mut self, node: usize) {
+        for machine in self.machines.iter_mut().filter(|it| it.node == Some(node)) {
+            machine.ended_association = machine.association;
+        }
+    }
+
+    pub fn can_decrypt(&self, from: Peer) -> bool {
+        from.association()
+            .is_none_or(|it| it > self.machines[self.machine_at(from)].ended_association)
+    }
+
     pub fn datagram_up(&mut self, index: usize, dtls: bool, bytes: &[u8]) {
         let machine = &self.machines[index];
         if machine.has_udp(self.now) && (machine.association_works || !dtls) {
@@ -248,6 +277,8 @@ impl Network {
             open_at_server: false,
             open_at_machine: false,
             blocked: false,
+            drained_at: self.now,
+            full_until: self.now,
             paused: false,
             unread: VecDeque::new(),
             severed: false,
@@ -268,6 +299,12 @@ impl Network {
         self.machines[machine].sockets.retain(|&held| held != conn);
     }
 
+    pub fn hang_up_all(&mut self, machine: usize, closure: Closure) {
+        for conn in std::mem::take(&mut self.machines[machine].sockets) {
+            self.segment_up(conn, Segment::End(closure));
+        }
+    }
+
     pub fn segment_up(&mut self, conn: ConnId, segment: Segment) {
         if let Some(earliest) = self.stream_arrival(conn) {
             let socket = self.socket(conn);
@@ -279,6 +316,7 @@ impl Network {
 
     pub fn segment_down(&mut self, conn: ConnId, segment: Segment) {
         if let Some(earliest) = self.stream_arrival(conn) {
+            let earliest = earliest + self.fill_buffer(conn, &segment);
             let socket = &mut self.sockets[conn.0 as usize];
             let read_at = earliest.max(self.machines[socket.machine].unread_until);
             socket.last_down = socket.last_down.max(read_at);
@@ -322,7 +360,22 @@ impl Network {
                 }
             }
             Fault::Crash => machine.sockets.clear(),
+            Fault::Kill => self.hang_up_all(index, Closure::Lost),
         }
+    }
+
+    /// Returns how long the segment waits in the server's send buffer.
+    fn fill_buffer(&mut self, conn: ConnId, segment: &Segment) -> Duration {
+        let (now, socket) = (self.now, &mut self.sockets[conn.0 as usize]);
+        let len = segment.frame().map_or(0, |frame| frame.payload().len());
+        socket.drained_at = socket.drained_at.max(now) + self.byte_time * len as u32;
+        let wait = socket.drained_at.since(now);
+        if wait > self.byte_time * SEND_BUFFER
+            && std::mem::replace(&mut socket.full_until, socket.drained_at) <= now
+        {
+            self.schedule_socket(now, conn, ToServer::Flow(conn));
+        }
+        wait
     }
 
     fn pick_node(&mut self, machine: usize) -> usize {

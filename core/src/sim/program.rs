@@ -8,7 +8,7 @@ use super::network::{Network, Segment};
 use super::random::Rng;
 use crate::crossplay::{self, Path};
 use crate::neon;
-use crate::rooms::wire::GameData;
+use crate::rooms::wire::{GameData, Uuid};
 use crate::{Closure, ConnId, Frame, Route, Time, Transport, rooms};
 
 #[derive(Clone, Copy)]
@@ -16,6 +16,8 @@ pub(super) enum Input<'a> {
     Datagram(&'a [u8]),
     Opened(ConnId),
     Frame(ConnId, Frame<'a>),
+    CloseFrame(ConnId, Option<u16>, &'static str),
+    /// It ended without one.
     Closed(ConnId),
     Timeout,
     /// The game may have asked for something.
@@ -26,6 +28,10 @@ pub(super) trait Program: Any {
     /// Takes an input, and sends all that is then to be sent.
     fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Result<(), Violation>;
     fn poll_timeout(&self) -> Option<Time>;
+    /// The room of which it would act as the host, if its game ran now.
+    fn hosted_room(&self, _now: Time) -> Option<Uuid> {
+        None
+    }
 }
 
 /// A program's view of its machine.
@@ -100,7 +106,7 @@ impl NeonLink {
                 end.handle_packet(cx.now, bytes);
                 received = Some(bytes);
             }
-            Input::Closed(_) => {
+            Input::Closed(_) | Input::CloseFrame(..) => {
                 self.socket = None;
                 end.handle_path_lost(cx.now);
             }
@@ -173,6 +179,7 @@ impl Program for RoomsPeer {
                 self.inbox.extend(data.map(GameData::into_owned));
             }
             Input::Closed(_) => client.handle_close(cx.now),
+            Input::CloseFrame(_, code, reason) => client.handle_close_frame(cx.now, code, reason),
             Input::Timeout => client.handle_timeout(cx.now),
             Input::Datagram(_) | Input::Poke => {}
         }
@@ -216,9 +223,14 @@ impl Player {
             Input::Opened(conn) if is_room(conn) => client.handle_room_open(now),
             Input::Frame(conn, frame) if is_room(conn) => client.handle_room_frame(now, frame),
             Input::Closed(conn) if is_room(conn) => client.handle_room_close(now),
+            Input::CloseFrame(conn, code, reason) if is_room(conn) => {
+                client.handle_room_close_frame(now, code, reason)
+            }
             Input::Opened(_) => client.handle_path_open(now, Path::WebSocket),
             Input::Frame(_, frame) => client.handle_packet(now, Path::WebSocket, frame.payload()),
-            Input::Closed(_) => client.handle_path_lost(now, Path::WebSocket),
+            Input::Closed(_) | Input::CloseFrame(..) => {
+                client.handle_path_lost(now, Path::WebSocket)
+            }
             Input::Datagram(bytes) => self
                 .datagrams
                 .iter()
@@ -264,6 +276,15 @@ impl Program for Player {
 
     fn poll_timeout(&self) -> Option<Time> {
         self.client.poll_timeout()
+    }
+
+    fn hosted_room(&self, now: Time) -> Option<Uuid> {
+        Some(
+            self.client
+                .room()
+                .filter(|_| self.client.is_host_at(now))?
+                .id,
+        )
     }
 }
 

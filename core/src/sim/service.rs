@@ -4,11 +4,12 @@ use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use super::broker::Broker;
-use super::check::{Checks, Verdict};
+use super::check::{Checks, Verdict, broken};
+use super::disk::Disk;
 use super::faults::NodeFault;
 use super::network::{Network, Segment, ToServer};
 use super::random::Rng;
-use crate::{Closure, Config, ConfigError, ConnId, Server, Time, UdpEndpoint};
+use crate::{Clock, Closure, Config, ConfigError, ConnId, Game, Server, Time, UdpEndpoint};
 
 /// The wall clock when a simulation starts.
 const UNIX_TIME: Duration = Duration::from_secs(1_800_000_000);
@@ -19,11 +20,20 @@ pub(super) struct Deployment {
     pub dtls: bool,
     /// With more than one, they form a cluster.
     pub nodes: usize,
+    /// Whether a lone server keeps its games on a disk.
+    pub has_disk: bool,
+}
+
+impl Deployment {
+    pub fn has_store(self) -> bool {
+        self.has_disk || self.nodes > 1
+    }
 }
 
 pub(super) struct Service {
     pub nodes: Vec<Node>,
     pub broker: Broker,
+    pub disk: Disk,
     pub checks: Checks,
     /// Of all that players have been sent, and when.
     pub digest: DefaultHasher,
@@ -36,8 +46,11 @@ pub(super) struct Node {
     pub name: String,
     pub server: Server,
     pub state: NodeState,
-    /// The server's own deadline.
-    pub timeout: Option<Time>,
+    /// When its driver wakes next.
+    pub wake_at: Option<Time>,
+    /// The server's time, which starts with its process and leaves out pauses.
+    pub clock: Clock,
+    pub started_at: Time,
     /// How long it stays down once it has shut down.
     restart_delay: Option<Duration>,
     /// What arrived while it was paused.
@@ -61,6 +74,7 @@ impl Service {
         let mut service = Self {
             nodes: Vec::new(),
             broker: Broker::new(deployment.nodes, Rng::new(rng.u64(), 0)),
+            disk: Disk::new(Rng::new(rng.u64(), 0)),
             checks: Checks::new(config, deployment),
             digest: DefaultHasher::new(),
             sent: 0,
@@ -77,7 +91,7 @@ impl Service {
     /// The earliest time at which a node must run, and that node.
     pub fn next_wake(&self) -> Option<(Time, usize)> {
         let wake = |(index, node): (usize, &Node)| match node.state {
-            NodeState::Running => Some((node.timeout?, index)),
+            NodeState::Running => Some((node.wake_at?, index)),
             NodeState::PausedUntil(at) | NodeState::DownUntil(at) => Some((at, index)),
         };
         self.nodes.iter().enumerate().filter_map(wake).min()
@@ -104,6 +118,9 @@ impl Service {
                 let config = node.server.config().clone();
                 let started = self.start(net, index, config);
                 self.nodes[index] = started.expect("the settings were valid before");
+                for bytes in self.disk.games.clone().into_values() {
+                    self.import(net, index, &bytes)?;
+                }
             }
         }
         self.exit_if_finished(net, index);
@@ -130,12 +147,17 @@ impl Service {
         net.trace
             .note(now, || format!("{} suffers {fault:?}", node.name));
         match (fault, node.state) {
-            (NodeFault::Partition(time), _) => {
+            (NodeFault::LoseStore(time), _) => {
                 let until = &mut self.broker.links[index].down_until;
                 *until = (*until).max(now + time);
+                self.disk.failing_until = *until;
             }
             (NodeFault::Kill(time), NodeState::Running | NodeState::PausedUntil(_)) => {
                 self.exit(net, index, time);
+                self.forget_games(index);
+            }
+            (NodeFault::Move, NodeState::Running) if node.restart_delay.is_none() => {
+                self.move_games(net, index)?
             }
             (NodeFault::Stop(time), NodeState::Running) => {
                 node.restart_delay = Some(time);
@@ -157,22 +179,26 @@ impl Service {
         index: usize,
         config: Config,
     ) -> Result<Node, ConfigError> {
-        let unix_time = UNIX_TIME + net.now.since(Time::ZERO);
-        let mut server = Server::new(config, self.rng.seed(), net.now, unix_time)?;
+        let mut server = Server::new(config, self.rng.seed(), Time::ZERO, unix_time(net.now))?;
         server.set_udp_endpoint(UdpEndpoint {
             port: 7777,
             dtls: self.deployment.dtls,
             ..UdpEndpoint::default()
         });
+        if self.deployment.has_disk {
+            server.keep_games();
+        }
         let mut name = "server".into();
         if self.deployment.nodes > 1 {
-            self.broker.links[index].id = Some(server.join_cluster(self.rng.seed(), net.now)?);
+            self.broker.links[index].id = Some(server.join_cluster(self.rng.seed(), Time::ZERO)?);
             name = format!("node{index}");
         }
         net.running.push(index);
         Ok(Node {
             name,
-            timeout: server.poll_timeout(),
+            wake_at: Some(net.now),
+            clock: Clock::default(),
+            started_at: net.now,
             server,
             state: NodeState::Running,
             restart_delay: None,
@@ -180,10 +206,47 @@ impl Service {
         })
     }
 
+    fn move_games(&mut self, net: &mut Network, index: usize) -> Verdict {
+        let now = self.nodes[index].read_clock(net.now);
+        let server = &self.nodes[index].server;
+        let games = server
+            .game_ids()
+            .filter_map(|id| server.export_game(now, id));
+        let games: Vec<_> = games.map(|game| game.to_bytes()).collect();
+        self.exit(net, index, Duration::ZERO);
+        self.checks.games_moved(net.now);
+        self.wake(net, index)?;
+        games
+            .iter()
+            .try_for_each(|bytes| self.import(net, index, bytes))
+    }
+
+    fn import(&mut self, net: &mut Network, index: usize, bytes: &[u8]) -> Verdict {
+        net.trace.note(net.now, || {
+            format!("server: takes {}", String::from_utf8_lossy(bytes))
+        });
+        let mut outcome = Ok(());
+        self.call(net, index, |server, now, out| {
+            outcome = Game::from_bytes(bytes).and_then(|game| server.import_game(now, game, out));
+        })?;
+        outcome.map_err(|error| broken!(Durability, "{error}"))
+    }
+
+    /// Tells the checks what an exit has cost.
+    fn forget_games(&mut self, index: usize) {
+        match self.nodes[index].server.counters().store {
+            Some(store) if store.is_healthy => self.checks.games_stored(),
+            Some(_) => self.checks.writes_lost(),
+            None if self.deployment.nodes > 1 => {}
+            None => self.checks.games_lost(),
+        }
+    }
+
     fn exit_if_finished(&mut self, net: &mut Network, index: usize) {
         let node = &self.nodes[index];
         if let Some(delay) = node.restart_delay.filter(|_| node.server.is_finished()) {
             self.exit(net, index, delay);
+            self.forget_games(index);
         }
     }
 
@@ -198,9 +261,25 @@ impl Service {
             let socket = net.socket(conn);
             if socket.node == index && std::mem::take(&mut socket.open_at_server) {
                 net.segment_down(conn, Segment::End(Closure::Lost));
-                self.checks.closed(conn);
+                self.checks.closed(Time::ZERO, conn, Closure::Lost);
             }
         }
-        self.checks.node_exited();
+        self.disk.crash();
+        net.end_dtls(index);
+    }
+}
+
+pub(super) fn unix_time(now: Time) -> Duration {
+    UNIX_TIME + now.since(Time::ZERO)
+}
+
+impl Node {
+    pub fn read_clock(&mut self, now: Time) -> Time {
+        self.clock.read(now.since(self.started_at))
+    }
+
+    /// The same for the checks, whose time does not start again with each process.
+    pub fn check_time(&mut self, now: Time) -> Time {
+        self.started_at + self.read_clock(now).since(Time::ZERO)
     }
 }

@@ -62,6 +62,7 @@ impl Simulation {
             Deployment {
                 dtls: false,
                 nodes: 1,
+                has_disk: false,
             },
         )
     }
@@ -129,7 +130,7 @@ impl Simulation {
     /// Makes something go wrong for one peer, now.
     pub fn inject<T>(&mut self, peer: Handle<T>, fault: Fault) {
         self.net.inject(peer.0, fault);
-        if fault == Fault::Crash {
+        if matches!(fault, Fault::Crash | Fault::Kill) {
             self.net.machines[peer.0].frozen_until = NEVER;
         }
     }
@@ -141,6 +142,12 @@ impl Simulation {
             .inject(&mut self.net, 0, NodeFault::Kill(Duration::ZERO));
         let started = killed.and_then(|()| self.service.wake(&mut self.net, 0));
         started.expect("neither sends anything");
+    }
+
+    /// Replaces the server with a new one that has taken every game from it, as in a deploy. Every
+    /// WebSocket is reset.
+    pub fn move_games(&mut self) -> Result<(), Violation> {
+        self.service.inject(&mut self.net, 0, NodeFault::Move)
     }
 
     /// Lets time pass, and stops early if a rule is broken.
@@ -247,6 +254,7 @@ impl Simulation {
                     self.run(machine, &arrival)?;
                 }
                 self.set_alarm(machine, self.programs[machine].program.poll_timeout());
+                self.check_one_host(machine)?;
             }
         }
         Ok(())
@@ -271,6 +279,10 @@ impl Simulation {
                 net.hang_up(conn, Closure::Lost);
                 Input::Closed(conn)
             }
+            ToMachine::Segment(conn, Segment::Close(code, reason)) => {
+                net.hang_up(conn, Closure::Clean);
+                Input::CloseFrame(conn, code, reason)
+            }
             ToMachine::Segment(conn, ref segment) => match segment.frame() {
                 Some(frame) => Input::Frame(conn, frame),
                 None => Input::Opened(conn),
@@ -292,6 +304,27 @@ impl Simulation {
             },
             input,
         )
+    }
+
+    /// A member becomes the host only when it runs, so only then can there be a second.
+    fn check_one_host(&self, machine: usize) -> Result<(), Violation> {
+        let machines = &self.net.machines;
+        let hosted = |index: usize| {
+            let room = self.programs[index].program.hosted_room(self.now());
+            room.filter(|_| machines[index].frozen_until != NEVER)
+        };
+        let Some(room) = hosted(machine) else {
+            return Ok(());
+        };
+        for other in (0..machines.len()).filter(|&other| other != machine) {
+            let (one, another) = (&machines[machine].name, &machines[other].name);
+            ensure!(
+                hosted(other) != Some(room),
+                OneHost,
+                "{one} and {another} both act as the host"
+            );
+        }
+        Ok(())
     }
 
     fn set_alarm(&mut self, machine: usize, at: Option<Time>) {

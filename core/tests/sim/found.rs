@@ -6,6 +6,11 @@ use std::time::Duration;
 use lanternfish_core::crossplay::{self, Path, To};
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::neon::{EVERYONE, Endpoint as _, Event, HOST, Transmit};
+use lanternfish_core::rooms::{
+    self,
+    wire::{ConnectionInfo, DirectEndpoint, JoinRoom, Topology, Transport},
+};
+use lanternfish_core::sim::Simulation;
 use lanternfish_core::{
     Action, Closure, Config, ConnId, Frame, Peer, Route, Server, Time, Upgrade,
 };
@@ -248,4 +253,65 @@ fn a_player_ignores_packets_for_the_seat_that_its_port_had_before() {
             .any(|event| matches!(event, crossplay::Event::Message { .. }))
     };
     assert_eq!([9, 3].map(&mut is_received_as), [false, true]);
+}
+
+#[test]
+fn a_new_server_gives_nobody_the_answer_to_a_request_of_the_old_one() {
+    let ((mut old, host), (mut new, _)) = (server(), server());
+    let (ada, bob) = [1, 2]
+        .map(|port| SocketAddr::from(([192, 0, 2, 2], port)).into())
+        .into();
+    let (from_host, now) = (
+        |body| Packet::new(HOST, EVERYONE, body).to_vec(),
+        Time::ZERO,
+    );
+    old.handle_datagram(now, host, &from_host(REGISTER), &mut |_| ());
+    old.handle_datagram(now, ada, &join(1), &mut |_| ());
+    let game = old
+        .export_game(now, old.game_ids().next().unwrap())
+        .unwrap();
+    new.import_game(now, game, &mut |_| ()).unwrap();
+
+    new.handle_datagram(now, bob, &join(1), &mut |_| ());
+    let for_ada = Body::ConnectAccept {
+        client: 2,
+        session: 1,
+        token: 2,
+        tag: None,
+    };
+    new.handle_datagram(now, host, &from_host(for_ada), &mut |_| ());
+    let session = new.session(1).unwrap();
+    assert_eq!((session.seats.len(), session.waiting), (1, 1));
+}
+
+#[test]
+fn a_direct_plan_does_not_name_a_host_that_came_back_without_its_endpoint() {
+    let (mut sim, mut config) = (Simulation::new(1), rooms::ClientConfig::new("app"));
+    (config.topologies, config.transports) = (vec![Topology::Host], vec![Transport::Direct]);
+    let ada = sim.add_rooms_client(config);
+    sim[ada]
+        .client
+        .join(JoinRoom::create("game", "Ada"))
+        .unwrap();
+    sim.run_for(SECOND).unwrap();
+    let (client, host) = (&mut sim[ada].client, "game.test".into());
+    client
+        .provide_connection_info(ConnectionInfo::Direct(DirectEndpoint { host, port: 1 }))
+        .unwrap();
+    client.set_ready(true).unwrap();
+    client.start_game().unwrap();
+    let transport_after = |sim: &mut Simulation| {
+        sim.run_for(5 * SECOND).unwrap();
+        sim[ada]
+            .client
+            .room()
+            .unwrap()
+            .plan
+            .as_ref()
+            .unwrap()
+            .transport
+    };
+    assert_eq!(transport_after(&mut sim), Transport::Direct);
+    sim.move_games().unwrap();
+    assert_eq!(transport_after(&mut sim), Transport::Relay);
 }

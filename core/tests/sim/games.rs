@@ -6,7 +6,7 @@ use lanternfish_core::rooms::ClientConfig;
 use lanternfish_core::rooms::wire::{Delivery, JoinRoom};
 use lanternfish_core::sim::{Fault, Simulation};
 
-use crate::{SECOND, session};
+use crate::{SECOND, room, session};
 
 #[test]
 fn a_crashed_client_is_evicted_and_a_frozen_one_is_not() {
@@ -86,4 +86,18 @@ fn a_player_falls_back_to_websocket_and_the_trace_shows_why() {
         sim.trace()
             .starts_with("   1.0000s  Bob suffers BlockUdp(60s)\n")
     );
+}
+
+#[test]
+fn the_role_moves_sooner_from_a_killed_host_than_from_a_vanished_one() {
+    let moved_after = [Fault::Kill, Fault::Crash].map(|fault| {
+        let (mut sim, [ada, bob]) = room(["Ada", "Bob"]);
+        sim.inject(ada, fault);
+        (1..10).find(|_| {
+            sim.run_for(SECOND).unwrap();
+            while sim[bob].client.poll_event().is_some() {}
+            sim[bob].client.is_host()
+        })
+    });
+    assert_eq!(moved_after, [Some(3), Some(5)]);
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Process;
+use super::player::PropertyId;
+use crate::rooms::RoomView;
 use crate::rooms::wire::Uuid;
 use crate::sim::check::{Verdict, broken, ensure};
 
@@ -41,10 +43,14 @@ pub(in crate::sim) struct MessageLog {
     pub(super) ours: BTreeMap<ProcessId, (usize, u8)>,
     /// The cross-play clients that are running.
     pub(super) players: BTreeMap<Uuid, ProcessId>,
+    /// Those that a new process has tried to resume.
+    pub(super) restarted: BTreeSet<Uuid>,
     /// The room that each group's code last led to.
     pub(super) rooms: BTreeMap<usize, Uuid>,
     /// Cross-play clients that were refused by a game that others had started without them.
     pub refused: BTreeSet<usize>,
+    /// The latest value of each property whose write the server has confirmed.
+    pub(super) confirmed: BTreeMap<PropertyId, u64>,
     /// The first message of this round of probes, and who has since heard whom.
     first_probe: usize,
     heard: BTreeSet<(usize, usize, Via)>,
@@ -90,6 +96,13 @@ impl MessageLog {
     /// The sender was told that the message may not have arrived.
     pub(super) fn give_up(&mut self, message: &[u8], to: Address) {
         number(message).map(|number| self.owed.remove(&(number, to)));
+    }
+
+    /// The sender was told that the recipient has left.
+    pub(super) fn give_up_all(&mut self, sender: &Process, to: Address) {
+        self.owed.retain(|&(number, owed_to)| {
+            (self.messages[number].sender, owed_to) != (sender.id(), to)
+        });
     }
 
     pub(super) fn read(
@@ -174,6 +187,28 @@ impl MessageLog {
 
     pub fn has_heard(&self, recipient: usize, sender: usize, via: Via) -> bool {
         self.heard.contains(&(recipient, sender, via))
+    }
+
+    /// A member has every write that was confirmed to anyone in its room.
+    pub fn check_confirmed(&self, view: &RoomView) -> Verdict {
+        for ((_, owner, key), &value) in self
+            .confirmed
+            .iter()
+            .filter(|((room, ..), _)| *room == view.id)
+        {
+            let properties = match owner {
+                Some(owner) => view.members.get(owner).map(|it| &it.properties),
+                None => Some(&view.properties),
+            };
+            let seen = properties.map(|it| it.get(key).and_then(|it| it.as_u64()));
+            ensure!(
+                seen.is_none_or(|seen| seen >= Some(value)),
+                Durability,
+                "{key} was confirmed as {value}, and {} has {seen:?}",
+                view.me
+            );
+        }
+        Ok(())
     }
 
     pub fn check_nothing_is_owed(&self) -> Verdict {

@@ -12,11 +12,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub(super) use messages::{MessageLog, Via};
+pub(super) use player::Entry;
 pub(super) use rooms::Abilities;
 
+use super::Fault;
 use super::check::Verdict;
 use super::program::{Context, Input, Program};
-use crate::{Time, Transport};
+use crate::crossplay::Credentials;
+use crate::rooms::RoomView;
+use crate::rooms::wire::Uuid;
+use crate::{Closure, Time, Transport};
 
 /// How long a player waits before starting its game again. It keeps within the join budgets.
 const RESTART_DELAY: Duration = Duration::from_secs(3);
@@ -30,7 +35,7 @@ pub(super) enum Role {
     StockHost,
     StockClient,
     Rooms(Abilities),
-    Player { udp: bool },
+    Player { udp: bool, entry: Entry },
     Rogue,
 }
 
@@ -47,8 +52,12 @@ pub(super) enum Command {
     Quit,
     /// Quits for good.
     Retire,
-    /// Loses power for this long.
-    PowerCut(Duration),
+    /// Its process ends, and another starts after this long.
+    Exit(Exit, Duration),
+    /// Its game is busy for this long, while its client goes on.
+    Block(Duration),
+    /// Its browser says that it is freezing the page, and does so for this long.
+    FreezePage(Duration),
     /// Leaves the room and joins again, on the same socket.
     ChangeRoom,
     Ready,
@@ -57,6 +66,21 @@ pub(super) enum Command {
     Moderate,
     Signal,
     SaveCheckpoint,
+    SetProperty,
+    End,
+    /// For a rogue: lists the public rooms.
+    List,
+}
+
+/// How a process ends without a goodbye.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Exit {
+    /// Its machine vanishes.
+    PowerCut,
+    /// Its kernel resets its sockets.
+    Killed,
+    /// Its browser closes them with 1001.
+    Reload,
 }
 
 /// One run of an actor's game.
@@ -66,6 +90,8 @@ struct Process {
     number: u32,
     group: usize,
     log: Rc<RefCell<MessageLog>>,
+    /// What its earlier processes saved in order to resume, oldest first.
+    saved: Rc<RefCell<Vec<Credentials>>>,
 }
 
 impl Process {
@@ -97,6 +123,10 @@ trait Game: Program {
     fn perform(&mut self, cx: &mut Context<'_>, command: Command);
     fn is_playing(&self) -> bool;
     fn is_over(&self) -> bool;
+    /// What it knows of its room, if it is a member.
+    fn member_view(&self) -> Option<&RoomView> {
+        None
+    }
     /// Whether it listens and cannot speak.
     fn is_silent(&self) -> bool {
         false
@@ -134,6 +164,7 @@ impl Actor {
                 number: 0,
                 group,
                 log: Rc::clone(log),
+                saved: Rc::default(),
             },
             game: None,
             start_at: Some(start_at),
@@ -144,6 +175,10 @@ impl Actor {
 
     pub fn is_playing(&self) -> bool {
         self.game.as_ref().is_some_and(|game| game.is_playing())
+    }
+
+    pub fn member_view(&self) -> Option<&RoomView> {
+        self.game.as_ref()?.member_view()
     }
 
     pub fn is_silent(&self) -> bool {
@@ -161,7 +196,12 @@ impl Actor {
         cx.note(|| format!("starts as {}", process.name()));
         match self.role {
             Role::Rooms(abilities) => Box::new(rooms::RoomsGame::new(cx, process, abilities)),
-            Role::Player { udp } => Box::new(player::PlayerGame::new(cx, process, udp)),
+            Role::Player { udp, entry } => Box::new(player::PlayerGame::new(
+                cx,
+                process,
+                (udp, entry),
+                self.keeps_seat,
+            )),
             Role::Rogue => Box::new(rogue::Rogue::new(cx, process)),
             role => Box::new(neon::NeonPeer::new(cx, process, role, self.keeps_seat)),
         }
@@ -171,8 +211,12 @@ impl Actor {
         cx.note(|| format!("{command:?}"));
         match command {
             Command::Chat(count, interval) => self.next_chat = Some((cx.now, count, interval)),
-            Command::PowerCut(time) => {
-                cx.net.inject(cx.machine, super::Fault::Crash);
+            Command::Exit(exit, time) => {
+                match exit {
+                    Exit::PowerCut => cx.net.inject(cx.machine, Fault::Crash),
+                    Exit::Killed => cx.net.hang_up_all(cx.machine, Closure::Lost),
+                    Exit::Reload => cx.net.hang_up_all(cx.machine, Closure::GoingAway),
+                }
                 self.end_process(cx.now + time);
             }
             Command::Retire => {
@@ -232,5 +276,9 @@ impl Program for Actor {
     fn poll_timeout(&self) -> Option<Time> {
         let game = self.game.as_ref().and_then(|game| game.poll_timeout());
         Time::earliest([game, self.start_at, self.next_chat.map(|(at, ..)| at)])
+    }
+
+    fn hosted_room(&self, now: Time) -> Option<Uuid> {
+        self.game.as_ref()?.hosted_room(now)
     }
 }

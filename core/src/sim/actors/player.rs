@@ -2,39 +2,112 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::messages::{self, Address, Via};
-use super::rooms::{is_in_stale_room, join_request, pick_moderation, pick_player};
+use super::rooms::{is_in_stale_room, pick_player};
 use super::{Command, GAME, Game, Process};
 use crate::Time;
-use crate::crossplay::{ClientConfig, CloseReason, Event, Path, To};
-use crate::rooms::ClientError;
-use crate::rooms::wire::{Delivery, ErrorCode, Uuid};
-use crate::sim::check::{Verdict, broken, ensure};
+use crate::crossplay::{ClientConfig, CloseReason, Credentials, Event, Path, To};
+use crate::rooms::wire::{Activity, Delivery, ErrorCode, Request, Uuid};
+use crate::rooms::{ClientCloseReason, ClientError, RequestId, RoomView};
+use crate::sim::Fault;
+use crate::sim::check::{Verdict, ensure};
 use crate::sim::program::{Context, Input, Player, Program};
 use crate::sim::random::Rng;
+
+/// The listed key that every public room is created with, and no private one.
+pub(super) const PUBLIC_KEY: &str = "public";
+/// A key that is never listed.
+pub(super) const SECRET_KEY: &str = "secret";
+
+/// How a player finds its room.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::sim) enum Entry {
+    Code { public: bool },
+    QuickMatch { seats: u8, in_party: bool },
+}
+
+/// A property: its room, its member unless it is the room's, and its key. Its value only rises.
+pub(super) type PropertyId = (Uuid, Option<Uuid>, String);
 
 pub(super) struct PlayerGame {
     process: Process,
     player: Player,
     udp: bool,
+    /// Whether it entered by its group's code, and so shows where that leads.
+    used_code: bool,
+    keeps_seat: bool,
     me: Option<Uuid>,
     /// Each sender's latest reliable message.
     latest: BTreeMap<Uuid, usize>,
+    /// Requests that await their response, with what each writes.
+    requests: BTreeMap<RequestId, Option<(PropertyId, u64)>>,
+    /// Until then the game takes no events, and sends nothing.
+    blocked_until: Option<Time>,
+}
+
+fn join_config(process: &Process, entry: Entry) -> ClientConfig {
+    let (name, listed) = (process.name(), json!({PUBLIC_KEY: process.group}));
+    let config = match entry {
+        Entry::Code { public } => {
+            let config =
+                ClientConfig::join_or_create(GAME, &process.room_code(), &name).max_players(100);
+            if public {
+                config.public().properties(listed)
+            } else {
+                config
+            }
+        }
+        Entry::QuickMatch { seats, in_party } => {
+            let config = ClientConfig::quick_match(GAME, &name)
+                .filter(listed)
+                .max_players(seats);
+            if in_party {
+                config.party(&process.room_code(), 2)
+            } else {
+                config
+            }
+        }
+    };
+    config.player_properties(json!({"name": name}))
+}
+
+/// Mostly a new process takes its seat back. Now and then it has only a token from long ago.
+fn pick_credentials(rng: &mut Rng, saved: &[Credentials]) -> Option<Credentials> {
+    match rng.below(8) {
+        0 => None,
+        1 => saved.first().cloned(),
+        _ => saved.last().cloned(),
+    }
 }
 
 impl PlayerGame {
-    pub fn new(cx: &mut Context<'_>, process: Process, udp: bool) -> Self {
-        let mut config = ClientConfig::create(GAME, "");
-        (config.join, config.udp) = (join_request(&process), udp);
-        config.rooms.app_id = GAME.into();
+    pub fn new(
+        cx: &mut Context<'_>,
+        process: Process,
+        (udp, entry): (bool, Entry),
+        keeps_seat: bool,
+    ) -> Self {
+        let saved = pick_credentials(cx.rng(), &process.saved.borrow());
+        process
+            .log()
+            .restarted
+            .extend(saved.as_ref().map(Credentials::player_id));
+        let used_code = saved.is_none() && matches!(entry, Entry::Code { .. });
+        let mut config = saved.map_or_else(|| join_config(&process, entry), ClientConfig::resume);
+        (config.udp, config.rooms.app_id) = (udp, GAME.into());
         let now = cx.now;
-        let player = Player::new(config, cx.rng(), now).expect("a short request");
         Self {
+            player: Player::new(config, cx.rng(), now).expect("a short request"),
             process,
-            player,
             udp,
+            used_code,
+            keeps_seat,
             me: None,
             latest: BTreeMap::new(),
+            requests: BTreeMap::new(),
+            blocked_until: None,
         }
     }
 
@@ -53,18 +126,15 @@ impl PlayerGame {
         }
         let message = self.write(me, Via::Session, true, rng.pick(&[0, 0, 100, 3000]));
         let client = &mut self.player.client;
-        let recipients: Vec<Uuid> = match to {
+        let mut recipients: Vec<Uuid> = match to {
             To::Everyone => client.peers().map(|peer| peer.id).collect(),
             To::Host => client.host().into_iter().collect(),
             To::Player(player) => vec![player],
         };
         if client.send_reliable(now, to, message.as_bytes()).is_ok() {
             let mut log = self.process.log();
-            let alive: Vec<_> = recipients
-                .into_iter()
-                .filter(|player| log.players.contains_key(player))
-                .collect();
-            log.owe(&message, alive.into_iter().map(Address::Player));
+            recipients.retain(|player| log.players.contains_key(player));
+            log.owe(&message, recipients.into_iter().map(Address::Player));
         }
     }
 
@@ -76,46 +146,68 @@ impl PlayerGame {
     ) -> Result<(), ClientError> {
         let client = &mut self.player.client;
         let room = client.room().ok_or(ClientError::NotInRoom)?;
-        let (me, other, is_authority) = (
-            room.me,
-            pick_player(rng, room),
-            room.authority() == Some(room.me),
-        );
-        match command {
-            Command::Chat(..) => self.chat(now, rng, me, other),
+        let (room_id, me, other) = (room.id, room.me, pick_player(rng, room));
+        let is_authority = room.authority() == Some(me);
+        let (key, value, mut written) = (self.process.name(), now.as_nanos(), None);
+        let request = match command {
+            Command::Chat(..) => {
+                self.chat(now, rng, me, other);
+                return Ok(());
+            }
             Command::Probe => {
                 let messages = [Via::Session, Via::Room].map(|via| self.write(me, via, false, 0));
-                _ = self
-                    .player
-                    .client
-                    .send_unreliable(To::Everyone, messages[0].as_bytes());
-                self.player
-                    .client
-                    .send_data(&format!("\"{}\"", messages[1]), Delivery::Reliable)?;
+                let client = &mut self.player.client;
+                _ = client.send_unreliable(To::Everyone, messages[0].as_bytes());
+                return client.send_data(&format!("\"{}\"", messages[1]), Delivery::Reliable);
             }
-            Command::Ready => _ = client.set_ready(true)?,
-            Command::Start => _ = client.start_game()?,
-            Command::ToggleAuthority => _ = client.request_authority(!is_authority)?,
-            Command::Moderate => client.moderate(pick_moderation(rng, other))?,
-            Command::SaveCheckpoint => _ = client.save_checkpoint(&now.as_nanos().to_string())?,
-            _ => {}
-        }
+            Command::Ready => client.set_ready(true),
+            Command::Start if rng.one_in(4) => client.start_game_now(),
+            Command::Start => client.start_game(),
+            Command::End => client.submit(Request::End),
+            Command::ToggleAuthority => client.request_authority(!is_authority),
+            Command::Moderate => match rng.below(6) {
+                0 => client.kick(other, "test"),
+                1 => client.ban(other, "test"),
+                2 => client.regenerate_code(),
+                _ => client.transfer_host(other),
+            },
+            Command::SaveCheckpoint => client.save_checkpoint(&value.to_string()),
+            Command::SetProperty if client.is_host() || rng.one_in(8) => {
+                written = Some(((room_id, None, key.clone()), value));
+                client
+                    .set_properties(json!({key: value, SECRET_KEY: rng.one_in(2).then_some(value)}))
+            }
+            Command::SetProperty => {
+                written = Some(((room_id, Some(me), key.clone()), value));
+                client.set_player_properties(json!({key: value}))
+            }
+            _ => return Ok(()),
+        };
+        self.requests.insert(request?, written);
         Ok(())
     }
 
     fn handle_event(&mut self, cx: &mut Context<'_>, event: Event) -> Verdict {
-        let mut log = self.process.log();
+        let (mut log, room) = (self.process.log(), self.player.client.room());
         let me = Address::Player(self.me.unwrap_or_default());
+        if !matches!(
+            event,
+            Event::Message { .. } | Event::Data(_) | Event::Room(_)
+        ) {
+            cx.note(|| format!("{event:?}"));
+        }
         match event {
             Event::Joined { me, .. } => {
                 log.players.insert(me, self.process.id());
-                let room = self
-                    .player
-                    .client
-                    .room()
-                    .filter(|_| self.me.replace(me).is_none());
-                log.rooms
-                    .extend(room.map(|room| (self.process.group, room.id)));
+                let is_new = self.me.replace(me).is_none() && self.used_code;
+                log.rooms.extend(
+                    room.filter(|_| is_new)
+                        .map(|room| (self.process.group, room.id)),
+                );
+                self.process
+                    .saved
+                    .borrow_mut()
+                    .extend(self.player.client.credentials());
             }
             Event::Message {
                 from,
@@ -138,20 +230,47 @@ impl PlayerGame {
                 (Address::Player(data.from), me),
                 data.payload.as_bytes(),
             )?,
-            // Nobody is away for long enough to excuse one.
-            Event::Gap { from } if log.players.contains_key(&from) => {
-                return Err(broken!(
+            Event::PeerLeft(player) => log.give_up_all(&self.process, Address::Player(player)),
+            // Only a new process excuses one: nobody is away for long enough.
+            Event::Gap { from } if log.players.contains_key(&from) && self.keeps_seat => {
+                ensure!(
+                    log.restarted
+                        .iter()
+                        .any(|&it| it == from || Some(it) == self.me),
                     Delivery,
                     "{} missed messages from {from}",
                     self.process.name()
-                ));
+                );
             }
-            Event::Closed(CloseReason::NoSeat {
-                code: ErrorCode::RoomSessionIncompatible,
-                ..
-            }) => _ = log.refused.insert(self.process.actor),
-            Event::Room(_) => {}
-            event => cx.note(|| format!("{event:?}")),
+            Event::Response { request, result } => {
+                let asked = self.requests.remove(&request);
+                ensure!(asked.is_some(), Delivery, "{request:?} was answered twice");
+                log.confirmed
+                    .extend(asked.flatten().filter(|_| result.is_ok()));
+            }
+            Event::Closed(reason) => {
+                self.process.saved.borrow_mut().clear();
+                let is_rightful = match reason {
+                    CloseReason::NoSeat {
+                        code: ErrorCode::RoomSessionIncompatible,
+                        ..
+                    } => {
+                        log.refused.insert(self.process.actor);
+                        self.me.is_none()
+                    }
+                    CloseReason::Connection(ClientCloseReason::Local)
+                    | CloseReason::Kicked { .. }
+                    | CloseReason::Banned { .. } => true,
+                    _ => self.me.is_none(),
+                };
+                ensure!(
+                    is_rightful || !self.keeps_seat,
+                    Durability,
+                    "{} lost its seat: {reason}",
+                    self.process.name()
+                );
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -159,15 +278,28 @@ impl PlayerGame {
 
 impl Program for PlayerGame {
     fn handle(&mut self, cx: &mut Context<'_>, input: Input<'_>) -> Verdict {
+        if self
+            .blocked_until
+            .take_if(|until| *until <= cx.now)
+            .is_some()
+        {
+            self.player.client.set_activity(cx.now, Activity::Active);
+        }
         self.player.handle(cx, input)?;
-        while let Some(event) = self.player.client.poll_event() {
+        while self.blocked_until.is_none()
+            && let Some(event) = self.player.client.poll_event()
+        {
             self.handle_event(cx, event)?;
         }
         Ok(())
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        self.player.poll_timeout()
+        Time::earliest([self.player.poll_timeout(), self.blocked_until])
+    }
+
+    fn hosted_room(&self, now: Time) -> Option<Uuid> {
+        self.player.hosted_room(now)
     }
 }
 
@@ -176,6 +308,16 @@ impl Game for PlayerGame {
         let (now, client) = (cx.now, &mut self.player.client);
         match command {
             Command::Quit => client.close(now),
+            _ if self.blocked_until.is_some() => {}
+            Command::Block(time) => {
+                client.set_activity(now, Activity::Paused);
+                self.blocked_until = Some(now + time);
+            }
+            Command::FreezePage(time) => {
+                client.set_activity(now, Activity::Frozen);
+                cx.net.inject(cx.machine, Fault::Freeze(time));
+                self.blocked_until = Some(now + time);
+            }
             Command::Probe if is_in_stale_room(&self.process, client.room()) => client.close(now),
             // A refusal is an answer like any other.
             _ => _ = self.try_perform(now, cx.rng(), command),
@@ -185,13 +327,24 @@ impl Game for PlayerGame {
     /// Only the best path counts: a player that fell back must return to datagrams.
     fn is_playing(&self) -> bool {
         let client = &self.player.client;
+        let has_best_path = client
+            .path()
+            .is_some_and(|path| (path != Path::WebSocket) == self.udp);
+        let has_host = client
+            .host()
+            .is_some_and(|host| client.is_host() == (Some(host) == self.me));
         client.is_connected()
-            && client
-                .path()
-                .is_some_and(|path| (path != Path::WebSocket) == self.udp)
+            && has_best_path
+            && has_host
+            && self.requests.is_empty()
+            && self.blocked_until.is_none()
     }
 
     fn is_over(&self) -> bool {
-        self.player.client.is_closed()
+        self.player.client.is_closed() && self.blocked_until.is_none()
+    }
+
+    fn member_view(&self) -> Option<&RoomView> {
+        self.player.client.room()
     }
 }

@@ -45,7 +45,9 @@ pub(super) fn join_request(process: &Process) -> JoinRoom {
 
 /// A new code or a restart can leave a group in two rooms. The one that its code leads to counts.
 pub(super) fn is_in_stale_room(process: &Process, room: Option<&RoomView>) -> bool {
-    room.is_some_and(|room| process.log().rooms.get(&process.group) != Some(&room.id))
+    let current = process.log().rooms.get(&process.group).copied();
+    room.zip(current)
+        .is_some_and(|(room, current)| room.id != current)
 }
 
 pub(super) fn pick_player(rng: &mut Rng, room: &RoomView) -> Uuid {

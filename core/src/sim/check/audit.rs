@@ -2,43 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::membership::Membership;
 use super::rooms::Connection;
-use super::{Verdict, ensure};
+use super::{Verdict, broken, ensure};
 use crate::rooms::wire::Uuid;
 use crate::{ConnId, Server};
 
 /// Who is in a room follows from each connection's own snapshot and `RoomLeft`. The events that the
-/// others were sent must add up to the same.
-pub(super) fn room(room: Uuid, connections: &BTreeMap<ConnId, Connection>) -> Verdict {
-    let members = connections
+/// others were sent must add up to the same, but for members that have lost their socket.
+pub(super) fn room(
+    room: Uuid,
+    connections: &BTreeMap<ConnId, Connection>,
+    gone: &BTreeSet<Uuid>,
+) -> Verdict {
+    let present = connections
         .values()
-        .filter_map(|connection| Some((connection.negotiated, connection.membership.as_ref()?)));
-    let members: Vec<_> = members
-        .filter(|(_, membership)| membership.room == room)
-        .collect();
-    let ids = |spectating: bool| -> BTreeSet<Uuid> {
-        let memberships = members
-            .iter()
-            .filter(|(_, membership)| membership.spectating == spectating);
-        memberships.map(|(_, membership)| membership.me).collect()
+        .filter_map(|it| Some((it.negotiated, it.membership.as_ref()?)));
+    let present: Vec<_> = present.filter(|(_, it)| it.room == room).collect();
+    let Some(&(_, first)) = present.first() else {
+        return Ok(());
     };
-    let (players, spectators) = (ids(false), ids(true));
+    let ids = |spectating: bool| -> BTreeSet<Uuid> {
+        let matching = present.iter().filter(|(_, it)| it.spectating == spectating);
+        matching.map(|(_, it)| it.me).collect()
+    };
+    let (mut players, spectators) = (ids(false), ids(true));
     ensure!(
-        players.len() + spectators.len() == members.len(),
+        players.len() + spectators.len() == present.len(),
         Seating,
         "two sockets have one id in {room}"
     );
-    let ticketed = members
+    players.extend(first.players.keys().filter(|id| !gone.contains(id)));
+    let without_socket = players.len() + spectators.len() - present.len();
+    let generation = present
         .iter()
-        .filter_map(|(_, membership)| Some((membership.me, membership.ticket?.1)));
-    let ticketed: BTreeMap<Uuid, u8> = ticketed.collect();
-    let generation = members
-        .iter()
-        .find_map(|(_, membership)| Some(membership.plan.as_ref()?.generation));
+        .find_map(|(_, it)| Some(it.plan.as_ref()?.generation));
 
-    for &(negotiated, membership) in &members {
-        let (me, first) = (membership.me, members[0].1);
-        let seen = membership.players.keys();
+    for &(negotiated, membership) in &present {
+        let (me, seen) = (membership.me, membership.players.keys());
         ensure!(
             seen.clone().eq(&players),
             Roster,
@@ -56,39 +57,68 @@ pub(super) fn room(room: Uuid, connections: &BTreeMap<ConnId, Connection>) -> Ve
             "{me} and {} differ on the authority or the start",
             first.me
         );
-        if membership.spectating {
-            continue;
+        if membership.started && !membership.spectating {
+            let plan = membership.plan.as_ref();
+            let is_current = plan.is_some_and(|plan| {
+                Some(plan.generation) == generation
+                    && plan.host.is_none_or(|host| players.contains(&host))
+            });
+            ensure!(
+                is_current == negotiated.v3,
+                Roster,
+                "{me} is left with {plan:?}"
+            );
         }
-        let plan = membership.plan.as_ref();
-        let is_current = plan.is_some_and(|plan| {
-            Some(plan.generation) == generation
-                && plan.host.is_none_or(|host| players.contains(&host))
-        });
+    }
+    let members = present
+        .iter()
+        .filter(|(negotiated, it)| negotiated.crossplay && !it.spectating);
+    agree_as_members(
+        &members.map(|&(_, it)| it).collect::<Vec<_>>(),
+        without_socket,
+    )
+}
+
+/// The members have one roster and one set of properties.
+fn agree_as_members(members: &[&Membership], without_socket: usize) -> Verdict {
+    let Some(first) = members.first() else {
+        return Ok(());
+    };
+    let roster = first.relay_roster.as_ref();
+    let roster = roster.ok_or_else(|| broken!(Roster, "{} has no roster", first.me))?;
+    let id_of = |player| {
+        roster
+            .peers
+            .iter()
+            .find(|it| it.player_id == player)
+            .map(|it| it.client_id)
+    };
+    for member in members {
+        let (me, own) = (member.me, member.relay_roster.as_ref());
+        let is_true = own == Some(roster) && id_of(me) == member.ticket.map(|(_, id)| id);
         ensure!(
-            is_current == (negotiated.v3 && membership.started),
+            is_true,
             Roster,
-            "{me} is left with {plan:?}"
+            "{me} has {own:?}, and {} has {roster:?}",
+            first.me
         );
-        let roster = membership.relay_roster.as_ref();
-        let is_true = roster.is_some_and(|roster| {
-            let listed: BTreeMap<Uuid, u8> = roster
-                .peers
-                .iter()
-                .map(|it| (it.player_id, it.client_id))
-                .collect();
-            let authority = membership
-                .authority
-                .and_then(|authority| ticketed.get(&authority));
-            listed == ticketed
-                && ticketed.values().any(|&id| id == roster.host)
-                && authority.is_none_or(|&id| id == roster.host)
-        });
+        let (own, other) = (&member.lobby, &first.lobby);
         ensure!(
-            is_true == negotiated.crossplay,
-            Roster,
-            "{me} has {roster:?} where the ticketed are {ticketed:?}"
+            own == other,
+            Properties,
+            "{me} has {own:?}, and {} has {other:?}",
+            first.me
         );
     }
+
+    let is_complete = roster.peers.len() == members.len() + without_socket;
+    let has_host = roster.host == 0 || roster.peers.iter().any(|it| it.client_id == roster.host);
+    ensure!(
+        is_complete && has_host,
+        Roster,
+        "{} members have {roster:?}",
+        members.len()
+    );
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::delivery::Stream;
+use super::lobby::Lobby;
 use super::neon::Seat;
 use super::{Verdict, Violation, broken, ensure};
 use crate::rooms::wire::{
@@ -24,6 +25,7 @@ pub(super) struct Membership {
     pub ticket: Option<Seat>,
     pub relay_roster: Option<RelayRoster>,
     pub checkpoint: Option<Json>,
+    pub lobby: Option<Lobby>,
     code: String,
     seats: usize,
     /// The last epoch of each player who has left.
@@ -88,9 +90,15 @@ impl Membership {
         Ok(membership)
     }
 
-    /// The room's Neon session, and the id that receives what is sent to its host.
-    pub fn session_host(&self) -> Option<Seat> {
-        Some((self.ticket?.0, self.relay_roster.as_ref()?.host))
+    pub fn is_host(&self) -> bool {
+        let roster = self.ticket.zip(self.relay_roster.as_ref());
+        roster.is_some_and(|((_, id), roster)| roster.host == id)
+    }
+
+    fn lobby(&mut self) -> Result<&mut Lobby, Violation> {
+        self.lobby
+            .as_mut()
+            .ok_or_else(|| broken!(Properties, "a change came before the properties"))
     }
 
     pub fn stream(&mut self, player: Uuid) -> Result<&mut Stream, Violation> {
@@ -107,7 +115,10 @@ impl Membership {
         use ServerMessage::*;
         match *event {
             PlayerJoined { ref player } => self.add(player)?,
-            PlayerReconnected { player_id, .. } => _ = self.stream(player_id)?,
+            PlayerReconnected { ref player, .. } => {
+                // Among members, a new process replaces the old one without leaving.
+                *self.stream(player.id)? = Stream::new(player);
+            }
             PlayerLeft {
                 player_id,
                 epoch,
@@ -134,11 +145,14 @@ impl Membership {
                 );
                 self.authority = authority_player;
             }
-            LobbyStateChanged { .. } => {
+            LobbyStateChanged {
+                ref ready_players, ..
+            } => {
+                let has_ended = std::mem::take(&mut self.started);
                 ensure!(
-                    !self.started,
-                    OfficialClient,
-                    "the lobby changed after the start"
+                    !has_ended || ready_players.is_empty(),
+                    Roster,
+                    "a player is ready at the end of a match"
                 );
             }
             GameStarting { .. } => self.started = true,
@@ -160,7 +174,19 @@ impl Membership {
                 );
             }
             RelayTicket(ref ticket) => self.ticket = Some((ticket.session_id, ticket.client_id)),
-            RelayRoster(ref roster) => self.relay_roster = Some(roster.clone()),
+            RelayRoster(ref roster) => {
+                self.lobby
+                    .iter_mut()
+                    .try_for_each(|it| it.set_roster(roster))?;
+                self.relay_roster = Some(roster.clone());
+            }
+            Lobby(ref snapshot) => self.lobby = Some(self::Lobby::new(snapshot)?),
+            MemberInfo(ref member) => self.lobby()?.add(member)?,
+            PropertiesChanged {
+                player_id,
+                ref changes,
+            } => self.lobby()?.change(player_id, changes)?,
+            RoomInfo(ref info) => self.lobby()?.info = info.clone(),
             RoomState { ref state } => self.checkpoint = Some(state.clone()),
             _ => return Err(broken!(OfficialClient, "{event:?} is not an event")),
         }
@@ -192,7 +218,7 @@ impl Membership {
         ensure!(is_new, Roster, "{id} joined twice");
         ensure!(
             self.players.len() <= self.seats,
-            OfficialClient,
+            Seating,
             "{id} is one more than the room seats"
         );
         let is_later = self

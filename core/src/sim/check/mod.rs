@@ -4,15 +4,20 @@
 //! | File | Watches |
 //! |---|---|
 //! | `neon`, `seating`, `tickets` | where each packet goes, and on whose word each id moves |
-//! | `rooms`, `versions` | each connection's handshake and requests, and what its version may see |
+//! | `rooms`, `requests`, `versions` | each connection's handshake and requests, and what its version may see |
 //! | `membership`, `delivery`, `plans` | a member's roster, game data and plans, by the official client's rules |
+//! | `lobby` | a member's properties, and lists |
+//! | `fairness` | the output that each connection causes |
 //! | `audit` | that the members of a room agree, and that tables stay within their bounds |
 
 mod audit;
 mod delivery;
+mod fairness;
+mod lobby;
 mod membership;
 mod neon;
 mod plans;
+mod requests;
 mod rooms;
 mod seating;
 mod tickets;
@@ -21,15 +26,17 @@ mod versions;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fairness::Fairness;
 use neon::NeonChecks;
 use rooms::RoomsChecks;
 
 use super::service::Deployment;
 use super::trace::Clock;
 use crate::counter_set::labels;
-use crate::{Action, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade};
+use crate::{Action, Closure, Config, ConnId, Event, Frame, Peer, Route, Server, Time, Upgrade};
 
 const AUDIT_INTERVAL: Duration = Duration::from_millis(500);
+const HELD_INPUT: Duration = Duration::from_secs(3);
 
 labels! {
     /// Something that must hold in every run.
@@ -50,10 +57,20 @@ labels! {
         OneOfferer = "one_offerer",
         /// Each member's roster, built from events, is who is in the room.
         Roster = "roster",
+        /// No two members of a room act as its host at once.
+        OneHost = "one_host",
+        /// The members of a room agree on its properties, and on each other's.
+        Properties = "properties",
+        /// No list shows a private room, or a key that is not listed.
+        Privacy = "privacy",
+        /// While its game is kept, a member keeps its seat and the room keeps every confirmed write.
+        Durability = "durability",
         /// The official rooms client would report no violation.
         OfficialClient = "official_client",
         /// Every table stays within its bound.
         Bounds = "bounds",
+        /// A connection causes no more output than its rate allows, and gets no other closed as slow.
+        Fairness = "fairness",
         /// Deadlines pass, and once the faults stop every live peer plays again.
         Progress = "progress",
         /// After everyone has left, the server holds nothing.
@@ -100,22 +117,31 @@ macro_rules! ensure {
 pub(super) use {broken, ensure};
 
 pub(super) struct Checks {
-    /// These follow a packet through one call into one server, so a cluster has none.
+    /// These follow a packet through one call into one server, so they are absent if it may wait
+    /// for another node or a disk.
     pub neon: Option<NeonChecks>,
     rooms: RoomsChecks,
+    fairness: Fairness,
     /// The WebSockets that carry Neon packets. All others are for rooms.
     neon_sockets: BTreeMap<ConnId, Peer>,
+    /// Whether games that had ended may have come back, on top of the limits.
+    may_have_stale_games: bool,
     audit_at: Time,
+    /// Until then the server may act on the input of a socket that has closed.
+    held_until: Time,
 }
 
 impl Checks {
     pub fn new(config: &Config, deployment: Deployment) -> Self {
-        let is_alone = deployment.nodes == 1;
+        let is_immediate = deployment.nodes == 1 && !deployment.has_disk;
         Self {
-            neon: is_alone.then(|| NeonChecks::new(&config.neon, deployment.dtls)),
-            rooms: RoomsChecks::new(config, is_alone),
+            neon: is_immediate.then(|| NeonChecks::new(&config.neon, deployment.dtls)),
+            rooms: RoomsChecks::new(config, is_immediate),
+            fairness: Fairness::new(config),
             neon_sockets: BTreeMap::new(),
+            may_have_stale_games: false,
             audit_at: Time::ZERO,
+            held_until: Time::ZERO,
         }
     }
 
@@ -125,12 +151,25 @@ impl Checks {
             .for_each(|it| it.is_shutting_down = true);
     }
 
-    /// A lone server's games end with it.
-    pub fn node_exited(&mut self) {
-        if let Some(neon) = &mut self.neon {
-            neon.forget_seats();
-            self.rooms.forget_rooms();
-        }
+    pub fn games_lost(&mut self) {
+        self.neon.iter_mut().for_each(NeonChecks::forget_seats);
+        self.rooms.forget_rooms();
+    }
+
+    pub fn games_moved(&mut self, now: Time) {
+        self.neon.iter_mut().for_each(|it| it.keep_seats(now));
+    }
+
+    /// The next server starts from the disk, which may not have the latest departures.
+    pub fn games_stored(&mut self) {
+        self.rooms.gone.clear();
+        self.may_have_stale_games = true;
+    }
+
+    /// The server has exited while its store was failing, so its games may go back in time.
+    pub fn writes_lost(&mut self) {
+        self.games_stored();
+        self.rooms.tokens.values_mut().for_each(|it| it.spent = 0);
     }
 
     pub fn datagram_in(&mut self, now: Time, from: Peer, bytes: &[u8]) {
@@ -153,8 +192,16 @@ impl Checks {
         match (self.neon_sockets.get(&conn), frame) {
             (Some(&peer), Frame::Binary(bytes)) => self.datagram_in(now, peer, bytes),
             (Some(_), _) => {}
-            (None, _) => self.rooms.frame_in(conn, frame),
+            (None, _) => {
+                self.fairness.frame_in(conn);
+                self.rooms.frame_in(conn, frame);
+            }
         }
+    }
+
+    /// Takes word that a connection's peer has stopped reading it.
+    pub fn stalled(&mut self, conn: ConnId) {
+        self.fairness.stalled(conn);
     }
 
     pub fn set_blocked(&mut self, conn: ConnId, blocked: bool) {
@@ -167,15 +214,22 @@ impl Checks {
         }
     }
 
-    pub fn closed(&mut self, conn: ConnId) {
+    pub fn closed(&mut self, now: Time, conn: ConnId, closure: Closure) {
         match self.neon_sockets.remove(&conn) {
             Some(peer) => self.neon.iter_mut().for_each(|it| it.socket_closed(peer)),
-            None => self.rooms.closed(conn),
+            None if self.rooms.closed(conn, closure) => self.held_until = now + HELD_INPUT,
+            None => {}
         }
     }
 
     pub fn action(&mut self, now: Time, action: &Action<'_>) -> Verdict {
+        self.fairness.action(action)?;
         match *action {
+            Action::PauseReading { conn } | Action::ResumeReading { conn } => {
+                self.rooms
+                    .set_paused(conn, matches!(action, Action::PauseReading { .. }));
+                Ok(())
+            }
             Action::Datagram { to, bytes } => self.packet_out(now, to, bytes),
             Action::Frame { to, frame }
                 if to.iter().any(|conn| self.neon_sockets.contains_key(conn)) =>
@@ -188,7 +242,7 @@ impl Checks {
             }
             Action::Frame { to, frame } => self.rooms.frame_out(to, frame),
             Action::Close { conn, .. } => {
-                self.closed(conn);
+                self.closed(now, conn, Closure::Lost);
                 Ok(())
             }
             Action::Event(Event::Neon(ref claim)) => self
@@ -201,13 +255,17 @@ impl Checks {
 
     pub fn call_ended(&mut self, now: Time, server: &Server, has_caught_up: bool) -> Verdict {
         self.neon.iter_mut().try_for_each(NeonChecks::call_ended)?;
-        self.rooms.call_ended(has_caught_up)?;
+        self.fairness.call_ended(now)?;
+        self.rooms
+            .call_ended(has_caught_up && self.held_until <= now)?;
         if has_caught_up && self.audit_at <= now {
             self.audit_at = now + AUDIT_INTERVAL;
             self.neon
                 .iter()
                 .try_for_each(|it| it.audit(now, &self.rooms.tickets))?;
-            audit::bounds(server)?;
+            if !self.may_have_stale_games {
+                audit::bounds(server)?;
+            }
         }
         Ok(())
     }

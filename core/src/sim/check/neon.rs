@@ -91,6 +91,18 @@ impl NeonChecks {
         };
     }
 
+    /// The seats are in a new server, which reaches only those on plain UDP.
+    pub(super) fn keep_seats(&mut self, now: Time) {
+        for peer in self.seats.values() {
+            let path = self.paths.get_or_insert_with(*peer, Path::default);
+            (path.heard_at, path.answered_at) = (now, None);
+            path.queues |= peer.transport() != Transport::Udp;
+            path.pings
+                .iter_mut()
+                .for_each(|(_, is_for_seat)| *is_for_seat = false);
+        }
+    }
+
     pub(super) fn path(&mut self, peer: Peer) -> &mut Path {
         self.paths.get_or_insert_with(peer, Path::default)
     }

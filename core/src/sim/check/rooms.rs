@@ -5,25 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::delivery::Reports;
 use super::membership::Membership;
 use super::plans::Offers;
+use super::requests::{Request, Tokens};
 use super::tickets::Tickets;
 use super::versions::Negotiated;
-use super::{Verdict, audit, broken, ensure};
+use super::{Verdict, audit, broken, ensure, lobby};
 use crate::rooms::wire::{
-    Authenticate, ClientMessage, Encoding, ErrorCode, GameData, Json, Operation, Payload,
-    Reconnect, ServerMessage, SpectatorReason, Stamp, Uuid,
+    self, Authenticate, ClientMessage, Encoding, ErrorCode, GameData, Json, Payload, ServerMessage,
+    Stamp, Uuid,
 };
-use crate::{Config, ConnId, Frame, Route};
-
-/// A request that has one answer.
-#[derive(Debug, PartialEq)]
-enum Request {
-    Join,
-    Leave,
-    Reconnect(Reconnect),
-    Spectate,
-    StopSpectating,
-    Moderate,
-}
+use crate::{Closure, Config, ConnId, Frame, Route};
 
 pub(super) struct Connection {
     pub negotiated: Negotiated,
@@ -32,30 +22,36 @@ pub(super) struct Connection {
     offer: Option<Authenticate>,
     has_spoken: bool,
     authenticated: bool,
-    unanswered: VecDeque<(Request, Option<Uuid>)>,
+    /// Checkpoints that await their response, by request id.
+    saving: BTreeMap<u32, Json>,
+    pub unanswered: VecDeque<(Request, Option<Uuid>)>,
     reports: Reports,
 }
 
 pub(super) struct RoomsChecks {
     pub tickets: Tickets,
-    /// Whether one server does it all. In a cluster, news is always on its way.
-    is_alone: bool,
+    /// Whether an input has its whole effect at once, without waiting for another node or a disk.
+    is_immediate: bool,
     versions: (u16, u16),
     connections: BTreeMap<ConnId, Connection>,
     offers: Offers,
-    tokens: BTreeSet<(Uuid, String)>,
+    pub tokens: BTreeMap<Uuid, Tokens>,
+    /// The players that are known to have no seat now.
+    pub gone: BTreeSet<Uuid>,
     /// The connections for which frames may be queued, and whether each is still blocked.
     behind: BTreeMap<ConnId, bool>,
-    changed: BTreeSet<Uuid>,
+    /// The connections whose input the server may be holding.
+    paused: BTreeSet<ConnId>,
+    pub changed: BTreeSet<Uuid>,
     checkpoints: BTreeMap<Uuid, Json>,
     /// The game data that the present call into the server is about.
     data_in: Option<(ConnId, Payload<'static>)>,
 }
 
 impl RoomsChecks {
-    pub fn new(config: &Config, is_alone: bool) -> Self {
+    pub fn new(config: &Config, is_immediate: bool) -> Self {
         Self {
-            is_alone,
+            is_immediate,
             tickets: Tickets::default(),
             versions: (
                 config.protocol.min_protocol_version,
@@ -63,8 +59,10 @@ impl RoomsChecks {
             ),
             connections: BTreeMap::new(),
             offers: Offers::default(),
-            tokens: BTreeSet::new(),
+            tokens: BTreeMap::new(),
+            gone: BTreeSet::new(),
             behind: BTreeMap::new(),
+            paused: BTreeSet::new(),
             changed: BTreeSet::new(),
             checkpoints: BTreeMap::new(),
             data_in: None,
@@ -83,6 +81,7 @@ impl RoomsChecks {
             offer: None,
             has_spoken: false,
             authenticated: false,
+            saving: BTreeMap::new(),
             unanswered: VecDeque::new(),
             reports: Reports::default(),
         };
@@ -94,10 +93,28 @@ impl RoomsChecks {
         self.tickets.is_current = false;
     }
 
-    pub fn closed(&mut self, conn: ConnId) {
-        self.end_membership(conn);
+    pub fn set_paused(&mut self, conn: ConnId, paused: bool) {
+        match paused {
+            true => self.paused.insert(conn),
+            false => self.paused.remove(&conn),
+        };
+        // What it has sent may take effect at any time.
+        self.checkpoints.clear();
+    }
+
+    /// Returns whether the server may still hold some of its input.
+    pub fn closed(&mut self, conn: ConnId, closure: Closure) -> bool {
+        let membership = self.end_membership(conn);
+        let is_member = self
+            .connections
+            .get(&conn)
+            .is_some_and(|it| it.negotiated.crossplay);
+        if let Some(member) = membership.filter(|_| is_member && closure != Closure::Clean) {
+            self.gone.remove(&member.me);
+        }
         self.connections.remove(&conn);
         self.behind.remove(&conn);
+        self.paused.remove(&conn)
     }
 
     pub fn frame_in(&mut self, conn: ConnId, frame: Frame<'_>) {
@@ -113,34 +130,22 @@ impl RoomsChecks {
         };
         let Some(message) = message else { return };
         let is_first = !std::mem::replace(&mut connection.has_spoken, true);
-        let (operation, id) = match message {
+        match message {
             ClientMessage::Authenticate(offer) if is_first => {
-                return connection.offer = Some(offer);
+                connection.offer = Some(offer);
             }
             ClientMessage::GameData { data, .. } => {
-                return self.data_in = Some((conn, Payload::Json(data.as_str().to_owned().into())));
+                self.data_in = Some((conn, Payload::Json(data.as_str().to_owned().into())));
             }
-            ClientMessage::SetRoomState { state } => return self.save(conn, state),
-            ClientMessage::RoomOperation {
-                operation_id,
-                operation,
-            } => (operation, Some(operation_id)),
-            ClientMessage::JoinRoom(join) => (Operation::JoinRoom(join), None),
-            ClientMessage::LeaveRoom => (Operation::LeaveRoom, None),
-            ClientMessage::Reconnect(back) => (Operation::Reconnect(back), None),
-            ClientMessage::JoinAsSpectator(join) => (Operation::JoinAsSpectator(join), None),
-            ClientMessage::LeaveSpectator => (Operation::LeaveSpectator, None),
-            _ => return,
-        };
-        let request = match operation {
-            Operation::JoinRoom(_) => Request::Join,
-            Operation::LeaveRoom => Request::Leave,
-            Operation::Reconnect(back) => Request::Reconnect(back),
-            Operation::JoinAsSpectator(_) => Request::Spectate,
-            Operation::LeaveSpectator => Request::StopSpectating,
-            Operation::Moderation(_) => Request::Moderate,
-        };
-        connection.unanswered.push_back((request, id));
+            ClientMessage::SetRoomState { state } => self.save(conn, state),
+            ClientMessage::Request {
+                request: wire::Request::SaveCheckpoint(state),
+                id,
+            } => {
+                _ = connection.saving.insert(id, state);
+            }
+            message => connection.unanswered.extend(Request::of(message)),
+        }
     }
 
     fn save(&mut self, conn: ConnId, state: Json) {
@@ -148,9 +153,7 @@ impl RoomsChecks {
         if !self.tickets.is_current {
             // Whether it counts depends on news that its sender has not had.
             self.checkpoints.clear();
-        } else if let Some(membership) =
-            membership.filter(|it| it.ticket.is_some() && it.authority == Some(it.me))
-        {
+        } else if let Some(membership) = membership.filter(|it| it.is_host()) {
             self.checkpoints.insert(membership.room, state);
         }
     }
@@ -201,7 +204,7 @@ impl RoomsChecks {
         if has_caught_up {
             self.behind.retain(|_, &mut blocked| blocked);
         }
-        self.tickets.is_current = self.is_alone && has_caught_up && self.behind.is_empty();
+        self.tickets.is_current = self.is_immediate && has_caught_up && self.behind.is_empty();
         match self.tickets.is_current {
             true => self.audit(),
             false => Ok(()),
@@ -210,21 +213,19 @@ impl RoomsChecks {
 
     pub fn audit(&mut self) -> Verdict {
         while let Some(&room) = self.changed.first() {
-            audit::room(room, &self.connections)?;
+            audit::room(room, &self.connections, &self.gone)?;
             self.changed.remove(&room);
-            let memberships = self
-                .connections
-                .values()
-                .filter_map(|connection| connection.membership.as_ref());
-            let mut hosts = memberships
-                .filter(|membership| membership.room == room)
-                .filter_map(Membership::session_host);
-            self.tickets.hosts.extend(hosts.next());
+            let mut members = memberships(&self.connections).filter(|it| it.room == room);
+            if let Some(((session, _), roster)) =
+                members.find_map(|it| it.ticket.zip(it.relay_roster.as_ref()))
+            {
+                self.tickets.set_roster(session, roster);
+            }
         }
         Ok(())
     }
 
-    fn connection(&mut self, conn: ConnId) -> Result<&mut Connection, super::Violation> {
+    pub fn connection(&mut self, conn: ConnId) -> Result<&mut Connection, super::Violation> {
         self.connections
             .get_mut(&conn)
             .ok_or_else(|| broken!(Isolation, "a frame for {conn:?}, which is closed"))
@@ -252,7 +253,7 @@ impl RoomsChecks {
 
         let room = membership.room;
         let is_direct = |from| {
-            self.is_alone && !self.behind.contains_key(from) && !self.behind.contains_key(&to)
+            self.is_immediate && !self.behind.contains_key(from) && !self.behind.contains_key(&to)
         };
         let Some((from, sent)) = self.data_in.as_ref().filter(|(from, _)| is_direct(from)) else {
             return Ok(());
@@ -284,7 +285,8 @@ impl RoomsChecks {
 
     fn check_message(&mut self, conn: ConnId, message: &ServerMessage) -> Verdict {
         use ServerMessage::*;
-        let (versions, connection) = (self.versions, self.connection(conn)?);
+        let (versions, is_current) = (self.versions, self.tickets.is_current);
+        let connection = self.connection(conn)?;
         match message {
             Error {
                 error_code: ErrorCode::UnsupportedGameDataFormat,
@@ -315,7 +317,23 @@ impl RoomsChecks {
             "{message:?} came before ProtocolInfo"
         );
         match message {
-            AuthorityResponse { .. } | GoingAway { .. } => Ok(()),
+            AuthorityResponse { .. }
+            | GoingAway { .. }
+            | HeartbeatRequest
+            | HeartbeatAck { .. }
+            | RoomListFailed { .. } => Ok(()),
+            Response { id, error_code, .. } => {
+                let state = connection
+                    .saving
+                    .remove(id)
+                    .filter(|_| error_code.is_none());
+                state.into_iter().for_each(|state| self.save(conn, state));
+                Ok(())
+            }
+            RoomList { rooms, .. } if is_current => rooms
+                .iter()
+                .try_for_each(|listed| lobby::check_listed(listed, memberships(&self.connections))),
+            RoomList { .. } => Ok(()),
             DeliveryReport { per_class, gaps } => {
                 connection
                     .reports
@@ -333,78 +351,6 @@ impl RoomsChecks {
         }
     }
 
-    fn check_answer(&mut self, conn: ConnId, answer: &ServerMessage, id: Option<Uuid>) -> Verdict {
-        use ServerMessage::*;
-        let connection = self.connection(conn)?;
-        let suits = |request: &Request| match (request, answer) {
-            (Request::Join, RoomJoined(_) | RoomJoinFailed { .. })
-            | (Request::Leave, RoomLeft)
-            | (Request::Reconnect(_), Reconnected(_) | ReconnectionFailed { .. })
-            | (Request::Spectate, SpectatorJoined(_) | SpectatorJoinFailed { .. })
-            | (Request::StopSpectating, SpectatorLeft { .. })
-            | (_, OperationFailed { .. }) => true,
-            (request, _) => *request == Request::Moderate,
-        };
-        let asked = connection
-            .unanswered
-            .iter()
-            .position(|(request, asked)| *asked == id && suits(request));
-        let request = asked.and_then(|index| connection.unanswered.drain(..=index).next_back());
-        let may_be_unasked = matches!(answer, SpectatorLeft { reason, .. } if *reason != SpectatorReason::VoluntaryLeave);
-        ensure!(
-            request.is_some() || may_be_unasked,
-            OfficialClient,
-            "nobody asked for {answer:?}"
-        );
-
-        if let (Some((Request::Reconnect(back), _)), Reconnected(snapshot)) = (request, answer) {
-            let is_as_asked = (back.player_id, back.room_id)
-                == (snapshot.player_id, snapshot.room_id)
-                && snapshot.reconnection_token.as_ref() != Some(&back.auth_token);
-            ensure!(
-                is_as_asked,
-                OfficialClient,
-                "Reconnected does not match {back:?}"
-            );
-            let had_token = self.tokens.contains(&(back.player_id, back.auth_token));
-            ensure!(
-                had_token,
-                Seating,
-                "{conn:?} became {} without its token",
-                back.player_id
-            );
-        }
-        let membership = match answer {
-            RoomJoined(snapshot) | Reconnected(snapshot) => {
-                self.tokens.extend(
-                    snapshot
-                        .reconnection_token
-                        .clone()
-                        .map(|token| (snapshot.player_id, token)),
-                );
-                Membership::playing(snapshot)?
-            }
-            SpectatorJoined(snapshot) => Membership::watching(snapshot)?,
-            RoomLeft | SpectatorLeft { .. } => {
-                let membership = self.end_membership(conn);
-                return membership
-                    .ok_or_else(|| broken!(OfficialClient, "{answer:?} outside a room"))?
-                    .check_end(answer);
-            }
-            _ => return Ok(()),
-        };
-        self.changed.insert(membership.room);
-        ensure!(
-            self.connection(conn)?
-                .membership
-                .replace(membership)
-                .is_none(),
-            Isolation,
-            "{conn:?} is in two rooms"
-        );
-        Ok(())
-    }
-
     fn check_event(&mut self, conn: ConnId, event: &ServerMessage) -> Verdict {
         let membership = self
             .connections
@@ -413,29 +359,23 @@ impl RoomsChecks {
         let membership = membership
             .ok_or_else(|| broken!(Isolation, "{conn:?} is in no room and got {event:?}"))?;
         self.changed.insert(membership.room);
+        let (was_host, is_current) = (membership.is_host(), self.tickets.is_current);
         membership.apply(event)?;
         match event {
             ServerMessage::SessionPlan(plan) => self.offers.check(membership.me, plan)?,
-            ServerMessage::AuthorityChanged {
-                you_are_authority: true,
-                ..
-            } if membership.ticket.is_some() => {
-                let saved = self
-                    .checkpoints
-                    .get(&membership.room)
-                    .filter(|_| self.tickets.is_current);
-                let has_it = saved.is_none() || saved == membership.checkpoint.as_ref();
+            ServerMessage::RelayTicket(ticket) => self.tickets.issue(membership.me, ticket),
+            ServerMessage::RelayRoster(roster) => {
+                let (_, id) = membership
+                    .ticket
+                    .ok_or_else(|| broken!(Roster, "a roster came before the ticket"))?;
+
+                let saved = self.checkpoints.get(&membership.room);
+                let saved = saved.filter(|_| is_current && roster.host == id && !was_host);
                 ensure!(
-                    has_it,
+                    saved.is_none() || saved == membership.checkpoint.as_ref(),
                     Delivery,
-                    "{} gained authority without {saved:?}",
+                    "{} became the host without {saved:?}",
                     membership.me
-                );
-            }
-            ServerMessage::RelayTicket(ticket) => {
-                self.tickets.held.insert(
-                    (ticket.session_id, ticket.client_id),
-                    (conn, vec![ticket.token]),
                 );
             }
             _ => {}
@@ -443,10 +383,14 @@ impl RoomsChecks {
         Ok(())
     }
 
-    fn end_membership(&mut self, conn: ConnId) -> Option<Membership> {
+    pub fn end_membership(&mut self, conn: ConnId) -> Option<Membership> {
         let membership = self.connections.get_mut(&conn)?.membership.take()?;
         self.changed.insert(membership.room);
-        self.tickets.held.retain(|_, (holder, _)| *holder != conn);
+        self.gone.insert(membership.me);
         Some(membership)
     }
+}
+
+fn memberships(connections: &BTreeMap<ConnId, Connection>) -> impl Iterator<Item = &Membership> {
+    connections.values().filter_map(|it| it.membership.as_ref())
 }

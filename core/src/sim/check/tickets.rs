@@ -3,18 +3,37 @@
 use std::collections::BTreeMap;
 
 use super::neon::Seat;
-use crate::ConnId;
+use crate::rooms::wire::{RelayRoster, RelayTicket, Uuid};
 
 #[derive(Default)]
 pub(super) struct Tickets {
-    /// Each seat's connection, and the tokens that may still work.
-    pub held: BTreeMap<Seat, (ConnId, Vec<u64>)>,
-    pub hosts: BTreeMap<i32, u8>,
+    /// Each seat's player, and the tokens that may still work.
+    held: BTreeMap<Seat, (Uuid, Vec<u64>)>,
+    hosts: BTreeMap<i32, u8>,
     /// False while news of a change may be waiting in a queue.
     pub is_current: bool,
 }
 
 impl Tickets {
+    /// A member that resumes keeps its path, and so the token that it had there.
+    pub fn issue(&mut self, player: Uuid, ticket: &RelayTicket) {
+        let held = self
+            .held
+            .entry((ticket.session_id, ticket.client_id))
+            .or_default();
+        if held.0 != player {
+            *held = (player, Vec::new());
+        }
+        held.1.push(ticket.token);
+    }
+
+    pub fn set_roster(&mut self, session: i32, roster: &RelayRoster) {
+        let is_listed = |id| roster.peers.iter().any(|it| it.client_id == id);
+        self.held
+            .retain(|&(of, id), _| of != session || is_listed(id));
+        self.hosts.insert(session, roster.host);
+    }
+
     pub fn admits(&self, seat: Seat, token: u64) -> bool {
         self.held
             .get(&seat)

@@ -95,7 +95,17 @@ impl Negotiated {
             | NewPeer { .. }
             | DeliveryReport { .. }
             | GoingAway { .. } => v3,
-            RelayTicket(_) | RelayRoster(_) | RoomState { .. } => self.crossplay,
+            RelayTicket(_)
+            | RelayRoster(_)
+            | RoomState { .. }
+            | HeartbeatRequest
+            | HeartbeatAck { .. }
+            | Response { .. }
+            | Lobby(_)
+            | MemberInfo(_)
+            | RoomInfo(_)
+            | PropertiesChanged { .. }
+            | RoomList { .. } => self.crossplay,
             RoomOperationResult { result, .. } => self.operation_ids && self.allow(result),
             RoomJoined(snapshot) => self.allow_snapshot(snapshot),
             Reconnected(snapshot) => {

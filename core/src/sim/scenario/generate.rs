@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{ActorSpec, Scenario, Setup, Step, StepKind, millis};
+use super::{ActorSpec, Limits, Scenario, Setup, Step, StepKind, millis};
 use crate::rooms::wire::{self, Encoding, Topology};
-use crate::sim::actors::{Abilities, Command, Role};
+use crate::sim::actors::{Abilities, Command, Entry, Exit, Role};
 use crate::sim::faults::NodeFault;
 use crate::sim::random::Rng;
 use crate::sim::service::Deployment;
@@ -15,14 +15,19 @@ use crate::{Time, Transport};
 /// A relay cannot tell a stock host's answers apart if packets 100 ms apart swap places.
 const STOCK_JITTER_MS: usize = 90;
 const LATENCY_MS: RangeInclusive<usize> = 1..=120;
-const NODES: usize = 1;
 const MOST_STEPS: usize = 200;
 
 #[derive(Clone, Copy)]
 enum Group {
     Session,
     Room,
-    Crossplay,
+    Crossplay {
+        public: bool,
+    },
+    /// Its players are spread over small rooms.
+    QuickMatch {
+        seats: u8,
+    },
 }
 
 struct Generator {
@@ -43,6 +48,15 @@ impl Scenario {
         Generator::new(Rng::new(seed, 0), seed).write(Some(players.clamp(2, 32)))
     }
 
+    /// The same, but on a cluster of this many nodes, from 1 to 8.
+    pub fn with_nodes(seed: u64, nodes: usize) -> Self {
+        let mut generator = Generator::new(Rng::new(seed, 0), seed);
+        let deployment = &mut generator.scenario.server.deployment;
+        deployment.nodes = nodes.clamp(1, 8);
+        deployment.has_disk &= deployment.nodes == 1;
+        generator.write(None)
+    }
+
     /// A scenario whose choices are made by these bytes, so that a fuzzer can steer it.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let mut rng = Rng::from_fuzz_input(bytes);
@@ -56,9 +70,16 @@ impl Generator {
         let server = Setup {
             deployment: Deployment {
                 dtls: rng.one_in(4),
-                nodes: NODES,
+                nodes: 1,
+                has_disk: rng.one_in(4),
             },
-            tight: rng.one_in(3),
+            limits: rng.pick(&[
+                Limits::Default,
+                Limits::Default,
+                Limits::Tight,
+                Limits::Tight,
+                Limits::Slow,
+            ]),
         };
         Self {
             latency: rng.millis(LATENCY_MS),
@@ -74,16 +95,22 @@ impl Generator {
 
     fn write(mut self, room_of: Option<usize>) -> Scenario {
         if let Some(players) = room_of {
-            let kind = self.rng.pick(&[Group::Room, Group::Crossplay]);
+            let kind = self
+                .rng
+                .pick(&[Group::Room, Group::Crossplay { public: false }]);
             self.add_group(0, kind, players);
         } else {
             for group in 0..self.rng.pick(&[1, 1, 2]) {
-                let kind = self.rng.pick(&[
-                    Group::Session,
-                    Group::Session,
-                    Group::Room,
-                    Group::Crossplay,
-                ]);
+                let kind = match self.rng.below(12) {
+                    0..5 => Group::Session,
+                    5..8 => Group::Room,
+                    8..11 => Group::Crossplay {
+                        public: self.rng.one_in(2),
+                    },
+                    _ => Group::QuickMatch {
+                        seats: self.rng.pick(&[2, 2, 3]),
+                    },
+                };
                 let largest = if self.rng.one_in(64) {
                     self.rng.pick(&[8, 8, 16, 32])
                 } else {
@@ -142,7 +169,7 @@ impl Generator {
         let transport = self
             .rng
             .pick(&[Transport::Udp, datagrams, datagrams, Transport::Wss]);
-        let is_odd = self.rng.one_in(3);
+        let (is_odd, udp) = (self.rng.one_in(3), transport != Transport::Wss);
         match (kind, is_first, is_odd) {
             (Group::Session, true, _) if self.rng.one_in(2) => Role::StockHost,
             (Group::Session, true, _) => Role::Host(transport),
@@ -155,12 +182,17 @@ impl Generator {
                 ..shared
             }),
             // A player without WebRTC could never join a running mesh.
-            (Group::Crossplay, false, true) => Role::Rooms(Abilities {
+            (Group::Crossplay { .. }, false, true) => Role::Rooms(Abilities {
                 topology: Topology::Relay,
                 ..self.abilities()
             }),
-            (Group::Crossplay, ..) => Role::Player {
-                udp: transport != Transport::Wss,
+            (Group::Crossplay { public }, ..) => Role::Player {
+                udp,
+                entry: Entry::Code { public },
+            },
+            (Group::QuickMatch { seats }, _, in_party) => Role::Player {
+                udp,
+                entry: Entry::QuickMatch { seats, in_party },
             },
         }
     }
@@ -203,12 +235,15 @@ impl Generator {
     fn add_something(&mut self, at: Time) {
         let spec = self.scenario.actors[self.rng.below(self.scenario.actors.len())];
         let kind = match self.rng.below(32) {
+            0..3 if matches!(spec.role, Role::Player { .. }) => {
+                StepKind::Command(spec.actor, Command::SetProperty)
+            }
             0..10 => StepKind::Command(spec.actor, self.chat()),
             10..13 if is_in_room(spec) => return self.start_game(at, spec.group),
             13 => return self.fill_queue(at, spec),
             10..20 => StepKind::Command(spec.actor, self.command(spec.role)),
-            28..31 if self.scenario.server.deployment.nodes > 1 => self.node_fault(),
-            30 if self.rng.one_in(2) => self.node_fault(),
+            28..31 if self.scenario.server.deployment.has_store() => self.node_fault(),
+            30 => self.node_fault(),
             20..30 => StepKind::Fault(spec.actor, self.fault()),
             _ => self.conditions(),
         };
@@ -222,9 +257,24 @@ impl Generator {
 
     fn command(&mut self, role: Role) -> Command {
         match (self.rng.below(4), role) {
-            (0, Role::Rogue) => Command::Repeat(self.rng.pick(&[4, 20, 20, 150])),
+            (0, Role::Rogue) => Command::Repeat(match self.scenario.server.limits {
+                Limits::Slow => self.rng.pick(&[20, 20, 400]),
+                _ => self.rng.pick(&[4, 20]),
+            }),
+            (1, Role::Rogue) => Command::List,
             (_, Role::Rogue) => self.chat(),
-            (0, _) => Command::PowerCut(self.outage()),
+            (0, _) => Command::Exit(
+                self.rng.pick(&[Exit::PowerCut, Exit::Killed, Exit::Reload]),
+                self.outage(),
+            ),
+            (1, Role::Player { .. }) => {
+                let time = self.outage();
+                self.rng.pick(&[
+                    Command::Quit,
+                    Command::Block(time),
+                    Command::FreezePage(time),
+                ])
+            }
             (1, _) => Command::Quit,
             (_, Role::Rooms(_)) => self.rng.pick(&[
                 Command::Signal,
@@ -236,7 +286,9 @@ impl Generator {
             ]),
             (_, Role::Player { .. }) => self.rng.pick(&[
                 Command::SaveCheckpoint,
-                Command::SaveCheckpoint,
+                Command::SetProperty,
+                Command::SetProperty,
+                Command::End,
                 Command::ToggleAuthority,
                 Command::Moderate,
             ]),
@@ -259,16 +311,16 @@ impl Generator {
     }
 
     fn node_fault(&mut self) -> StepKind {
-        let (nodes, time) = (self.scenario.server.deployment.nodes, self.outage());
-        let faults = [
-            NodeFault::Kill(time),
-            NodeFault::Kill(Duration::ZERO),
-            NodeFault::Stop(time),
-            NodeFault::Pause(time),
-            NodeFault::Partition(time),
-        ];
-        let choices = if nodes > 1 { &faults[..] } else { &faults[..3] };
-        StepKind::Node(self.rng.below(nodes), self.rng.pick(choices))
+        let (deployment, time) = (self.scenario.server.deployment, self.outage());
+        let fault = match (self.rng.below(6), deployment.has_store()) {
+            (0, _) => NodeFault::Kill(Duration::ZERO),
+            (1, _) => NodeFault::Stop(time),
+            (2, _) => NodeFault::Pause(time),
+            (3, true) => NodeFault::LoseStore(time),
+            (_, true) => NodeFault::Kill(time),
+            (_, false) => NodeFault::Move,
+        };
+        StepKind::Node(self.rng.below(deployment.nodes), fault)
     }
 
     /// A few outlast the server's timeouts.

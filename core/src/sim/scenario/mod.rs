@@ -43,8 +43,16 @@ pub struct Scenario {
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setup {
     deployment: Deployment,
-    /// Whether the limits leave little more room than the actors need.
-    tight: bool,
+    limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Limits {
+    Default,
+    /// Tables and queues have little more room than the actors need.
+    Tight,
+    /// Rates and WebSockets are so slow that a short loop exceeds them.
+    Slow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,10 +102,10 @@ fn millis(millis: usize) -> Time {
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limits = if self.server.tight {
-            "tight"
-        } else {
-            "default"
+        let limits = match self.server.limits {
+            Limits::Default => "default",
+            Limits::Tight => "tight",
+            Limits::Slow => "slow",
         };
         let dtls = if self.server.deployment.dtls {
             ", DTLS beside plain UDP"
@@ -105,6 +113,9 @@ impl fmt::Display for Scenario {
             ""
         };
         match self.server.deployment.nodes {
+            1 if self.server.deployment.has_disk => {
+                writeln!(f, "server with a disk: {limits} limits{dtls}")
+            }
             1 => writeln!(f, "server: {limits} limits{dtls}"),
             nodes => writeln!(f, "cluster of {nodes}: {limits} limits{dtls}"),
         }?;

@@ -6,11 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{ActorSpec, Scenario, StepKind};
-use crate::sim::actors::{Actor, Command, MessageLog, Role, Via};
+use super::{ActorSpec, Limits, Scenario, StepKind};
+use crate::sim::actors::{Actor, Command, Entry, MessageLog, Role, Via};
 use crate::sim::check::{Verdict, broken, ensure};
 use crate::sim::faults::NodeFault;
-use crate::sim::service::Node;
+use crate::sim::service::{Deployment, Node};
 use crate::sim::{Conditions, Fault, Handle, Simulation, Violation};
 use crate::{Config, Time};
 
@@ -20,6 +20,8 @@ const PROBE_TIME: Duration = Duration::from_millis(500);
 /// Longer than every window and budget that the server keeps.
 const CLEANUP_TIME: Duration = Duration::from_secs(3600);
 const CLEANUP_STEP: Duration = Duration::from_secs(20);
+/// 200 kB a second.
+const SLOW_BYTE_TIME: Duration = Duration::from_micros(5);
 const SHARED_NAT: [u8; 4] = [192, 0, 2, 1];
 
 /// What came of a run.
@@ -62,13 +64,27 @@ impl Scenario {
     fn config(&self) -> Config {
         let mut config = Config::default();
         config.neon.allow_plaintext = true;
-        if self.server.tight {
+        if self.server.limits == Limits::Slow {
+            config.rate_limit.max_work_bytes_per_second = 1 << 20;
+            config.rate_limit.max_queued_bytes_per_second = 16 << 10;
+            config.websocket.max_queue_bytes = 256 << 10;
+        }
+        if self.server.limits == Limits::Tight {
             let groups = self.actors.last().map_or(0, |spec| spec.group + 1);
             config.neon.max_clients_per_session = self.actors.len().max(1) as u8;
             config.neon.max_sessions = groups as u32 + 1;
             config.neon.max_peers = self.actors.len() as u32 + 3;
             config.security.max_connections = self.actors.len() + 3;
-            config.server.max_rooms = groups + 2;
+            let is_matched = |it: &&ActorSpec| {
+                matches!(
+                    it.role,
+                    Role::Player {
+                        entry: Entry::QuickMatch { .. },
+                        ..
+                    }
+                )
+            };
+            config.server.max_rooms = groups + 2 + self.actors.iter().filter(is_matched).count();
             (
                 config.server.empty_room_timeout,
                 config.server.reconnection_window,
@@ -80,9 +96,29 @@ impl Scenario {
         config
     }
 
+    /// Whether the server owes its players every game, and all that it has confirmed.
+    fn keeps_games(&self) -> bool {
+        let happens = |is: fn(NodeFault) -> bool| {
+            self.script
+                .iter()
+                .any(|step| matches!(step.kind, StepKind::Node(_, fault) if is(fault)))
+        };
+        let exits = happens(|it| matches!(it, NodeFault::Kill(_) | NodeFault::Stop(_)));
+        match self.server.deployment {
+            Deployment { nodes: 2.., .. } => !happens(|_| true),
+            Deployment { has_disk: true, .. } => {
+                !(exits && happens(|it| matches!(it, NodeFault::LoseStore(_))))
+            }
+            _ => !exits,
+        }
+    }
+
     /// Our Neon peers must win their seats back, whatever the network does, while their host is the
     /// one that gave them. A stock host can lock a client out if a packet is lost.
     fn keeps_seat(&self, spec: &ActorSpec) -> bool {
+        if let Role::Player { .. } = spec.role {
+            return self.keeps_games();
+        }
         let Some(host) = self
             .actors
             .iter()
@@ -92,11 +128,11 @@ impl Scenario {
         };
         let is_stock = host.role == Role::StockHost;
         let upsets = |kind| match kind {
-            StepKind::Command(actor, Command::Quit | Command::PowerCut(_)) => actor == host.actor,
+            StepKind::Command(actor, Command::Quit | Command::Exit(..)) => actor == host.actor,
             StepKind::Command(..) => false,
             StepKind::Fault(actor, _) => is_stock && actor == host.actor,
             StepKind::Network(conditions) => is_stock && conditions.loss > 0.0,
-            StepKind::Node(_, NodeFault::Stop(_)) => true,
+            StepKind::Node(_, NodeFault::Stop(_)) => is_stock || !self.keeps_games(),
             StepKind::Node(..) => is_stock || self.server.deployment.nodes > 1,
         };
         matches!(spec.role, Role::Host(_) | Role::Client(_))
@@ -112,6 +148,9 @@ impl<'a> Run<'a> {
             scenario.server.deployment,
         );
         let (mut sim, log) = (sim.expect("valid settings"), Rc::default());
+        if scenario.server.limits == Limits::Slow {
+            sim.net.byte_time = SLOW_BYTE_TIME;
+        }
         let actors = scenario.actors.iter().map(|spec| {
             let keeps_seat = scenario.keeps_seat(spec);
             let actor = Actor::new(
@@ -222,6 +261,7 @@ impl<'a> Run<'a> {
         let heard = ready
             .and_then(|()| self.check_seats())
             .and_then(|()| self.check_heard())
+            .and_then(|()| self.check_properties())
             .and_then(|()| self.sim.service.checks.audit_rooms());
         if heard.is_err() {
             self.sim.run_for(PROBE_TIME)?;
@@ -241,27 +281,63 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Each pair that should be in one game.
+    fn pairs(&self) -> impl Iterator<Item = [(ActorSpec, &Actor); 2]> {
+        let actors = || {
+            self.actors
+                .iter()
+                .map(|&(spec, handle)| (spec, &self.sim[handle]))
+        };
+        let room = |actor: &Actor| actor.member_view().map(|view| view.id);
+        let pairs = actors().flat_map(move |one| actors().map(move |other| [one, other]));
+        pairs.filter(move |&[(spec, one), (other_spec, other)]| {
+            let is_matched = matches!(
+                spec.role,
+                Role::Player {
+                    entry: Entry::QuickMatch { .. },
+                    ..
+                }
+            );
+            spec.group == other_spec.group
+                && spec != other_spec
+                && (!is_matched || room(one) == room(other))
+        })
+    }
+
     fn check_heard(&self) -> Verdict {
-        let log = self.log.borrow();
-        for (sender, _) in self
+        for [(sender, _), (recipient, _)] in self.pairs().filter(|[(_, it), _]| !it.is_silent()) {
+            let by_room = [sender, recipient]
+                .iter()
+                .any(|spec| matches!(spec.role, Role::Rooms(_)));
+            let via = if by_room { Via::Room } else { Via::Session };
+            let (recipient, sender) = (recipient.actor, sender.actor);
+            ensure!(
+                self.log.borrow().has_heard(recipient, sender, via),
+                Progress,
+                "p{recipient} does not hear p{sender}"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_properties(&self) -> Verdict {
+        let mut views = self
             .actors
             .iter()
-            .filter(|&&(_, handle)| !self.sim[handle].is_silent())
-        {
-            for (recipient, _) in self
-                .actors
-                .iter()
-                .filter(|(it, _)| it.group == sender.group && it != sender)
-            {
-                let by_room = [sender, recipient]
-                    .iter()
-                    .any(|spec| matches!(spec.role, Role::Rooms(_)));
-                let via = if by_room { Via::Room } else { Via::Session };
-                let (recipient, sender) = (recipient.actor, sender.actor);
+            .filter_map(|&(_, it)| self.sim[it].member_view());
+        if self.scenario.keeps_games() {
+            views.try_for_each(|view| self.log.borrow().check_confirmed(view))?;
+        }
+        for pair in self.pairs() {
+            if let [Some(one), Some(other)] = pair.map(|(_, actor)| actor.member_view()) {
+                let agree = (&one.properties, &one.members, &one.info)
+                    == (&other.properties, &other.members, &other.info);
                 ensure!(
-                    log.has_heard(recipient, sender, via),
-                    Progress,
-                    "p{recipient} does not hear p{sender}"
+                    agree,
+                    Properties,
+                    "{} and {} differ on the properties",
+                    one.me,
+                    other.me
                 );
             }
         }
@@ -288,6 +364,8 @@ impl<'a> Run<'a> {
     }
 
     fn check_empty(&self) -> Verdict {
+        let stored = self.sim.service.disk.games.len();
+        ensure!(stored == 0, NoLeak, "the disk has {stored} games");
         // A node of a cluster renews its lease for ever.
         let is_alone = self.scenario.server.deployment.nodes == 1;
         for Node { name, server, .. } in &self.sim.service.nodes {

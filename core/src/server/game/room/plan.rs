@@ -40,6 +40,10 @@ impl Plan {
 }
 
 impl SeatedPlayer {
+    fn can_host(&self, kind: PlanKind) -> bool {
+        self.profile.supports(kind) && (kind != PlanKind::HostDirect || self.endpoint().is_some())
+    }
+
     fn endpoint(&self) -> Option<&DirectEndpoint> {
         match self.connection_info.as_deref() {
             Some(ConnectionInfo::Direct(endpoint)) if endpoint.is_usable() => Some(endpoint),
@@ -88,11 +92,7 @@ impl Room {
                 ..Plan::RELAY
             });
         }
-        let can_host = |seated: &&SeatedPlayer| {
-            seated.profile.supports(kind)
-                && !seated.is_away()
-                && (kind != PlanKind::HostDirect || seated.endpoint().is_some())
-        };
+        let can_host = |seated: &&SeatedPlayer| seated.can_host(kind) && !seated.is_away();
         let host = self
             .players
             .iter()
@@ -139,11 +139,10 @@ impl Room {
 
     /// In a running game, gives every player a whole plan of a new generation.
     pub fn send_plans(&mut self, cx: &mut RoomContext<'_>) {
-        // After a restart, a star's host may not be the first to return.
+        // After a restart, a star's host may not be the first to return, or not have its endpoint.
         if let Some(plan) = self.plan
-            && plan
-                .host
-                .is_some_and(|host| self.seat_with_id(host).is_none())
+            && let Some(host) = plan.host.map(|host| self.seat_with_id(host))
+            && !host.is_some_and(|seat| self.players[seat].can_host(plan.kind))
         {
             self.plan = Some(self.elect(plan.kind).unwrap_or(Plan::RELAY));
         }

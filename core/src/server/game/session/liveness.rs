@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::SeatRef;
+use super::admission::match_answer::SPACING;
 use super::hosting::challenge_deadline;
 use super::seat::Seat;
 use super::state::PendingDisconnects;
@@ -94,6 +95,7 @@ impl Games {
         }
         let id = GameId(session.id);
         if at.id == HOST {
+            session.requests_from = session.requests_from.min(cx.now + SPACING);
             for (_, pongs_left) in session
                 .disconnects
                 .iter_mut()

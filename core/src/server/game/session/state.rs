@@ -20,6 +20,8 @@ pub(crate) struct Session {
     pub admission: Option<Box<Admission>>,
     /// In a room's session: when the acting host was last heard on a path that it has since lost.
     host_heard_at: Time,
+    /// No request goes to the host before this: it may still be answering those of an earlier server.
+    pub requests_from: Time,
     pub challenger: Option<Box<Challenger>>,
     pub disconnects: Option<Box<PendingDisconnects>>,
 }
@@ -99,6 +101,7 @@ impl Session {
             grants: Vec::new(),
             admission: None,
             host_heard_at: Time::ZERO,
+            requests_from: Time::ZERO,
             challenger: None,
             disconnects: None,
         }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::queue::LATE_ANSWER_WINDOW;
 use super::seat::{Credit, Flow, Seat};
 use super::state::Grant;
 use super::{SeatRef, Session};
@@ -123,6 +124,9 @@ impl Games {
                 Credit::default(),
                 self.random.u64(),
             );
+            if id == HOST && transport == Transport::Udp {
+                session.requests_from = now + LATE_ANSWER_WINDOW;
+            }
             seat.proved |= proved;
             seat.flow = peer.map_or(Flow::Detached, |_| Flow::Open);
             seat.heard = session

@@ -152,7 +152,7 @@ fn pick_request(rng: &mut Rng, player: Uuid, text: &str) -> Value {
         1 => json!({"SetAuthority": yes}),
         2 => json!({"SetPlayerProperties": write}),
         3 => json!({"SetProperties": write}),
-        4 => json!({"SetOptions": {"public": yes, "locked": false}}),
+        4 => json!({"SetOptions": {"late_joins": yes, "locked": false}}),
         5 => json!({"Start": {"force": yes}}),
         6 => json!({"SaveCheckpoint": text}),
         7 => json!({"SetPassword": null}),

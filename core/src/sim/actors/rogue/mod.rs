@@ -4,11 +4,12 @@ mod messages;
 
 use serde_json::{Value, json};
 
+use super::player::{PUBLIC_KEY, SECRET_KEY};
 use super::rooms::join_request;
 use super::{Command, GAME, Game, Process};
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
-use crate::rooms::wire::{ClientMessage, ServerMessage, Uuid};
-use crate::sim::check::Verdict;
+use crate::rooms::wire::{ClientMessage, ListedRoom, ServerMessage, Uuid};
+use crate::sim::check::{Verdict, ensure};
 use crate::sim::program::{Context, Input, Program};
 use crate::{ConnId, Frame, Route, Time};
 
@@ -197,6 +198,16 @@ fn send(cx: &mut Context<'_>, sender: u8, destination: u8, body: Body<'_>) {
     );
 }
 
+fn check_listed(room: &ListedRoom) -> Verdict {
+    let shown = room.properties.as_str();
+    ensure!(
+        shown.contains(PUBLIC_KEY) && !shown.contains(SECRET_KEY),
+        Privacy,
+        "a list shows {room:?}"
+    );
+    Ok(())
+}
+
 /// Dials and asks for a seat, without waiting for any answer.
 fn enter_room(cx: &mut Context<'_>, process: &Process) -> ConnId {
     let route = cx
@@ -224,10 +235,13 @@ impl Program for Rogue {
             Input::Datagram(bytes) => Packet::parse(bytes)
                 .into_iter()
                 .for_each(|it| self.handle_packet(cx, it)),
-            Input::Frame(_, Frame::Text(text)) => text
-                .parse()
-                .into_iter()
-                .for_each(|it| self.handle_message(cx, it)),
+            Input::Frame(_, Frame::Text(text)) => match text.parse() {
+                Ok(ServerMessage::RoomList { rooms, .. }) => {
+                    rooms.iter().try_for_each(check_listed)?
+                }
+                Ok(message) => self.handle_message(cx, message),
+                Err(_) => {}
+            },
             _ => {}
         }
         Ok(())
@@ -252,6 +266,14 @@ impl Game for Rogue {
             ),
             Command::Start => {
                 cx.send_frame(self.conn, Frame::Text(&ClientMessage::StartGame.to_text()))
+            }
+            Command::List => {
+                let conn = cx.net.dial(cx.machine, Route::RoomsV3);
+                let offer = json!({"type": "Authenticate", "data": {"app_id": GAME, "requested_capabilities": ["crossplay"]}});
+                let list = json!({"type": "ListRooms", "data": {"game_name": GAME, "all": cx.rng().one_in(2)}});
+                for message in [offer, list] {
+                    cx.send_frame(conn, Frame::Text(&message.to_string()));
+                }
             }
             Command::Repeat(count) => self.repeat(cx, count),
             _ if cx.rng().one_in(2) => self.break_neon(cx),

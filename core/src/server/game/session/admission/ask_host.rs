@@ -72,7 +72,14 @@ impl Games {
             }
             return due;
         };
-        if admission.pending[index].reconnects().is_none() && free_seats == 0 {
+        if cx.now < session.requests_from {
+            // The host's pong shows that it has dealt with all that was sent before.
+            admission.pending[index].not_before = session.requests_from.min(cx.now + SPACING);
+            if admission.fenced_at + SPACING <= cx.now {
+                admission.fenced_at = cx.now;
+                (session.seat_mut(HOST).into_iter()).for_each(|host| self.relay.out.ping(cx, host));
+            }
+        } else if admission.pending[index].reconnects().is_none() && free_seats == 0 {
             self.make_way_or_refuse(cx, key, index);
         } else if !self.announce_return(cx, key, index) {
             self.forward_request(cx, key, index);

@@ -13,7 +13,7 @@ use crate::{Peer, Time};
 /// How long a stock client waits for its answer.
 pub(crate) const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a forwarded request is remembered after that, so that a late answer finds it.
-const LATE_ANSWER_WINDOW: Duration = Duration::from_secs(30);
+pub(crate) const LATE_ANSWER_WINDOW: Duration = Duration::from_secs(30);
 pub(crate) const MAX_PENDING_JOINS: usize = 512;
 const MAX_HELD_BYTES: usize = 64 * 1024;
 
