@@ -211,10 +211,14 @@ fn crossplay(name: &str, server: &Address, is_reliable: bool, payload: &[u8]) ->
     let send = || {
         while sent % BURST == 0 && from.poll()?.is_some() {}
         sent += 1;
-        Ok(match is_reliable {
+        match is_reliable {
             true => from.send_reliable(To::Everyone, payload),
             false => from.send_unreliable(To::Everyone, payload),
-        }?)
+        }?;
+        if sent % BURST == 0 {
+            from.flush();
+        }
+        Ok(())
     };
     time(name, send, || {
         Ok(matches!(to.poll()?, Some(crossplay::Event::Message { .. })))

@@ -1,0 +1,113 @@
+//! Rooms of native players that all broadcast at 60 Hz through a server on its default settings,
+//! on loopback, as a Markdown table. Linux only.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use lanternfish_mio::crossplay::{ClientConfig, Event, Path, SendOptions, To};
+use lanternfish_mio::{Address, Player, Settings};
+
+const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
+const FRAMES: u32 = 300;
+/// A new path repeats each message for about this long, and is not measured meanwhile.
+const WARM_UP_FRAMES: u32 = 150;
+const POLL_INTERVAL: Duration = Duration::from_micros(500);
+
+fn main() -> Result<()> {
+    println!(
+        "| Load | Arrived | Relay's drops | p99 delay | Server CPU a message | A send, with its share of `flush` |"
+    );
+    println!("|---|---:|---:|---:|---:|---:|");
+    run(1, 32, 1)?;
+    run(4, 8, 1)?;
+    run(4, 8, 6)
+}
+
+/// The CPU time of this process's server threads.
+fn server_cpu() -> Result<Duration> {
+    let mut nanos = 0;
+    for task in fs::read_dir("/proc/self/task")? {
+        let task = task?.path();
+        if fs::read_to_string(task.join("comm"))?.starts_with("lanternfish-") {
+            let times = fs::read_to_string(task.join("schedstat"))?;
+            nanos += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
+        }
+    }
+    ensure!(nanos > 0, "found no server thread");
+    Ok(Duration::from_nanos(nanos))
+}
+
+fn seat(server: &Address, rooms: usize, size: usize) -> Result<Vec<Player>> {
+    let mut players = Vec::<Player>::new();
+    for index in 0..rooms * size {
+        let config = match players.last().filter(|_| index % size > 0) {
+            Some(last) => ClientConfig::join("bench", &last.room().context("no room")?.code, "b"),
+            None => ClientConfig::create("bench", "a").max_players(size.try_into()?),
+        };
+        let mut player = Player::connect(server, config)?;
+        while player.path() != Some(Path::Udp) {
+            player.recv()?;
+        }
+        players.push(player);
+        for player in &mut players {
+            while player.poll()?.is_some() {}
+        }
+    }
+    Ok(players)
+}
+
+fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
+    let mut settings = Settings::default();
+    settings.udp = ([127, 0, 0, 1], 0).into();
+    settings.http = settings.udp;
+    let server = lanternfish_mio::spawn(settings)?;
+    let mut players = seat(&server.http_addr().into(), rooms, size)?;
+    let count = players.len() as u32;
+
+    // The players' frames are spread evenly, as they would be on separate machines.
+    let (start, measured_from) = (Instant::now(), FRAME * WARM_UP_FRAMES);
+    let (turns, mut turn) = ((WARM_UP_FRAMES + FRAMES) * count, 0);
+    let (mut delays, mut sends, mut cpu_before) = (Vec::new(), Vec::new(), Duration::ZERO);
+    let expected = (FRAMES * count * messages) as usize * (size - 1);
+    let limit = FRAME * (WARM_UP_FRAMES + FRAMES) + Duration::from_secs(2);
+    while delays.len() < expected && start.elapsed() < limit {
+        while turn < turns && FRAME * turn / count <= start.elapsed() {
+            if turn == WARM_UP_FRAMES * count {
+                cpu_before = server_cpu()?;
+            }
+            // Delay counts from when the message was due.
+            let mut message = [0; 100];
+            message[..16].copy_from_slice(&(FRAME * turn / count).as_nanos().to_le_bytes());
+            let (player, began) = (&mut players[(turn % count) as usize], Instant::now());
+            for _ in 0..messages {
+                player.send(To::Everyone, SendOptions::RELIABLE, &message)?;
+            }
+            player.flush();
+            sends.push(began.elapsed() / messages);
+            turn += 1;
+        }
+        for player in &mut players {
+            while let Some(event) = player.poll()? {
+                if let Event::Message { payload, .. } = event {
+                    let due = u128::from_le_bytes(*payload.first_chunk().context("cut short")?);
+                    let due = Duration::from_nanos_u128(due);
+                    delays.extend((due >= measured_from).then(|| start.elapsed() - due));
+                }
+            }
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+    let cpu = (server_cpu()? - cpu_before).as_secs_f64() / delays.len() as f64;
+    let drops = server.inspect(|it| it.counters().neon.drops.total());
+    delays.sort();
+    sends.sort();
+    println!(
+        "| {rooms} × {size} players, {messages} a frame | {:.1}% | {drops} | {:.1} ms | {:.2} µs | {:.2} µs |",
+        100.0 * delays.len() as f64 / expected as f64,
+        delays[delays.len() * 99 / 100].as_secs_f64() * 1e3,
+        cpu * 1e6,
+        sends[sends.len() / 2].as_secs_f64() * 1e6,
+    );
+    Ok(())
+}
