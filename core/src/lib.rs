@@ -23,8 +23,8 @@ pub use counter_set::{CounterSet, Label};
 pub use peer::{Peer, Transport};
 pub use random::Seed;
 pub use server::{
-    Action, Actions, Counters, Event, Game, GameError, GameId, Server, StoreCounters, UdpEndpoint,
-    cluster,
+    Action, Actions, Counters, Event, Game, GameError, GameId, Server, SpentToken, StoreCounters,
+    UdpEndpoint, cluster,
 };
 pub use time::{Clock, Time};
 pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

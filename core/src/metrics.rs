@@ -99,7 +99,14 @@ const OUT: LabelPair = ("direction", "out");
 impl Counters {
     /// Every counter, with its names.
     pub fn metrics(&self) -> Vec<Metric> {
-        [self.traffic(), self.failures(), self.sizes(), self.node()].concat()
+        [
+            self.traffic(),
+            self.failures(),
+            self.sizes(),
+            self.keeping(),
+            self.node(),
+        ]
+        .concat()
     }
 
     fn traffic(&self) -> Vec<Metric> {
@@ -167,6 +174,26 @@ impl Counters {
             Metric::gauge("queued_bytes", "Input and output held for connections")
                 .with(&[], number!(rooms.queued_bytes))
                 .with(&[], number!(neon_queued_bytes)),
+        ]
+    }
+
+    fn keeping(&self) -> Vec<Metric> {
+        let Some(store) = &self.store else {
+            return Vec::new();
+        };
+        vec![
+            Metric::gauge(
+                "store_healthy",
+                "1 while every change reaches the store in time",
+            )
+            .with(&[], number!(store.is_healthy)),
+            Metric::gauge("store_games_behind", "Games whose changes are overdue")
+                .with(&[], number!(store.games_behind)),
+            Metric::counter("store_writes", "Writes of a game")
+                .with(&[("outcome", "saved")], number!(store.writes))
+                .with(&[("outcome", "failed")], number!(store.failures)),
+            Metric::counter("store_bytes", "Bytes of the games that were saved")
+                .with(&[], number!(store.bytes)),
         ]
     }
 

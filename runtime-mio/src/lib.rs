@@ -21,7 +21,9 @@ pub use lanternfish_core::{
 };
 pub use lanternfish_core::{config, crossplay, neon, rooms};
 pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, PemError};
-pub use lanternfish_runtime::server::{Broker, Count, Counters, Routes};
+#[cfg(feature = "state")]
+pub use lanternfish_runtime::server::StateFolder;
+pub use lanternfish_runtime::server::{Broker, Change, Count, Counters, Routes, Store};
 pub use lanternfish_runtime::server::{Error as ServerError, Events, Handle, Settings};
 pub use lanternfish_runtime::{client::Remote, client::Standalone, http, xdp::XdpMode};
 pub use player::Player;

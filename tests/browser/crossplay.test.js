@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inEachBrowser } from "./support/browsers.js";
-import { startNative } from "./support/native.js";
-import { countAloud, eventsOf, heard, numbers, openPlayer } from "./support/players.js";
+import { countNatively, startNative } from "./support/native.js";
+import { countAloud, eventsOf, heard, openPlayer } from "./support/players.js";
 import {
   DRIVERS,
   expectEventually,
@@ -13,13 +13,6 @@ import {
 } from "./support/system.js";
 
 const OUTAGE_MS = 10_000;
-
-function countNatively(t, player) {
-  let count = 0;
-  const timer = setInterval(() => player.tell(`send ${count++}`), 20);
-  t.after(() => clearInterval(timer));
-  return () => clearInterval(timer) ?? numbers(count);
-}
 
 /** Cuts an address off for ten seconds. Its player is back once it has resumed, and is heard again. */
 async function cutOff(t, server, address, { who, hasResumed, timesHeard }) {

@@ -27,8 +27,13 @@ impl Serving {
 
     /// The same, on a given UDP address.
     pub fn start_on(command: &mut Command, udp: &str) -> Self {
+        Self::start_at(command, udp, "0")
+    }
+
+    /// The same, on two given addresses.
+    pub fn start_at(command: &mut Command, udp: &str, http: &str) -> Self {
         command
-            .args(["--udp", udp, "--http", "0"])
+            .args(["--udp", udp, "--http", http])
             .stdin(Stdio::null());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();

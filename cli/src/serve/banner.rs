@@ -38,6 +38,10 @@ pub fn show(
     }
     let (page, key) = (browsable(http), status_key(token));
     lines.push(format!("  Status          {web}://{page}/status{key}"));
+    lines.push(format!(
+        "  Games           {}",
+        where_games_are(server, settings)
+    ));
     if let Some((interface, mode)) = settings.xdp.as_ref().zip(server.xdp_mode()) {
         let how = format!("{interface}, {mode} mode, past this machine's firewall");
         lines.push(format!("  XDP             {how}"));
@@ -52,6 +56,18 @@ pub fn show(
     // Nobody need be reading, and a full pipe must not keep signals from being handled.
     std::thread::spawn(move || writeln!(std::io::stdout(), "{}", lines.join("\n")));
     tracing::info!(%udp, %http, runtime, workers, open_files, fingerprint, "listening");
+}
+
+fn where_games_are(server: &Handle, settings: &Settings) -> String {
+    match (&settings.store, server.counters().core.store) {
+        (Some(store), _) => {
+            let restored = server.inspect(|server| server.game_ids().count());
+            tracing::info!(%store, restored, "keeping games");
+            format!("kept in {store} ({restored} restored)")
+        }
+        (None, Some(_)) => "kept in the cluster's broker".into(),
+        (None, None) => "end when the server stops; --state DIR keeps them".into(),
+    }
 }
 
 /// Anything but a terminal may be a log that others read.

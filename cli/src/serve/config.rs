@@ -1,5 +1,7 @@
 //! The layers of settings: defaults, the file, the environment, then flags.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, anyhow};
 use figment::Figment;
 use figment::error::Kind;
@@ -34,6 +36,7 @@ pub struct Configuration {
 pub struct Own {
     pub listen: Listen,
     pub logging: Logging,
+    state: State,
     pub cluster: crate::cluster::Settings,
 }
 
@@ -50,6 +53,12 @@ pub struct Listen {
     public_udp_port: Option<u16>,
     xdp: Option<String>,
     xdp_generic: bool,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct State {
+    dir: Option<PathBuf>,
 }
 
 /// An event loop.
@@ -106,6 +115,12 @@ impl Configuration {
         settings
     }
 
+    /// Where games are kept. An empty name turns that off, and a cluster keeps them in its broker.
+    pub fn state_folder(&self) -> Option<&Path> {
+        let folder = self.own.state.dir.as_deref();
+        folder.filter(|it| !it.as_os_str().is_empty() && !self.own.cluster.is_on())
+    }
+
     /// Logs what is allowed but probably not meant.
     pub fn warn(&self) {
         if !self.keys_without_effect.is_empty() {
@@ -158,6 +173,7 @@ fn with_flags(layers: Figment, args: &Args) -> Figment {
     let allow_plaintext = args.allow_plaintext.then_some(true);
     let layers = set(layers, "listen.allow_plaintext", allow_plaintext);
     let layers = set(layers, "cluster.nats", args.nats.as_ref());
+    let layers = set(layers, "state.dir", args.state.as_ref());
     let tls = |key| format!("security.transport.tls.{key}");
     let layers = set(layers, &tls("enabled"), args.cert.as_ref().map(|_| true));
     let layers = set(layers, &tls("certificate_path"), args.cert.as_ref());

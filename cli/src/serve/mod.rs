@@ -12,10 +12,11 @@ mod token;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::Result;
-use lanternfish_runtime::server::{Handle, MAX_WORKERS, Settings};
+use lanternfish_runtime::server::{Handle, MAX_WORKERS, Settings, StateFolder};
 use tokio::runtime::Builder;
 
 use address::Address;
@@ -56,6 +57,9 @@ pub struct Args {
     /// Move this interface's UDP with AF_XDP, past the kernel's network stack and firewall (Linux)
     #[arg(long, value_name = "INTERFACE")]
     xdp: Option<String>,
+    /// Keep games in this folder, so that they go on after a restart or a crash
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
     /// Join the cluster on this NATS broker, or these with commas between
     #[arg(long, value_name = "URL")]
     nats: Option<String>,
@@ -86,6 +90,9 @@ pub fn run(args: &Args) -> Result<()> {
 
     let token = Token::new(&settings.config)?;
     settings.routes = Some(web::routes(token.secret(), recent_warnings));
+    if let Some(folder) = configuration.state_folder() {
+        settings.store = Some(Arc::new(StateFolder::open(folder)?));
+    }
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = configuration.own.listen.runtime;
     // It has a runtime, which must not be dropped inside another should the start fail.

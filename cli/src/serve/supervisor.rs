@@ -18,6 +18,8 @@ enum Signal {
     Interrupt,
     #[cfg_attr(windows, expect(dead_code))]
     Reload,
+    #[cfg_attr(windows, expect(dead_code))]
+    Drain,
     Terminate,
 }
 
@@ -72,14 +74,26 @@ fn obey(signal: &Signal, server: &Handle, args: &Args) {
                 tracing::error!(error, "cannot reload; the old settings stay in force");
             }
         }
-    } else if is_draining || is_ctrl_c {
+    } else if let Signal::Drain = signal {
+        drain(server);
+    } else if is_draining || is_ctrl_c || are_games_on_disk(server) {
         tracing::info!("shutting down");
         server.shut_down();
     } else {
-        let grace_secs = server.inspect(|server| server.config().server.drain_grace_secs);
-        tracing::info!(grace_secs, "draining; signal again to stop at once");
-        server.drain();
+        drain(server);
     }
+}
+
+fn drain(server: &Handle) {
+    let grace_secs = server.inspect(|server| server.config().server.drain_grace_secs);
+    tracing::info!(grace_secs, "draining; signal again to stop at once");
+    server.drain();
+}
+
+/// If not, stopping at once would lose them.
+fn are_games_on_disk(server: &Handle) -> bool {
+    let counters = server.counters().core;
+    counters.cluster.is_none() && counters.store.is_some_and(|store| store.is_healthy)
 }
 
 fn reload(server: &Handle, args: &Args) -> Result<()> {
@@ -102,6 +116,10 @@ fn log_event(event: &Event) {
             tracing::info!("{event}");
         }
         Event::Rooms(event) => tracing::debug!("{event}"),
+        Event::Store { is_healthy: true } => tracing::info!("games are being kept again"),
+        Event::Store { is_healthy: false } => {
+            tracing::warn!("games are not being kept: the store is failing or too slow");
+        }
         Event::Cluster(event @ ClusterEvent::LeaseGained { .. }) => tracing::info!("{event}"),
         Event::Cluster(event) => tracing::warn!("{event}"),
         event => tracing::debug!("{event:?}"),
@@ -109,7 +127,7 @@ fn log_event(event: &Event) {
 }
 
 #[cfg(unix)]
-pub struct Signals([tokio::signal::unix::Signal; 3]);
+pub struct Signals([tokio::signal::unix::Signal; 4]);
 
 #[cfg(unix)]
 impl Signals {
@@ -119,15 +137,17 @@ impl Signals {
             signal(SignalKind::interrupt())?,
             signal(SignalKind::terminate())?,
             signal(SignalKind::hangup())?,
+            signal(SignalKind::user_defined1())?,
         ]))
     }
 
     async fn next(&mut self) -> Signal {
-        let [interrupt, terminate, hangup] = &mut self.0;
+        let [interrupt, terminate, hangup, user] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => Signal::Interrupt,
             _ = terminate.recv() => Signal::Terminate,
             _ = hangup.recv() => Signal::Reload,
+            _ = user.recv() => Signal::Drain,
         }
     }
 }

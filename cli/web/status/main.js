@@ -77,7 +77,14 @@ async function poll() {
 function show(report) {
   const total = (/** @type {string} */ name) => totals(report, name, []).get("") ?? 0;
   const isDraining = total("draining") > 0;
-  setState(`${isDraining ? "Draining" : "Serving"} · version ${report.version}`, isDraining);
+  const isKeeping = totals(report, "store_healthy", []).get("");
+  const state = [
+    isDraining ? "Draining" : "Serving",
+    isKeeping === 1 && "games are kept",
+    isKeeping === 0 && "games are not being kept: the store is failing or too slow",
+    `version ${report.version}`,
+  ];
+  setState(state.filter(Boolean).join(" · "), isDraining || isKeeping === 0);
   fill(
     "tiles",
     Object.entries(TILES).map(([name, title]) =>

@@ -63,6 +63,9 @@ pub enum Action<'a> {
         /// What [`Game::from_bytes`](crate::Game::from_bytes) reads, or `None` to delete the game.
         game: Option<&'a [u8]>,
     },
+    /// After [`Server::keep_spent_tokens`](crate::Server::keep_spent_tokens): store this until it
+    /// expires, no later than the next [`Action::Save`].
+    SaveToken(crate::SpentToken),
     /// Something happened that an operator may want to know. Nothing needs doing.
     Event(Event),
 }

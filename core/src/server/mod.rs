@@ -24,6 +24,7 @@ pub use context::UdpEndpoint;
 use context::{Context, Environment, WallClock};
 pub use directory::GameId;
 pub use game::{Game, GameError, StoreCounters};
+pub use keeping::SpentToken;
 use router::Router;
 
 use crate::cluster::ClusterCounters;
@@ -204,6 +205,7 @@ impl Server {
         {
             self.shut_down(now, actions);
         }
+        self.end_overdue_flush(now, actions);
         let shutting_down = matches!(self.phase, Phase::ShuttingDown { .. });
         let (router, cx) = &mut self.split(now, actions);
         router.handle_timeout(cx, shutting_down);
@@ -215,9 +217,11 @@ impl Server {
             Phase::Serving => None,
             Phase::Draining { .. } if self.is_deserted() => Some(Time::ZERO),
             Phase::Draining { deadline } => Some(deadline),
-            Phase::ShuttingDown { since } => (self.router.neon_sockets.len() > 0
-                && self.router.games.is_at_rest())
-            .then_some(since),
+            Phase::ShuttingDown { since } => {
+                let router = &self.router;
+                let can_close = router.neon_sockets.len() > 0 && router.games.is_at_rest();
+                can_close.then_some(since).or(self.flush_deadline())
+            }
         };
         Time::earliest([self.router.poll_timeout(), phase])
     }

@@ -241,6 +241,7 @@ fn carry_out<'a>(net: &mut Network, name: &str, action: &Action<'a>) -> Option<(
         }
         Action::Event(Event::Store { .. })
         | Action::Save { .. }
+        | Action::SaveToken(_)
         | Action::Publish { .. }
         | Action::Ask(_) => {}
     }

@@ -258,3 +258,29 @@ fn a_game_that_is_newer_damaged_or_there_already_is_refused() {
     let outcome = world.server.import_game(world.now, game, &mut |_| ());
     assert_eq!(outcome, Err(GameError::InUse));
 }
+
+#[test]
+fn a_kept_room_that_has_ended_is_not_blamed_on_a_restart() {
+    let mut world = keeping();
+    let [a] = world.room([member(v3())]);
+    crash(&mut world);
+    world.wait(600);
+    let conn = world.connect(member(v3()));
+    assert_eq!(
+        world.ask(conn, "Resume", a.credentials()),
+        ["ReconnectionFailed RECONNECTION_FAILED"]
+    );
+}
+
+#[test]
+fn the_stored_checkpoint_is_never_a_second_old() {
+    let mut world = keeping();
+    let [a] = world.room([member(v3())]);
+    for tenth in 1..50 {
+        request(&mut world, &a, tenth, json!({"SaveCheckpoint": tenth}));
+        play(&mut world, 100, &[&a]);
+        let game: Value = serde_json::from_slice(world.store.values().next().unwrap()).unwrap();
+        let stored = game["room"]["checkpoint"]["state"].as_u64().unwrap_or(0);
+        assert!(u64::from(tenth) <= stored + 8, "{stored} at {tenth}");
+    }
+}

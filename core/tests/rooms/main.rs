@@ -19,4 +19,5 @@ mod reconnection;
 mod replay;
 mod round_trip;
 mod settings;
+mod stored;
 mod world;

@@ -7,6 +7,7 @@ pub mod neon;
 mod room;
 pub mod rooms_json;
 pub mod scenario;
+pub mod stored_game;
 pub mod transport;
 pub mod websocket;
 pub mod xdp_frame;

@@ -25,6 +25,7 @@ replay!(
     neon,
     rooms_json,
     scenario,
+    stored_game,
     transport,
     websocket,
     xdp_frame

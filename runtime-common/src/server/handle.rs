@@ -99,7 +99,8 @@ impl Handle {
         self.shared.hub.command(Server::drain);
     }
 
-    /// Tells every player that the server is going, and stops.
+    /// Tells every player that the server is going, and stops. With a store it first writes what has
+    /// changed, and leaves the games for the next server.
     pub fn shut_down(&self) {
         self.shared.hub.command(Server::shut_down);
     }

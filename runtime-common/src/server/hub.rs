@@ -11,6 +11,7 @@ use super::Error;
 use super::broker::{self, Queues};
 use super::inbox::Inbox;
 use super::mailbox::{Mailbox, Post};
+use super::store::WriteQueue;
 
 const EVENT_BACKLOG: usize = 16_384;
 /// The core's wall clock is corrected once it has moved this far, which an absence always moves it.
@@ -131,6 +132,10 @@ impl Hub {
         self.unlock(state);
     }
 
+    pub fn set_write_queue(&self, queue: WriteQueue) {
+        self.state.lock().post.store = Some(queue);
+    }
+
     pub fn subscribe(&self) -> flume::Receiver<Event> {
         let (sender, receiver) = flume::bounded(EVENT_BACKLOG);
         let mut state = self.state.lock();
@@ -195,6 +200,6 @@ fn seed() -> io::Result<Seed> {
     Ok(seed)
 }
 
-fn unix_time() -> Duration {
+pub(super) fn unix_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -9,6 +9,7 @@ use lanternfish_core::{Action, ConnId, Event, Peer, Transport};
 
 use super::broker::Outbox;
 use super::connections::Address;
+use super::store::WriteQueue;
 use crate::udp::Datagrams;
 use crate::websocket::{self, Message};
 
@@ -83,6 +84,7 @@ pub(super) struct Post {
     pub subscribers: Vec<flume::Sender<Event>>,
     pub events_missed: u64,
     pub broker: Option<Outbox>,
+    pub store: Option<WriteQueue>,
 }
 
 impl Post {
@@ -93,6 +95,7 @@ impl Post {
             subscribers: Vec::new(),
             events_missed: 0,
             broker: None,
+            store: None,
         }
     }
 
@@ -113,6 +116,7 @@ impl Post {
     pub fn close(&mut self) {
         self.subscribers.clear();
         self.broker = None;
+        self.store = None;
         self.filled = u64::MAX >> (u64::BITS as usize - self.mailboxes.len());
     }
 
@@ -136,6 +140,8 @@ impl Post {
                 self.broker.iter().for_each(|it| it.publish(to, message));
             }
             Action::Ask(question) => self.broker.iter().for_each(|it| it.ask(question)),
+            Action::Save { id, game } => self.store.iter().for_each(|it| it.save_game(id, game)),
+            Action::SaveToken(token) => self.store.iter().for_each(|it| it.save_token(token)),
             Action::Event(event) => self.publish(&event),
             _ => {}
         }

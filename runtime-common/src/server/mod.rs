@@ -20,12 +20,18 @@ mod mailbox;
 mod memory;
 mod ring;
 mod settings;
+#[cfg(feature = "state")]
+mod state_folder;
+mod store;
 mod worker;
 
 pub use broker::Broker;
 pub use counters::{Count, Counters};
 pub use handle::{Events, Handle};
 pub use settings::{Error, MAX_WORKERS, Routes, Settings};
+#[cfg(feature = "state")]
+pub use state_folder::StateFolder;
+pub use store::{Change, Store};
 pub use worker::Worker;
 
 use std::io;
@@ -163,6 +169,9 @@ pub fn start<R: Reactor>(
         Worker::new(index, handle, reactor, port, listener.take(), running)
     });
     let workers = workers.collect::<io::Result<_>>()?;
+    if let Some(store) = settings.store {
+        store::start(store, &handle.shared)?;
+    }
     handshakes::spawn(&handle.shared)?;
     Ok((handle, workers))
 }

@@ -8,7 +8,7 @@ use std::{fs, io, thread};
 use lanternfish_core::config::{App, SecurityConfig};
 use lanternfish_core::{Config, ConfigError};
 
-use super::{Handle, Hub};
+use super::{Handle, Hub, Store};
 use crate::http::{Origins, Request, Response};
 use crate::secure::{Identity, PemError};
 
@@ -45,6 +45,9 @@ pub struct Settings {
     pub public_udp_port: Option<u16>,
     /// Makes the server a node of a cluster, whose broker is reached through [`Handle::broker`].
     pub cluster: bool,
+    /// Where games are kept, so that they go on after a restart or a crash. A cluster keeps its games
+    /// in its broker instead.
+    pub store: Option<Arc<dyn Store>>,
     /// Makes one system call for each datagram even on Linux, as other systems always do.
     pub portable_udp: bool,
     /// Moves the UDP port's datagrams on this interface with AF_XDP, past the kernel's network stack
@@ -72,6 +75,7 @@ impl Default for Settings {
             public_udp_host: None,
             public_udp_port: None,
             cluster: false,
+            store: None,
             portable_udp: false,
             xdp: None,
             xdp_generic: false,
@@ -100,6 +104,12 @@ impl Settings {
             return Err(Error::setting("workers", problem));
         }
         self.check_public_names()?;
+        if self.cluster && self.store.is_some() {
+            return Err(Error::setting(
+                "store",
+                "a cluster keeps its games in its broker",
+            ));
+        }
         let has_proxy = !self.config.security.trusted_proxies.is_empty();
         if self.proxy_protocol && !has_proxy {
             let problem = "needs the balancer's address in security.trusted_proxies";
@@ -236,6 +246,14 @@ pub enum Error {
         /// What was asked for.
         address: SocketAddr,
         /// The system's answer.
+        cause: io::Error,
+    },
+    /// The store of games cannot be opened or read. It has been left as it was.
+    #[error("cannot use the store {name}: {cause}")]
+    Store {
+        /// Which store.
+        name: String,
+        /// What is wrong with it.
         cause: io::Error,
     },
     /// An interface cannot be served with AF_XDP.

@@ -27,6 +27,8 @@ const LISTENER: Token = Token(usize::MAX - 2);
 const QUEUES: usize = usize::MAX / 2;
 /// How soon to offer an interface again what it had no room for.
 const XDP_RETRY: Duration = Duration::from_millis(1);
+/// How long close frames may take to leave when players are waiting for the next server.
+const RESTART_LINGER: Duration = Duration::from_millis(100);
 /// From this many datagrams, [`Reactor::send_burst`] saves more than it costs.
 const BURST: usize = 16;
 /// However many requests and floods are waiting, a turn serves this many and goes back to the games.
@@ -139,7 +141,8 @@ impl<R: Reactor> Worker<R> {
             dtls.poll_timeout()
         });
         if status.has_ended && self.stop_at.is_none() {
-            self.stop_at = Some(started + LINGER);
+            let keeps_games = self.handle.inspect(|it| it.counters().store.is_some());
+            self.stop_at = Some(started + if keeps_games { RESTART_LINGER } else { LINGER });
             sockets.listener = None;
             sockets.connections.keep_only_closing(turn);
         }

@@ -1,5 +1,6 @@
 // The native client, behind a program that takes commands and prints events.
 
+import { numbers } from "./players.js";
 import { start, until } from "./system.js";
 
 export async function startNative(t, url, name, flags = [], game = "test") {
@@ -21,4 +22,12 @@ export async function startNative(t, url, name, flags = [], game = "test") {
     return until(() => events(kind)[index]);
   };
   return { ...player, events, code, id, path, heard, answer };
+}
+
+/** As `countAloud` does for a page. */
+export function countNatively(t, player) {
+  let count = 0;
+  const timer = setInterval(() => player.tell(`send ${count++}`), 20);
+  t.after(() => clearInterval(timer));
+  return () => clearInterval(timer) ?? numbers(count);
 }

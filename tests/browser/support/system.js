@@ -77,16 +77,19 @@ export async function startServer(
   const file = join(folder, "config.json");
   writeFileSync(file, JSON.stringify(config));
   const { cert, key } = encrypted ? makeCertificate(folder) : {};
-  const server = start(t, LANTERNFISH, [
-    ...["--udp", "0.0.0.0:0", "--http", `0.0.0.0:${wanted}`, "--runtime", driver, "--config", file],
-    ...(encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"]),
-    ...flags,
-  ]);
+  const cover = encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"];
+  return serve(t, [0, wanted], ["--runtime", driver, "--config", file, ...cover, ...flags]);
+}
+
+async function serve(t, ports, flags) {
+  const addresses = ["--udp", `0.0.0.0:${ports[0]}`, "--http", `0.0.0.0:${ports[1]}`];
+  const server = start(t, LANTERNFISH, [...addresses, ...flags]);
+  const encrypted = flags.includes("--cert");
   const [, udp] = await server.line(/Neon and STUN.*:(\d+)/);
   const [, port] = await server.line(/Rooms.*:(\d+)/);
   const pin = encrypted && (await server.line(/to pin +(\S+)/))[1];
   const url = (host = "127.0.0.1") => `${encrypted ? "https" : "http"}://${host}:${port}/`;
-  return { ...server, udp, port, pin, url };
+  return { ...server, udp, port, pin, url, startAgain: () => serve(t, [udp, port], flags) };
 }
 
 let tables = 0;

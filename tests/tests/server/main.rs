@@ -9,6 +9,7 @@ mod lifecycle;
 mod order;
 mod peers;
 mod proxies;
+mod store;
 mod stun;
 mod udp;
 #[cfg(target_os = "linux")]

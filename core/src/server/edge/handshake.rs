@@ -92,7 +92,7 @@ impl Connections {
     /// Returns the version to speak, and what the connect token says.
     fn check_handshake(
         &mut self,
-        cx: &Context<'_, '_>,
+        cx: &mut Context<'_, '_>,
         network: Network,
         request: &Authenticate,
         asked: u16,
@@ -142,9 +142,7 @@ impl Connections {
             UnsupportedProtocolVersion,
             "this server speaks only version 3"
         );
-        let once = Rate::new(1, token::MAX_LIFETIME);
-        let unused =
-            nonce.is_none_or(|nonce| self.limiter.take_one(cx.now, Account::Nonce(nonce), once));
+        let unused = nonce.is_none_or(|nonce| self.use_token(cx, nonce));
         ensure!(
             unused,
             ConnectTokenInvalid,

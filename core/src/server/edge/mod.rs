@@ -65,6 +65,8 @@ pub(crate) struct Connections {
     /// Whether that input is to be handled again later.
     is_deferred: bool,
     token_checks: Bucket,
+    /// Whether each connect token that is used goes to the store.
+    pub saves_tokens: bool,
     limiter: RateLimiter,
     rates: Rates,
     departures: VecDeque<(ConnKey, Joined, Departure, Option<Account>)>,
@@ -138,6 +140,7 @@ impl Connections {
             is_visit: false,
             is_deferred: false,
             token_checks: Bucket::default(),
+            saves_tokens: false,
             limiter: RateLimiter::new(&mut random),
             rates: Rates::new(&config.rate_limit),
             departures: VecDeque::new(),

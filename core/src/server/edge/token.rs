@@ -9,12 +9,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::Connections;
 use super::lobby::canonical_code;
+use super::rate_limits::Account;
+use crate::limits::Rate;
 use crate::rooms::wire::ErrorCode;
 use crate::server::Context;
 use crate::server::identity::MAX_USER_BYTES;
 use crate::server::messages::{Checked, Refusal, ensure};
 use crate::server::sha256;
+use crate::{Action, SpentToken, Time};
 
 /// The furthest ahead that a token may expire, and so how long its nonce is remembered.
 pub(crate) const MAX_LIFETIME: Duration = Duration::from_secs(360);
@@ -49,6 +53,22 @@ impl Grant {
             "the connect token is for another room"
         );
         Ok(())
+    }
+}
+
+impl Connections {
+    /// Returns whether this is the token's first use.
+    pub(super) fn use_token(&mut self, cx: &mut Context<'_, '_>, digest: [u8; 32]) -> bool {
+        let is_first = self.spend_nonce(cx.now, digest);
+        if is_first && self.saves_tokens {
+            let expires = (cx.unix_time() + MAX_LIFETIME).as_secs();
+            (cx.actions)(Action::SaveToken(SpentToken { digest, expires }));
+        }
+        is_first
+    }
+
+    pub fn spend_nonce(&mut self, now: Time, digest: [u8; 32]) -> bool {
+        (self.limiter).take_one(now, Account::Nonce(digest), Rate::new(1, MAX_LIFETIME))
     }
 }
 

@@ -14,7 +14,9 @@ use crate::server::messages::{ConnKey, Notice};
 use crate::{Event, GameId, Peer, Time};
 
 /// How long a change that nobody waits for may gather others.
-const GATHER: Duration = Duration::from_millis(500);
+const GATHER: Duration = Duration::from_millis(750);
+/// Such changes go to the store at multiples of this, so that many games share one commit.
+const GATHER_STEP_NANOS: u64 = 250_000_000;
 /// A store that takes longer than this is failing.
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a failing store is left alone.
@@ -188,7 +190,8 @@ impl Games {
     #[inline]
     pub fn note_change(&mut self, now: Time, id: GameId) {
         if let Some(saves) = &mut self.saves {
-            saves.note_change(id, now + GATHER);
+            let latest = (now + GATHER).as_nanos();
+            saves.note_change(id, Time::from_nanos(latest - latest % GATHER_STEP_NANOS));
         }
     }
 
@@ -204,6 +207,17 @@ impl Games {
             None => return Err(waiter),
         }
         Ok(())
+    }
+
+    /// Stops trying to write the games, so that the server can stop.
+    pub fn give_up_saves(&mut self) {
+        if let Some(saves) = &mut self.saves {
+            **saves = Saves {
+                is_flushing: true,
+                counters: saves.counters,
+                ..Saves::new(&mut self.random)
+            };
+        }
     }
 
     /// Starts one write or notes that one is overdue. Returns whether either was due.

@@ -225,7 +225,9 @@ pub(crate) fn reconnect(
     same_process: bool,
 ) -> Checked {
     let directory = &cx.games.directory;
-    let unknown = match joiner.profile.has_crossplay() && !directory.made(request.room_id) {
+    // Where games are kept, one that is missing has ended in the ordinary way.
+    let was_lost = cx.games.saves.is_none() && !directory.made(request.room_id);
+    let unknown = match joiner.profile.has_crossplay() && was_lost {
         true => Refusal::new(
             ErrorCode::ServerRestarted,
             "the server has restarted, and the room has ended",
