@@ -1,6 +1,7 @@
 #![doc = include_str!("guide.md")]
 #![forbid(unsafe_code)]
 
+pub mod cluster;
 mod collections;
 pub mod config;
 mod counter_set;
@@ -24,7 +25,7 @@ pub use peer::{Peer, Transport};
 pub use random::Seed;
 pub use server::{
     Action, Actions, Counters, Event, Game, GameError, GameId, Server, SpentToken, StoreCounters,
-    UdpEndpoint, cluster,
+    UdpEndpoint,
 };
 pub use time::{Clock, Time};
 pub use websocket::{Closure, ConnId, Frame, Route, Upgrade};

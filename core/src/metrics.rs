@@ -204,14 +204,21 @@ impl Counters {
         vec![
             Metric::gauge("cluster_lease", "1 while the node has its lease")
                 .with(&[], number!(cluster.has_lease)),
-            Metric::gauge("cluster_names", "Names that it holds or asks about")
-                .with(&[], number!(cluster.names)),
-            Metric::gauge("cluster_neighbours", "Nodes that it forwards with")
+            Metric::gauge("cluster_names", "Games that it owns").with(&[], number!(cluster.names)),
+            Metric::gauge("cluster_neighbours", "Other nodes that are alive")
                 .with(&[], number!(cluster.neighbours)),
             Metric::counter("cluster_messages", "Messages through the broker")
                 .with(&[IN], number!(cluster.messages_in))
                 .with(&[OUT], number!(cluster.messages_out)),
-            Metric::counter("cluster_gaps", "Gaps in reliable traffic")
+            Metric::gauge("cluster_queued_bytes", "Held for other nodes")
+                .with(&[], number!(cluster.queued_bytes)),
+            Metric::counter(
+                "cluster_games",
+                "Games loaded from the store, and handed over",
+            )
+            .with(&[IN], number!(cluster.games_taken))
+            .with(&[OUT], number!(cluster.games_moved)),
+            Metric::counter("cluster_gaps", "Losses that were sent again")
                 .with(&[], number!(cluster.gaps)),
             Metric::counter("cluster_drops", "Messages dropped").each(
                 &[],

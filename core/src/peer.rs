@@ -5,7 +5,6 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use serde::{Deserialize, Serialize};
 
 use crate::ConnId;
-use crate::cluster::{NodeId, Stranger};
 use crate::collections::Key;
 use crate::counter_set::labels;
 use crate::limits::Network;
@@ -35,7 +34,7 @@ impl Transport {
 /// Where a Neon packet came from, and so where to send an answer.
 ///
 /// Two peers are equal only if transport, remote address, local address and association all are:
-/// plaintext from an encrypted peer's address is a stranger's. An IPv4 address and its IPv6-mapped
+/// plaintext from an encrypted peer's address is another peer's. An IPv4 address and its IPv6-mapped
 /// form are the same.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub struct Peer {
@@ -46,8 +45,9 @@ pub struct Peer {
     scope: u32,
     port: u16,
     transport: Transport,
-    /// Whether another node holds it. Then `local` is that node, and `channel` its route there.
-    is_forwarded: bool,
+    /// Whether another server holds its socket. Then `local` and `channel` name that server and
+    /// its route there.
+    is_proxied: bool,
 }
 
 impl Peer {
@@ -64,7 +64,7 @@ impl Peer {
             },
             port: remote.port(),
             transport: Transport::Udp,
-            is_forwarded: false,
+            is_proxied: false,
         }
     }
 
@@ -100,21 +100,27 @@ impl Peer {
         }
     }
 
-    /// A peer that dialled another node.
-    pub(crate) fn of(node: NodeId, stranger: Stranger) -> Self {
+    /// A peer whose packets another server passes on.
+    pub(crate) fn proxied(
+        remote: SocketAddr,
+        transport: Transport,
+        proxy: u64,
+        route: Key,
+    ) -> Self {
         Self {
-            local: Ipv6Addr::from_bits(node.0.into()),
-            channel: stranger.route.to_bits(),
-            transport: stranger.transport,
-            is_forwarded: true,
-            ..Self::udp(stranger.remote)
+            local: Ipv6Addr::from_bits(proxy.into()),
+            channel: route.to_bits(),
+            transport,
+            is_proxied: true,
+            ..Self::udp(remote)
         }
     }
 
+    /// The server and the route that were given to [`Peer::proxied`].
     #[inline]
-    pub(crate) fn route(&self) -> Option<(NodeId, Key)> {
-        let key = Key::from_bits(self.channel).filter(|_| self.is_forwarded)?;
-        Some((NodeId(self.local.to_bits() as u64), key))
+    pub(crate) fn proxy(&self) -> Option<(u64, Key)> {
+        let route = Key::from_bits(self.channel).filter(|_| self.is_proxied)?;
+        Some((self.local.to_bits() as u64, route))
     }
 
     /// The peer's address: IPv4 for an IPv4 peer, even on a dual-stack socket.
@@ -134,7 +140,7 @@ impl Peer {
     /// The local address that the peer dialled, if it was recorded.
     #[inline]
     pub fn local(&self) -> Option<IpAddr> {
-        (!self.local.is_unspecified() && !self.is_forwarded).then(|| self.local.to_canonical())
+        (!self.local.is_unspecified() && !self.is_proxied).then(|| self.local.to_canonical())
     }
 
     /// What carries the peer's packets.
@@ -146,13 +152,13 @@ impl Peer {
     /// The number given to [`Peer::with_dtls`].
     #[inline]
     pub fn association(&self) -> Option<u64> {
-        (self.transport == Transport::Dtls && !self.is_forwarded).then_some(self.channel)
+        (self.transport == Transport::Dtls && !self.is_proxied).then_some(self.channel)
     }
 
     /// The WebSocket on `/neon`, if the peer is on one of this server's.
     pub fn conn(&self) -> Option<ConnId> {
         let is_socket = matches!(self.transport, Transport::Ws | Transport::Wss);
-        (is_socket && !self.is_forwarded).then_some(ConnId(self.channel))
+        (is_socket && !self.is_proxied).then_some(ConnId(self.channel))
     }
 }
 

@@ -64,6 +64,11 @@ impl Program {
         self.commands.send(command.into()).unwrap();
     }
 
+    /// Lets another thread send lines.
+    pub fn commands(&self) -> Sender<String> {
+        self.commands.clone()
+    }
+
     /// Waits for a line that is `words` or starts with them, and returns the rest of it.
     #[track_caller]
     pub fn expect(&self, words: &str) -> String {

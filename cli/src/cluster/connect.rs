@@ -17,10 +17,11 @@ use serde::{Deserialize, Serialize};
 
 /// Short, since the lease has only seconds to run.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-const PING_INTERVAL: Duration = Duration::from_secs(2);
+/// A server that misses three is given up for another.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Messages that may wait for this node's core. More are dropped, and the nodes find the gap.
-const INBOX: usize = 16_384;
+/// Messages that may wait for this node's core. The senders' windows bound their bytes.
+const INBOX: usize = 1 << 18;
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(default)]

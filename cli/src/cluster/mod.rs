@@ -1,4 +1,4 @@
-//! `--nats`: carries a node's messages and questions. Every decision is the core's.
+//! `--nats`: carries a node's messages and store requests. Every decision is the core's.
 
 mod connect;
 mod store;
@@ -10,16 +10,16 @@ use anyhow::Result;
 use async_nats::connection::State;
 use async_nats::{Client, Subscriber};
 use futures_util::{StreamExt, stream};
-use lanternfish_core::cluster::{Answer, NodeId};
+use lanternfish_core::cluster::{NodeId, StoreResponse};
 use lanternfish_runtime::server::Broker;
 use tokio::runtime::{Builder, Runtime};
 
 pub use connect::Settings;
 use store::Store;
 
-/// Messages that are given to the server under one hold of its lock.
-const BATCH: usize = 256;
-const OPEN_QUESTIONS: usize = 1024;
+/// Messages or responses that are given to the server under one hold of its lock.
+const BATCH: usize = 16;
+const OPEN_REQUESTS: usize = 1024;
 /// How long a node that is stopping tries to say so.
 const GOODBYE: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,7 @@ const GOODBYE: Duration = Duration::from_secs(1);
 pub struct Nats {
     runtime: Runtime,
     messages: Client,
-    questions: Client,
+    requests: Client,
     settings: Settings,
 }
 
@@ -37,11 +37,11 @@ pub fn connect(settings: &Settings) -> Result<Option<Nats>> {
         return Ok(None);
     }
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let [messages, questions] = runtime.block_on(settings.connect())?;
+    let [messages, requests] = runtime.block_on(settings.connect())?;
     Ok(Some(Nats {
         runtime,
         messages,
-        questions,
+        requests,
         settings: settings.clone(),
     }))
 }
@@ -54,7 +54,9 @@ impl Nats {
     }
 
     async fn run(&self, broker: &Broker) {
-        let Ok(inbox) = self.messages.subscribe(self.subject(broker.node())).await else {
+        let subscribe = |node| self.messages.subscribe(self.subject(node));
+        let Ok((own, all)) = tokio::try_join!(subscribe(broker.node()), subscribe(NodeId::ALL))
+        else {
             return;
         };
         let outward = async { tokio::join!(self.publish(broker), self.ask(broker)) };
@@ -65,11 +67,11 @@ impl Nats {
         tokio::select! {
             _ = outward => {}
             () = ended => {}
-            () = receive(inbox, broker) => {}
+            () = receive(own, all, broker) => {}
         }
     }
 
-    /// Nothing is kept for a broker that is down: it would be stale by the time it left.
+    /// Nothing is kept for a broker that is down: the core sends again what matters.
     async fn publish(&self, broker: &Broker) {
         while let Some((to, message)) = broker.next_message().await {
             if is_up(&self.messages) {
@@ -85,18 +87,19 @@ impl Nats {
     }
 
     async fn ask(&self, broker: &Broker) {
-        let store = &Store::new(self.questions.clone(), &self.settings);
-        let next = |()| async { Some((broker.next_question().await?, ())) };
-        let questions = stream::unfold((), next);
-        let answering = questions.for_each_concurrent(OPEN_QUESTIONS, |question| async move {
-            // A node that others cannot reach must not hold names.
-            let answer = match is_up(&self.messages) && is_up(&self.questions) {
-                true => store.answer(&question).await,
-                false => Answer::Failed,
-            };
-            broker.answer(question.id, answer);
+        let store = &Store::new(self.requests.clone(), &self.settings);
+        let next = |()| async { Some((broker.next_request().await?, ())) };
+        let responses = stream::unfold((), next).map(|request| async move {
+            // A node that others cannot reach must not keep its lease.
+            match is_up(&self.messages) && is_up(&self.requests) {
+                true => (request.id, store.respond(request).await),
+                false => (request.id, StoreResponse::Failed),
+            }
         });
-        answering.await;
+        let batches = responses
+            .buffer_unordered(OPEN_REQUESTS)
+            .ready_chunks(BATCH);
+        batches.for_each(async |batch| broker.respond(batch)).await;
     }
 
     fn subject(&self, node: NodeId) -> String {
@@ -104,8 +107,8 @@ impl Nats {
     }
 }
 
-async fn receive(inbox: Subscriber, broker: &Broker) {
-    let mut batches = inbox.ready_chunks(BATCH);
+async fn receive(own: Subscriber, all: Subscriber, broker: &Broker) {
+    let mut batches = stream::select(own, all).ready_chunks(BATCH);
     while let Some(batch) = batches.next().await {
         broker.deliver(batch.iter().map(|message| &message.payload[..]));
     }

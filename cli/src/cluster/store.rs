@@ -1,13 +1,16 @@
-//! The core's questions, put to JetStream's key-value store.
+//! The core's store requests, put to JetStream's key-value store.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::error::Error;
+use std::iter;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use async_nats::Client;
-use async_nats::jetstream::{self, Context, kv, stream};
-use lanternfish_core::cluster::{Answer, Bucket, Operation, Question};
+use async_nats::jetstream::{self, Context, ErrorCode, kv, stream};
+use futures_util::future::try_join_all;
+use lanternfish_core::cluster::{Bucket, Operation, StoreRequest, StoreResponse};
 
 use super::Settings;
 
@@ -17,8 +20,11 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Store<'a> {
     jetstream: Context,
     settings: &'a Settings,
-    /// Leases and names. Forgotten after a failure, since the broker may have lost them.
-    buckets: RefCell<Option<Rc<[kv::Store; 2]>>>,
+    /// In the order of [`Bucket::ALL`].
+    buckets: RefCell<Option<Rc<[kv::Store]>>>,
+    /// Set after a failure, since the broker may have lost the buckets.
+    must_open: Cell<bool>,
+    is_failing: Cell<bool>,
 }
 
 impl<'a> Store<'a> {
@@ -27,73 +33,117 @@ impl<'a> Store<'a> {
             jetstream: jetstream::new(client),
             settings,
             buckets: RefCell::default(),
+            must_open: Cell::new(true),
+            is_failing: Cell::new(false),
         }
     }
 
-    pub async fn answer(&self, question: &Question) -> Answer {
-        let answer = tokio::time::timeout(TIMEOUT, self.ask(question)).await;
-        answer
-            .context("no answer")
-            .flatten()
-            .unwrap_or_else(|error| {
-                if is_renewal(question) {
+    pub async fn respond(&self, request: StoreRequest) -> StoreResponse {
+        let is_lease = request.bucket == Bucket::Leases;
+        let attempt = async {
+            // The lease is asked for every second, and one request at a time.
+            let opening = async {
+                match is_lease && self.must_open.take() {
+                    true => self.open_all().await,
+                    false => Ok(()),
+                }
+            };
+            // An election among the broker's own servers holds up the first, but not always the second.
+            if self.buckets.borrow().is_none() {
+                opening.await?;
+            } else {
+                let _ = tokio::time::timeout(TIMEOUT / 4, opening).await;
+            }
+            self.send(request).await
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, attempt).await;
+        match outcome.context("no answer").flatten() {
+            Ok(response) => {
+                self.is_failing.set(self.is_failing.get() && !is_lease);
+                response
+            }
+            Err(error) => {
+                self.must_open.set(true);
+                if !self.is_failing.replace(true) {
                     let error = error.to_string();
-                    tracing::warn!(error, "cannot renew the lease; does NATS run JetStream?");
-                    self.buckets.take();
+                    tracing::warn!(error, "cannot use the store; does NATS run JetStream?");
                 }
-                Answer::Failed
-            })
-    }
-
-    async fn ask(&self, question: &Question) -> Result<Answer> {
-        if self.buckets.borrow().is_none() && is_renewal(question) {
-            let buckets = [
-                self.open("leases", Bucket::Leases).await?,
-                self.open("names", Bucket::Names).await?,
-            ];
-            self.buckets.replace(Some(buckets.into()));
+                StoreResponse::Failed
+            }
         }
-        let buckets = self.buckets.borrow().clone().context("no buckets")?;
-        let bucket = &buckets[usize::from(question.bucket == Bucket::Names)];
-        let Operation::Write { holder, expected } = question.operation else {
-            let entry = bucket.entry(&question.key).await?;
-            let value = entry.as_ref().and_then(|it| str::from_utf8(&it.value).ok());
-            return Ok(Answer::Value {
-                holder: value.and_then(|text| text.parse().ok()),
-                revision: entry.map_or(0, |entry| entry.revision),
-            });
-        };
-        let value = holder.map(|node| node.to_string()).unwrap_or_default();
-        let revision = match expected {
-            None => bucket.put(&question.key, value.into()).await?,
-            Some(expected) => match bucket.update(&question.key, value.into(), expected).await {
-                Err(error) if error.kind() == kv::UpdateErrorKind::WrongLastRevision => {
-                    return Ok(Answer::Conflict);
-                }
-                outcome => outcome?,
-            },
-        };
-        Ok(Answer::Value { holder, revision })
     }
 
-    /// Makes the bucket's stream, which changes nothing if it exists. The library's own way to
-    /// create a bucket fails with NATS 2.9, and would let replicas that lag answer reads.
-    async fn open(&self, suffix: &str, bucket: Bucket) -> Result<kv::Store> {
-        let name = format!("{}_{suffix}", self.settings.name);
+    async fn send(&self, request: StoreRequest) -> Result<StoreResponse> {
+        let buckets = self.buckets.borrow().clone().context("no buckets")?;
+        let bucket = &buckets[request.bucket as usize];
+        let Operation::Write { value, expected } = request.operation else {
+            let entry = bucket.entry(request.key).await?;
+            let (value, revision) =
+                entry.map_or_else(Default::default, |it| (it.value.into(), it.revision));
+            return Ok(StoreResponse::Value { value, revision });
+        };
+        match bucket.update(request.key, value.into(), expected).await {
+            Ok(revision) => Ok(StoreResponse::Written { revision }),
+            Err(error) if is_conflict(&error) => Ok(StoreResponse::Conflict),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn open_all(&self) -> Result<()> {
+        let is_first = self.buckets.borrow().is_none();
+        let buckets = try_join_all(Bucket::ALL.map(|it| self.open(it, is_first))).await?;
+        self.buckets.replace(Some(buckets.into()));
+        Ok(())
+    }
+
+    /// Makes the bucket's stream if there is none. The library's own way to create a bucket fails
+    /// with NATS 2.9, and would let replicas that lag answer reads.
+    ///
+    /// Only a node that is starting changes a stream, so that nodes whose settings differ during
+    /// an upgrade do not change it back and forth.
+    async fn open(&self, bucket: Bucket, is_first: bool) -> Result<kv::Store> {
+        let name = format!("{}_{}", self.settings.name, bucket.name());
+        let (max_age, num_replicas) = (bucket.lifetime(), self.settings.replicas);
         let config = stream::Config {
             name: format!("KV_{name}"),
             subjects: vec![format!("$KV.{name}.>")],
             max_messages_per_subject: 1,
-            max_age: bucket.lifetime(),
-            num_replicas: self.settings.replicas,
+            max_age,
+            num_replicas,
             discard: stream::DiscardPolicy::New,
             ..stream::Config::default()
         };
-        self.jetstream.create_stream(config).await?;
+        let stream = self.jetstream.get_or_create_stream(config).await?;
+        let found = stream.cached_info().config.clone();
+        if is_first && found.max_age != max_age {
+            let duplicate_window = found.duplicate_window.min(max_age);
+            let config = stream::Config {
+                max_age,
+                duplicate_window,
+                ..found.clone()
+            };
+            self.jetstream.update_stream(config).await?;
+        }
+        if is_first && found.num_replicas != num_replicas {
+            let duplicate_window = found.duplicate_window.min(max_age);
+            let config = stream::Config {
+                max_age,
+                duplicate_window,
+                num_replicas,
+                ..found
+            };
+            if let Err(error) = self.jetstream.update_stream(config).await {
+                tracing::warn!(%error, bucket = name, "cannot apply cluster.replicas; using the bucket as it is");
+            }
+        }
         Ok(self.jetstream.get_key_value(name).await?)
     }
 }
 
-fn is_renewal(question: &Question) -> bool {
-    question.bucket == Bucket::Leases && question.operation != Operation::Read
+/// Replicated streams of newer brokers have a second code, for a write that races with another.
+fn is_conflict(error: &kv::UpdateError) -> bool {
+    let causes = iter::successors(error.source(), |&cause| cause.source());
+    let mut codes = causes.filter_map(|it| it.downcast_ref().map(jetstream::Error::error_code));
+    error.kind() == kv::UpdateErrorKind::WrongLastRevision
+        || codes.any(|code| code == ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT)
 }

@@ -21,7 +21,7 @@ impl Key {
     /// Marks a key, or takes its mark off. A marked key finds nothing, so the keys of two slabs can
     /// be told apart.
     #[inline]
-    pub fn toggled(self) -> Self {
+    pub const fn toggled(self) -> Self {
         let index = self.index ^ 1 << 31;
         Self { index, ..self }
     }

@@ -1,4 +1,4 @@
-use crate::cluster::{ClusterEvent, NodeId, Question};
+use crate::cluster::{ClusterEvent, NodeId, StoreRequest};
 use crate::{ConnId, Frame, Peer, neon, rooms};
 
 /// Receives the server's actions, in the order in which they must be carried out.
@@ -48,13 +48,13 @@ pub enum Action<'a> {
     },
     /// In a cluster: send a message to another node, through the broker.
     Publish {
-        /// The recipient.
+        /// The recipient, or [`NodeId::ALL`].
         to: NodeId,
         /// What it is to be given.
         message: &'a [u8],
     },
-    /// In a cluster: put a question to the broker's store.
-    Ask(&'a Question),
+    /// In a cluster: put a request to the broker's store.
+    Ask(&'a StoreRequest),
     /// After [`Server::keep_games`](crate::Server::keep_games): write a game to the store in place of
     /// what that has under its id, and then call [`Server::handle_saved`](crate::Server::handle_saved).
     Save {

@@ -28,6 +28,22 @@ pub(crate) struct RoomRef {
     pub game: Key,
 }
 
+impl RoomRef {
+    /// For a request whose connection tells the room's server which room is meant.
+    pub const UNKNOWN: Self = Self {
+        id: Uuid::nil(),
+        game: Key::MIN.toggled(),
+    };
+
+    /// The same room, with a key that finds no game here.
+    pub fn elsewhere(self) -> Self {
+        Self {
+            id: self.id,
+            ..Self::UNKNOWN
+        }
+    }
+}
+
 /// The room that a connection is in.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub(crate) struct Joined {
@@ -322,7 +338,7 @@ impl Refusal {
 
 /// Whether a join that names an unknown code creates that room.
 pub(crate) fn may_create(config: &crate::Config, join: &JoinRoom) -> bool {
-    config.server.create_on_unknown_code && join.join_only != Some(true)
+    (config.server.create_on_unknown_code || join.is_quick_match()) && join.join_only != Some(true)
 }
 
 /// A password's form is checked when a room is entered, and when it is changed.

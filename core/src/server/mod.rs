@@ -2,8 +2,9 @@
 
 mod action;
 mod backend;
-pub mod cluster;
+mod cluster;
 mod context;
+mod delivery;
 mod directory;
 mod edge;
 
@@ -12,6 +13,7 @@ mod game;
 mod identity;
 mod keeping;
 mod messages;
+mod node;
 mod prefetch;
 
 mod properties;
@@ -92,8 +94,13 @@ impl Server {
         &self.environment.config
     }
 
-    /// Corrects the wall clock, which drifts from the monotonic one in a long run.
+    /// Corrects the wall clock, which drifts from the monotonic one in a long run. A node of a
+    /// cluster counts a jump forward against its lease, since `now` may skip an absence.
     pub fn set_wall_clock(&mut self, now: Time, unix_time: Duration) {
+        if let Some(cluster) = &mut self.router.cluster {
+            let absence = unix_time.saturating_sub(self.environment.clock.at(now));
+            cluster.add_absence(now, absence);
+        }
         self.environment.clock = WallClock::new(now, unix_time);
     }
 
@@ -255,7 +262,8 @@ impl Server {
 
     /// Whether a drain or shutdown is complete, so that the driver may flush and stop.
     pub fn is_finished(&self) -> bool {
-        self.is_draining() && self.is_deserted() && self.router.neon_sockets.len() == 0
+        let has_left = self.router.cluster.as_ref().is_none_or(|it| it.has_left());
+        self.is_draining() && self.is_deserted() && self.router.neon_sockets.len() == 0 && has_left
     }
 
     /// The counters as they stand.
@@ -266,7 +274,7 @@ impl Server {
             neon_sockets: self.router.neon_sockets.len(),
             rooms: self.router.room_counters(),
             store: self.router.games.saves.as_ref().map(|it| it.counters()),
-            cluster: self.router.cluster_counters(),
+            cluster: self.router.cluster.as_ref().map(|it| it.counters()),
         }
     }
 
@@ -306,7 +314,8 @@ impl Server {
 
     fn is_deserted(&self) -> bool {
         let router = &self.router;
-        let forwards = router.forwards() && !matches!(self.phase, Phase::ShuttingDown { .. });
+        let forwards = router.cluster.as_ref().is_some_and(|it| it.is_forwarding())
+            && !matches!(self.phase, Phase::ShuttingDown { .. });
         router.games.is_at_rest() && router.connections.len() == 0 && !forwards
     }
 

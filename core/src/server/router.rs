@@ -1,10 +1,11 @@
 //! Takes each input from the edge to its game, and the game's output back to the edge.
 
-use super::cluster::{Abroad, Cluster, Routes};
+use super::cluster::{Cluster, Node};
+use super::delivery::Edge;
 use super::edge::{Connections, FanOut, NeonSockets};
-use super::game::{GameContext, Games, Output, Room};
-use super::messages::{ConnKey, Notice, Request};
-use super::{Action, Context, Event};
+use super::game::{GameContext, Games, Room};
+use super::messages::{ConnKey, Request};
+use super::{Action, Context};
 use crate::neon::DropReason;
 use crate::neon::wire::MAX_PACKET_LEN;
 use crate::random::Random;
@@ -26,49 +27,6 @@ pub(crate) struct Router {
     pub neon_sockets: NeonSockets,
     pub games: Games,
     pub cluster: Option<Box<Cluster>>,
-    pub abroad: Option<Box<Abroad>>,
-    pub routes: Option<Box<Routes>>,
-}
-
-/// Sends a game's output to each recipient, by its transport, on this node or another.
-struct Delivery<'d, 'a, 'b> {
-    cx: &'d mut Context<'a, 'b>,
-    connections: &'d mut Connections,
-    fan_out: &'d mut FanOut,
-    neon_sockets: &'d mut NeonSockets,
-    cluster: &'d mut Option<Box<Cluster>>,
-    abroad: &'d mut Option<Box<Abroad>>,
-    routes: &'d mut Option<Box<Routes>>,
-}
-
-impl Output for Delivery<'_, '_, '_> {
-    fn notify(&mut self, to: &[ConnKey], notice: Notice<'_>) {
-        if let Some(abroad) = self.abroad.as_mut().filter(|it| it.guests.len() > 0) {
-            abroad.guests.deliver(self.cx, self.cluster, to, &notice);
-        }
-        self.fan_out.deliver(self.cx, self.connections, to, notice);
-    }
-
-    fn send(&mut self, to: &[Peer], bytes: &[u8]) {
-        let to = match self.routes {
-            Some(routes) if to.iter().any(|it| it.route().is_some()) => {
-                routes.export(self.cx, to, bytes)
-            }
-            _ => to,
-        };
-        if !to.is_empty() {
-            self.neon_sockets
-                .divert(Action::Datagram { to, bytes }, self.cx.actions);
-        }
-    }
-
-    fn save(&mut self, id: crate::GameId, game: Option<&[u8]>) {
-        (self.cx.actions)(Action::Save { id, game });
-    }
-
-    fn report(&mut self, event: Event) {
-        (self.cx.actions)(Action::Event(event));
-    }
 }
 
 impl Router {
@@ -79,16 +37,17 @@ impl Router {
             neon_sockets: NeonSockets::new(config, &mut random),
             games: Games::new(config, random),
             cluster: None,
-            abroad: None,
-            routes: None,
         }
     }
 
     #[inline]
     pub fn handle_datagram(&mut self, cx: &mut Context<'_, '_>, from: Peer, bytes: &[u8]) -> bool {
-        self.divert_packet(cx, from, bytes).unwrap_or_else(|| {
-            self.with_games(cx, |games, cx| games.handle_packet(cx, from, bytes))
-        })
+        if self.cluster.is_none() {
+            return self.with_games(cx, |games, cx| games.handle_packet(cx, from, bytes));
+        }
+        let is_accepted = self.with_node(cx, |node| node.handle_packet(from, bytes));
+        self.route_departures(cx);
+        is_accepted == Some(true)
     }
 
     pub fn handle_open(&mut self, cx: &mut Context<'_, '_>, conn: ConnId, upgrade: Upgrade<'_>) {
@@ -136,6 +95,8 @@ impl Router {
         self.connections.begin_input(frame);
         if let Some(request) = self.connections.handle_frame(cx, key, frame) {
             self.route(cx, request);
+        } else if let Some(nonce) = self.connections.token_to_spend.take() {
+            self.with_node(cx, |node| node.spend_token(key, nonce));
         }
         self.connections.end_input(cx, key, frame)
     }
@@ -197,7 +158,7 @@ impl Router {
                 drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
                 break;
             }
-            let stepped = self.connections.step(cx) | self.warn_next_guest(cx).is_some();
+            let stepped = self.connections.step(cx);
             self.route_departures(cx);
             let touched = self.with_games(cx, Games::step);
             self.route_departures(cx);
@@ -208,7 +169,7 @@ impl Router {
         }
         // Sockets outlast their seats, so that they carry the goodbyes.
         self.close_idle_neon_sockets(cx, shutting_down && self.games.is_at_rest());
-        self.handle_cluster_timeout(cx);
+        self.call_node(cx, |node| node.handle_timeout());
     }
 
     pub fn poll_timeout(&self) -> Option<Time> {
@@ -216,7 +177,7 @@ impl Router {
             self.connections.poll_timeout(),
             self.neon_sockets.poll_timeout(),
             self.games.poll_timeout(),
-            self.poll_cluster_timeout(),
+            self.cluster.as_ref().and_then(|it| it.poll_timeout()),
         ])
     }
 
@@ -224,15 +185,13 @@ impl Router {
     pub fn drain(&mut self, cx: &mut Context<'_, '_>, deadline: Time) {
         self.games.relay.draining = true;
         self.connections.drain(cx, deadline);
-        if let Some(abroad) = &mut self.abroad {
-            abroad.warned = Some(None);
-        }
+        self.call_node(cx, |node| node.drain());
     }
 
     pub fn shut_down(&mut self, cx: &mut Context<'_, '_>) {
         self.games.shut_down(cx.now);
         self.connections.shut_down(cx, self.stop_reason());
-        self.leave_cluster(cx);
+        self.call_node(cx, |node| node.leave());
     }
 
     fn stop_reason(&self) -> ServerCloseReason {
@@ -244,7 +203,7 @@ impl Router {
 
     pub fn entries(&self) -> usize {
         let edge = self.connections.entries() + self.neon_sockets.entries();
-        edge + self.games.entries() + self.cluster_entries()
+        edge + self.games.entries() + self.cluster.as_ref().map_or(0, |it| it.entries())
     }
 
     pub fn room_counters(&self) -> ServerCounters {
@@ -263,15 +222,10 @@ impl Router {
     /// Takes a request to the room's owner.
     #[inline]
     fn route(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
-        match self.abroad {
-            None => self.route_here(cx, request),
-            Some(_) => self.dispatch(cx, request),
+        match self.cluster {
+            None => self.with_games(cx, |games, cx| games.handle_request(cx, request)),
+            Some(_) => _ = self.with_node(cx, |node| node.handle_request(request)),
         }
-    }
-
-    #[inline]
-    pub fn route_here(&mut self, cx: &mut Context<'_, '_>, request: Request<'_>) {
-        self.with_games(cx, |games, cx| games.handle_request(cx, request));
     }
 
     /// Calls the games, with their output going to the edge.
@@ -281,27 +235,50 @@ impl Router {
         cx: &mut Context<'_, '_>,
         call: impl FnOnce(&mut Games, &mut GameContext<'_>) -> T,
     ) -> T {
-        let (now, config, clock) = (cx.now, cx.config, cx.clock);
-        let out = &mut Delivery {
+        let (mut edge, games, cluster) = self.parts();
+        let remote = cluster.map(|cluster| &mut cluster.forwarder);
+        let result = edge.with_games(cx, remote, |cx| call(games, cx));
+        self.note_undelivered(cx);
+        result
+    }
+
+    /// Gives an input to the node, if this server is one.
+    pub fn call_node(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        call: impl FnOnce(&mut Node<'_, '_, '_>),
+    ) {
+        self.with_node(cx, call);
+        self.route_departures(cx);
+    }
+
+    #[inline]
+    fn with_node<T>(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        call: impl FnOnce(&mut Node<'_, '_, '_>) -> T,
+    ) -> Option<T> {
+        let (edge, games, cluster) = self.parts();
+        let node = &mut Node {
             cx,
+            cluster: cluster?,
+            games,
+            edge,
+        };
+        let result = call(node);
+        node.finish_call();
+        self.note_undelivered(cx);
+        Some(result)
+    }
+
+    #[inline]
+    fn parts(&mut self) -> (Edge<'_>, &mut Games, Option<&mut Cluster>) {
+        let edge = Edge {
             connections: &mut self.connections,
             fan_out: &mut self.fan_out,
             neon_sockets: &mut self.neon_sockets,
-            cluster: &mut self.cluster,
-            abroad: &mut self.abroad,
-            routes: &mut self.routes,
         };
-        let result = call(
-            &mut self.games,
-            &mut GameContext {
-                now,
-                config,
-                clock,
-                out,
-            },
-        );
-        self.note_undelivered(cx);
-        result
+        (edge, &mut self.games, self.cluster.as_deref_mut())
     }
 
     /// A connection that closes while its room is sending departs once the room has finished.
@@ -312,9 +289,6 @@ impl Router {
             self.route(cx, request);
             let cost = std::mem::replace(&mut self.connections.cost, interrupted);
             self.connections.charge_visit(cx.now, account, cost.work);
-        }
-        if let Some(abroad) = &mut self.abroad {
-            abroad.sweep();
         }
     }
 
@@ -333,7 +307,7 @@ impl Router {
     #[inline(never)]
     fn unseat(&mut self, cx: &mut Context<'_, '_>, peer: Peer) {
         self.with_games(cx, |games, cx| games.handle_peer_gone(cx, &peer));
-        self.with_routes(cx, |routes, cx| routes.withdraw(cx, &peer));
+        self.with_node(cx, |node| node.withdraw_peer(peer));
     }
 
     fn close_neon_socket(
@@ -365,7 +339,10 @@ impl Router {
                 break;
             } else if let Some(conn) = self.neon_sockets.take_idle(cx.now, |peer| {
                 self.games.is_seated(peer)
-                    || self.routes.as_ref().is_some_and(|it| it.is_seated(peer))
+                    || self
+                        .cluster
+                        .as_ref()
+                        .is_some_and(|it| it.forwards_for(peer))
             }) {
                 self.close_neon_socket(cx, conn, 4004, "idle_timeout");
             }

@@ -1,23 +1,22 @@
 //! The broker of a cluster: it passes messages between nodes, and keeps a key-value store.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::network::{Arrival, Network, ToServer};
 use super::random::Rng;
 use crate::Time;
-use crate::cluster::{Answer, Bucket, NodeId, Operation, Question};
+use crate::cluster::{MemoryStore, NodeId, StoreRequest, StoreResponse};
 
 pub(super) enum ToBroker {
     Publish(NodeId, Rc<[u8]>),
-    Request(NodeId, Question),
+    Request(NodeId, StoreRequest),
 }
 
 /// Each names the run of a node that it is for.
 pub(super) enum FromBroker {
     Message(NodeId, Rc<[u8]>),
-    Response(NodeId, u64, Answer),
+    Response(NodeId, u64, StoreResponse),
 }
 
 /// A node's connection to the broker. It keeps the order in each direction.
@@ -32,9 +31,7 @@ pub(super) struct BrokerLink {
 
 pub(super) struct Broker {
     pub links: Vec<BrokerLink>,
-    /// A value, its revision, and when it was written.
-    store: BTreeMap<(Bucket, String), (Option<NodeId>, u64, Time)>,
-    revision: u64,
+    store: MemoryStore,
     rng: Rng,
 }
 
@@ -42,8 +39,7 @@ impl Broker {
     pub fn new(nodes: usize, rng: Rng) -> Self {
         Self {
             links: (0..nodes).map(|_| BrokerLink::default()).collect(),
-            store: BTreeMap::new(),
-            revision: 0,
+            store: MemoryStore::default(),
             rng,
         }
     }
@@ -59,9 +55,14 @@ impl Broker {
 
     pub fn handle(&mut self, net: &mut Network, message: ToBroker) {
         match message {
+            ToBroker::Publish(NodeId::ALL, bytes) => {
+                for to in self.links.iter().filter_map(|it| it.id).collect::<Vec<_>>() {
+                    self.deliver(net, to, FromBroker::Message(to, bytes.clone()));
+                }
+            }
             ToBroker::Publish(to, bytes) => self.deliver(net, to, FromBroker::Message(to, bytes)),
             ToBroker::Request(from, request) => {
-                let response = self.execute(net.now, &request);
+                let response = self.store.respond(net.now, &request);
                 net.trace
                     .note(net.now, || format!("store: {request:?}: {response:?}"));
                 self.deliver(net, from, FromBroker::Response(from, request.id, response));
@@ -78,25 +79,6 @@ impl Broker {
                 link.last_down,
                 Arrival::Node(node, ToServer::Broker(message)),
             );
-        }
-    }
-
-    fn execute(&mut self, now: Time, request: &Question) -> Answer {
-        let key = (request.bucket, request.key.clone());
-        let entry = self.store.get(&key).copied();
-        let entry = entry.filter(|&(.., at)| now < at + request.bucket.lifetime());
-        let (holder, revision, _) = entry.unwrap_or_default();
-        match request.operation {
-            Operation::Read => Answer::Value { holder, revision },
-            Operation::Write { expected, .. } if expected.is_some_and(|it| it != revision) => {
-                Answer::Conflict
-            }
-            Operation::Write { holder, .. } => {
-                self.revision += 1;
-                let revision = self.revision;
-                self.store.insert(key, (holder, revision, now));
-                Answer::Value { holder, revision }
-            }
         }
     }
 

@@ -46,7 +46,7 @@ impl Service {
             }
             ToServer::Broker(FromBroker::Response(to, request, response)) if Some(to) == id => self
                 .call(net, node, |server, now, out| {
-                    server.handle_answer(now, request, response, out)
+                    server.handle_store_response(now, request, response, out)
                 }),
             ToServer::Written(number) => match self.disk.finish_write(net.now, number) {
                 Some((id, succeeded)) => {

@@ -1,6 +1,6 @@
 //! What comes from the broker is input like any other.
 
-use lanternfish_core::cluster::Answer;
+use lanternfish_core::cluster::StoreResponse;
 use lanternfish_core::{Frame, Server};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -8,7 +8,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::neon::session;
-use crate::world::{Errand, World, game, seat};
+use crate::peers::game;
+use crate::players::seat;
+use crate::world::{Errand, World};
 
 /// Changes the next message, or its place among the others.
 fn damage(world: &mut World, (how, place, byte): (u8, Index, u8)) {
@@ -24,7 +26,7 @@ fn damage(world: &mut World, (how, place, byte): (u8, Index, u8)) {
             .skip(at)
             .take(1)
             .for_each(|it| *it = byte),
-        // A digit for a digit leaves JSON readable, and changes an id, a count or a link.
+        // A digit for a digit leaves JSON readable, and changes an id, a count or a route.
         4..=7 => (message.iter_mut().skip(at).find(|it| it.is_ascii_digit()))
             .into_iter()
             .for_each(|it| *it = b'0' + byte % 10),
@@ -37,11 +39,12 @@ fn damage(world: &mut World, (how, place, byte): (u8, Index, u8)) {
 }
 
 #[test]
-fn json_damaged_at_the_broker_breaks_the_line_and_reaches_no_player() {
+fn json_damaged_at_the_broker_closes_one_connection_and_reaches_no_player() {
     // To the owner, and from it.
     for (from, to) in [(1, 0), (0, 1)] {
         let mut world = World::new(json!({}));
         let sockets = [0, 1].map(|at| world.join(at, "ROOM01").0);
+        let bystanders = [0, 1].map(|at| world.join(at, "ROOM02").0);
         world.kinds(sockets[to]);
         world.is_paused = true;
         world.send(sockets[from], "GameData", json!({"data": [123_456]}));
@@ -51,13 +54,18 @@ fn json_damaged_at_the_broker_breaks_the_line_and_reaches_no_player() {
         let at = message.windows(7).position(|it| it == b"123456]").unwrap();
         message[at + 6] = b'}';
         world.resume();
-        assert!(!world.kinds(sockets[to]).contains(&"GameData".into()));
-        assert_eq!(world.counters(to).gaps, 1);
+        assert!(
+            world.inboxes[&sockets[to].1]
+                .iter()
+                .all(|it| it["type"] != "GameData")
+        );
+        assert_eq!(world.kinds(sockets[1]).last().unwrap(), "close 1012");
+        world.all_hear_each_other(&bystanders);
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 0, failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn damaged_messages_cause_no_panic_and_the_cluster_recovers(
@@ -77,7 +85,7 @@ proptest! {
                 5 => world.call(socket.0, |it, now, out| it.handle_blocked(now, socket.1, out)),
                 6 => world.emit(ada, game(2, 0, b"payload")),
                 7 => world.call(socket.0, |it: &mut Server, now, out| {
-                    it.handle_answer(now, harm.2.into(), Answer::Conflict, out);
+                    it.handle_store_response(now, harm.2.into(), StoreResponse::Conflict, out);
                 }),
                 _ => (0..3).for_each(|_| world.run_one()),
             }

@@ -1,7 +1,14 @@
 //! Several servers and a broker in memory, on a virtual clock.
 
+mod failover;
 mod hostile;
+mod load;
+mod matching;
+mod moves;
 mod neon;
 mod outages;
+mod peers;
+mod players;
 mod rooms;
+mod tokens;
 mod world;

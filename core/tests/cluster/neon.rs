@@ -5,7 +5,8 @@ use lanternfish_core::neon::wire::{Body, MAX_PACKET_LEN, Packet};
 use lanternfish_core::{Frame, Peer, Route, UdpEndpoint};
 use serde_json::json;
 
-use crate::world::{Udp, World, connect_request, describe, game, reconnect_request, udp};
+use crate::peers::{Udp, connect_request, describe, game, reconnect_request, udp};
+use crate::world::World;
 
 /// Session 7, on node 0: its host, and clients 2 and 3 on the other nodes.
 pub fn session() -> (World, [Udp; 3]) {
@@ -35,13 +36,13 @@ fn packets_of_any_size_cross_byte_for_byte() {
 }
 
 #[test]
-fn peers_on_the_owner_never_touch_the_broker() {
+fn nothing_is_forwarded_for_peers_on_the_owner() {
     let (mut world, [host, ..]) = session();
-    let (near, before) = (udp(0, 4), (world.questions, world.published.len()));
+    let (near, before) = (udp(0, 4), world.forwarded());
     world.seat_client(host, near, 7, 4);
     world.emit(near, game(4, 1, b""));
     assert_eq!(world.heard(host), ["game 4"]);
-    assert_eq!((world.questions, world.published.len()), before);
+    assert_eq!(world.forwarded(), before);
 }
 
 #[test]
@@ -76,7 +77,7 @@ fn a_client_cannot_speak_for_another_or_for_the_host() {
     let (mut world, [host, ada, bob]) = session();
     world.emit(ada, game(3, 0, b""));
     world.emit(ada, Packet::new(1, 0, Body::DisconnectNotice));
-    // Its address alone, at another node, is a stranger's.
+    // Its address alone, at another node, has no seat.
     world.emit(Udp(2, ada.1), game(2, 0, b""));
     world.emit(ada, game(2, 0, b""));
     assert_eq!([world.heard(host), world.heard(bob)], [["game 2"]; 2]);
@@ -120,16 +121,16 @@ fn a_seat_is_given_up_only_for_one_that_is_granted() {
 #[test]
 fn a_flood_stays_off_the_broker_and_throttles_its_source_alone() {
     let (mut world, [host, ada, bob]) = session();
-    let before = (world.published.len(), world.questions);
+    let before = (world.forwarded(), world.requests);
     (0..3000).for_each(|_| world.emit(ada, game(2, 3, b"")));
-    assert!(world.published.len() - before.0 <= 2000);
+    assert!(world.forwarded() - before.0 <= 2010);
     assert!(world.counters(1).drops.get(DropReason::RateLimited) >= 2000);
     world.datagrams.clear();
     for session in 100..6100 {
         world.emit(udp(1, 66), connect_request(session));
         world.datagrams.clear();
     }
-    assert!(world.questions - before.1 <= 4096);
+    assert!(world.requests - before.1 <= 4096);
     world.emit(bob, game(3, 1, b""));
     assert_eq!(world.heard(host), ["game 3"]);
     world.seat_client(host, udp(1, 4), 7, 4);

@@ -1,102 +1,79 @@
-//! Lost messages, dead nodes, and a broker that is down.
+//! Lost messages, an election at the broker, and a broker that is down.
 
 use serde_json::json;
 
 use crate::neon::session;
-use crate::world::{World, connect_request, credentials, game, seat, udp};
+use crate::peers::{connect_request, game, udp};
+use crate::players::{credentials, seat};
+use crate::world::World;
 
-const CUT_OFF: [&str; 2] = ["Error SERVICE_UNAVAILABLE", "close 1012"];
+pub const CUT_OFF: [&str; 2] = ["Error SERVICE_UNAVAILABLE", "close 1012"];
 
 #[test]
-fn a_gap_closes_the_connection_which_then_resumes() {
+fn a_lost_message_is_sent_again() {
     // In either direction, and whether or not anything follows the message that was lost.
     for (sender, follows) in [(0, true), (0, false), (1, true), (1, false)] {
         let mut world = World::new(json!({}));
-        let [(host, _), (guest, snapshot)] = [0, 1].map(|at| world.join(at, "ROOM01"));
-        let (bystander, _) = world.join(0, "ROOM02");
-        let (elsewhere, _) = world.join(2, "ROOM02");
-        for it in [host, guest] {
-            world.kinds(it);
+        let players = [0, 1].map(|at| world.join(at, "ROOM01").0);
+        let (sender, reader) = (players[sender], players[1 - sender]);
+        world.kinds(reader);
+        world.losing(|world| world.send(sender, "GameData", json!({"data": 1})));
+        if !follows {
+            world.wait_millis(250);
+            assert_eq!(world.latest(reader, "GameData")["data"], 1);
         }
-        let sender = [host, guest][sender];
-        world.losing(|world| world.send(sender, "GameData", json!({"data": "lost"})));
-        match follows {
-            true => world.send(sender, "GameData", json!({"data": "out of order"})),
-            false => world.wait(1),
-        }
-        assert_eq!(world.kinds(guest), CUT_OFF);
-        assert_eq!(world.kinds(host), ["PlayerLeft", "RelayRoster"]);
-        let back = world.connect(1);
-        assert_eq!(
-            world.ask(back, "Reconnect", credentials(&snapshot)),
-            "Reconnected"
-        );
-        world.all_hear_each_other(&[host, back]);
-        world.all_hear_each_other(&[bystander, elsewhere]);
-        for it in [host, back, bystander, elsewhere] {
-            world.close(it);
-        }
+        world.send(sender, "GameData", json!({"data": 2}));
+        assert_eq!(world.game_data(reader), [1, 2]);
+        assert_eq!(world.counters(reader.0).gaps, 1);
+        players.into_iter().for_each(|it| world.close(it));
         world.assert_forgets_all();
     }
 }
 
 #[test]
-fn a_join_that_is_lost_anywhere_is_refused_and_can_be_repeated() {
-    for errands in 0..3 {
+fn a_join_that_is_lost_anywhere_is_answered() {
+    for errands in 0..4 {
         let mut world = World::new(json!({}));
         let (host, _) = world.join(0, "ROOM01");
-        let guest = world.connect(1);
-        world.kinds(guest);
+        let late = world.connect(1);
+        world.kinds(late);
         world.losing(|world| {
-            world.send(guest, "JoinRoom", seat(guest, "ROOM01"));
+            world.send(late, "JoinRoom", seat(late, "ROOM01"));
             (0..errands).for_each(|_| world.run_one());
         });
         world.wait(2);
-        assert_eq!(world.kinds(guest), ["RoomJoinFailed SERVICE_UNAVAILABLE"]);
-        assert_eq!(
-            world.ask(guest, "JoinRoom", seat(guest, "ROOM01")),
-            "RoomJoined"
-        );
-        world.all_hear_each_other(&[host, guest]);
+        if world.kinds(late) != ["RoomJoined"] {
+            assert!(errands < 2, "only the store's requests are not repeated");
+            assert_eq!(
+                world.ask(late, "JoinRoom", seat(late, "ROOM01")),
+                "RoomJoined"
+            );
+        }
+        world.all_hear_each_other(&[host, late]);
     }
 }
 
 #[test]
-fn when_an_owner_dies_its_players_are_told_and_its_names_are_free() {
-    let (mut world, [_, ada, bob]) = session();
-    let moved_host = udp(1, 9);
-    world.register(moved_host, 7, 1);
-    world.emit(bob, game(3, 1, b""));
-    let [_, (guest, snapshot)] = [0, 1].map(|at| world.join(at, "ROOM01"));
-    world.kinds(guest);
-    world.nodes[0].is_alive = false;
-    world.wait(9);
-    assert_eq!(world.kinds(guest), CUT_OFF);
-    assert_eq!([world.heard(ada), world.heard(bob)], [["left 1"]; 2]);
-    assert_eq!(world.heard(moved_host), ["game 3", "left 3", "left 0"]);
-
-    let back = world.connect(2);
-    let refusal = world.ask(back, "Reconnect", credentials(&snapshot));
-    assert_eq!(refusal, "ReconnectionFailed RECONNECTION_FAILED");
-    assert_eq!(world.join(2, "ROOM01").1["is_authority"], true);
-    assert_eq!(world.register(udp(2, 10), 7, 5), ["accept 1"]);
-}
-
-#[test]
-fn players_who_only_dialled_a_dead_node_resume_through_another() {
-    for wait in [0, 9] {
+fn an_election_of_nine_seconds_costs_no_lease_and_no_player() {
+    for offset in [0, 300, 600, 990] {
         let mut world = World::new(json!({}));
-        let [(host, _), (_, snapshot)] = [0, 1].map(|at| world.join(at, "ROOM01"));
-        world.nodes[1].is_alive = false;
-        world.wait(wait);
-        assert_eq!(world.kinds(host).contains(&"PlayerLeft".into()), wait > 0);
-        let back = world.connect(2);
-        assert_eq!(
-            world.ask(back, "Reconnect", credentials(&snapshot)),
-            "Reconnected"
-        );
+        let players = [0, 1, 2].map(|at| world.join_member(at, "ROOM01").0);
+        world.wait_millis(offset);
+        // The server that the nodes were connected to has gone, and they dial another.
+        world.set_broker(false);
+        world.wait_millis(500);
+        world.set_broker(true);
+        world.is_store_down = true;
+        for _ in 0..11 {
+            world.wait(1);
+            assert!(world.nodes.iter().all(|it| it.server.is_ready()));
+            world.all_hear_each_other(&players);
+        }
+        world.is_store_down = false;
         world.wait(20);
-        world.all_hear_each_other(&[host, back]);
+        let (late, _) = world.join_member(1, "ROOM01");
+        world.all_hear_each_other(&[players[0], players[2], late]);
+        assert_eq!(world.owners("ROOM01"), [0]);
     }
 }
 
@@ -105,8 +82,9 @@ fn without_the_broker_a_node_serves_its_own_and_refuses_the_rest() {
     let (mut world, [host, ada, _]) = session();
     let near = udp(0, 4);
     world.seat_client(host, near, 7, 4);
-    let [(first, _), (_, snapshot), (guest, away)] = [0, 0, 1].map(|at| world.join(at, "ROOM01"));
-    world.kinds(guest);
+    let [(first, _), (_, snapshot), (remote, away)] = [0, 0, 1].map(|at| world.join(at, "ROOM01"));
+    let members = [0, 0].map(|at| world.join_member(at, "ROOM03").0);
+    world.kinds(remote);
     world.set_broker(false);
     let refused = "RoomJoinFailed SERVICE_UNAVAILABLE";
     let newcomer = world.connect(0);
@@ -114,10 +92,10 @@ fn without_the_broker_a_node_serves_its_own_and_refuses_the_rest() {
         world.ask(newcomer, "JoinRoom", seat(newcomer, "ROOM02")),
         refused
     );
-    world.wait(20);
+    world.wait(32);
 
     assert!(!world.nodes[0].server.is_ready());
-    assert_eq!(world.kinds(guest), CUT_OFF);
+    assert_eq!(world.kinds(remote), CUT_OFF);
     assert_eq!(world.heard(ada), ["left 1"]);
     assert_eq!(
         world.ask(newcomer, "JoinRoom", seat(newcomer, "ROOM01")),
@@ -134,12 +112,18 @@ fn without_the_broker_a_node_serves_its_own_and_refuses_the_rest() {
         "Reconnected"
     );
     world.all_hear_each_other(&[first, second]);
+    world.all_hear_each_other(&members);
+    assert_eq!(
+        world.ask(members[0], "Heartbeat", json!({"id": 1})),
+        "HeartbeatAck"
+    );
     world.datagrams.clear();
     world.emit(near, game(4, 1, b""));
     assert_eq!(world.heard(host), ["game 4"]);
 
     world.set_broker(true);
-    world.wait(1);
+    world.wait(2);
+    assert!(world.nodes[0].server.counters().store.unwrap().is_healthy);
     let back = world.connect(2);
     assert_eq!(
         world.ask(back, "Reconnect", credentials(&away)),
@@ -151,12 +135,18 @@ fn without_the_broker_a_node_serves_its_own_and_refuses_the_rest() {
 }
 
 #[test]
-fn a_short_outage_is_only_packet_loss() {
+fn a_short_outage_loses_packets_and_no_reliable_message() {
     let (mut world, [host, ada, _]) = session();
+    let [sender, reader] = [0, 1].map(|at| world.join(at, "ROOM01").0);
+    world.kinds(reader);
     world.set_broker(false);
-    world.wait(6);
+    for second in 0..6 {
+        world.send(sender, "GameData", json!({"data": second}));
+        world.wait(1);
+    }
     world.set_broker(true);
     world.wait(20);
+    assert_eq!(world.game_data(reader), [0, 1, 2, 3, 4, 5]);
     world.emit(ada, game(2, 1, b""));
     assert_eq!(
         (world.heard(host), world.heard(ada)),
@@ -166,7 +156,7 @@ fn a_short_outage_is_only_packet_loss() {
 
 #[test]
 fn the_first_join_after_an_outage_succeeds_however_long_each_node_was_away() {
-    for (outage, late) in (5..18).flat_map(|secs| [(secs, 0), (secs, 1)]) {
+    for (outage, late) in (5..20).flat_map(|secs| [(secs, 0), (secs, 1)]) {
         let mut world = World::new(json!({}));
         let [host, _] = [0, 1].map(|at| world.join(at, "ROOM01").0);
         world.set_broker(false);
@@ -174,63 +164,52 @@ fn the_first_join_after_an_outage_succeeds_however_long_each_node_was_away() {
         world.nodes[1 - late].reaches_broker = true;
         world.wait(4);
         world.set_broker(true);
-        world.wait(1);
-        let (guest, _) = world.join(1, "ROOM01");
+        world.wait(2);
+        let (newcomer, _) = world.join(1, "ROOM01");
         world.wait(10);
-        world.all_hear_each_other(&[host, guest]);
+        world.all_hear_each_other(&[host, newcomer]);
     }
 }
 
 #[test]
-fn the_first_node_back_does_not_take_the_names_of_the_others() {
+fn the_first_node_back_does_not_take_the_games_of_the_others() {
     let mut world = World::new(json!({}));
     let (host, _) = world.join(0, "ROOM01");
     world.set_broker(false);
-    world.wait(10);
+    world.wait(20);
     world.nodes[1].reaches_broker = true;
     world.wait(1);
-    let guest = world.connect(1);
-    world.send(guest, "JoinRoom", seat(guest, "ROOM01"));
+    let newcomer = world.connect(1);
+    world.send(newcomer, "JoinRoom", seat(newcomer, "ROOM01"));
     world.set_broker(true);
     world.wait(2);
-    world.all_hear_each_other(&[host, guest]);
+    world.all_hear_each_other(&[host, newcomer]);
 }
 
 #[test]
-fn names_outlast_their_keys_and_a_store_that_is_wiped() {
+fn games_outlast_their_keys_and_a_store_that_is_wiped() {
     let mut world = World::new(json!({}));
     let (host, _) = world.join(0, "ROOM01");
     world.wait(4000);
-    let (guest, _) = world.join(1, "ROOM01");
+    let (second, _) = world.join(1, "ROOM01");
     world.store.clear();
     world.wait(3);
     let (late, _) = world.join(2, "ROOM01");
-    world.all_hear_each_other(&[host, guest, late]);
+    world.all_hear_each_other(&[host, second, late]);
 }
 
 #[test]
-fn a_game_whose_name_was_taken_finishes_without_it() {
-    let (mut world, [host, ..]) = session();
-    let near = udp(0, 4);
-    world.seat_client(host, near, 7, 4);
+fn a_room_whose_code_was_taken_finishes_without_it() {
+    let mut world = World::new(json!({}));
     let old = [0, 0].map(|at| world.join(at, "ROOM01").0);
     world.nodes[0].reaches_broker = false;
+    world.store.clear();
     world.wait(20);
     let (usurper, _) = world.join(1, "ROOM01");
-    assert_eq!(world.register(udp(1, 9), 7, 9), ["accept 1"]);
     world.nodes[0].reaches_broker = true;
-    world.wait(1);
+    world.wait(2);
 
     let (newcomer, _) = world.join(0, "ROOM01");
     world.all_hear_each_other(&[usurper, newcomer]);
-    world.all_hear_each_other(&old);
-    world.seat_client(udp(1, 9), udp(0, 10), 7, 2);
-    world.datagrams.clear();
-    world.emit(near, game(4, 1, b""));
-    assert_eq!(world.heard(host), ["game 4"]);
-
-    world.nodes[1].is_alive = false;
-    world.wait(9);
-    assert_eq!(world.join(0, "ROOM01").1["is_authority"], true);
     world.all_hear_each_other(&old);
 }

@@ -4,7 +4,9 @@ use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_core::{Frame, Server};
 use serde_json::{Value, json};
 
-use crate::world::{Socket, World, credentials, game, reconnect_request, seat, udp};
+use crate::peers::{game, reconnect_request, udp};
+use crate::players::{credentials, seat};
+use crate::world::{Socket, World};
 
 fn room_counts(world: &World) -> Vec<usize> {
     let counts = world
@@ -41,9 +43,9 @@ fn players_and_spectators_of_every_node_share_a_room() {
     world.all_hear_each_other(&players);
     assert_eq!(world.latest(watcher, "GameData")["seq"], 1);
 
-    let before = world.published.len();
+    let before = world.forwarded();
     world.send(players[0], "GameData", json!({"data": 1}));
-    assert_eq!(world.published.len() - before, 2, "one for each node");
+    assert_eq!(world.forwarded() - before, 2, "one for each node");
 
     assert_eq!(
         world.ask(watcher, "LeaveSpectator", Value::Null),
@@ -58,10 +60,9 @@ fn players_and_spectators_of_every_node_share_a_room() {
 }
 
 #[test]
-fn players_on_the_owner_never_touch_the_broker() {
+fn nothing_is_forwarded_for_players_on_the_owner() {
     let mut world = World::new(json!({}));
     let (first, snapshot) = world.join(1, "ROOM01");
-    let before = world.questions;
     let (second, _) = world.join(1, "ROOM01");
     let back = world.connect(1);
     assert_eq!(
@@ -70,7 +71,7 @@ fn players_on_the_owner_never_touch_the_broker() {
     );
     world.all_hear_each_other(&[back, second]);
     world.close(first);
-    assert_eq!((world.questions - before, world.published.len()), (0, 0));
+    assert_eq!(world.forwarded(), 0);
 }
 
 #[test]
@@ -102,6 +103,7 @@ fn generated_and_regenerated_codes_lead_to_the_room() {
         "OperationFailed NOT_ROOM_AUTHORITY"
     );
     world.close(creator);
+    world.send(heir, "AuthorityRequest", json!({"become_authority": true}));
     assert_eq!(regenerate(&mut world, heir), "RoomCodeRegenerated");
     let new = world.latest(heir, "RoomCodeRegenerated")["room_code"].clone();
     for at in 0..3 {
@@ -112,8 +114,6 @@ fn generated_and_regenerated_codes_lead_to_the_room() {
         let refusal = join_only(&mut world, at, old.as_str().unwrap());
         assert_eq!(refusal, "RoomJoinFailed ROOM_NOT_FOUND");
     }
-    world.wait(1);
-    assert_eq!(world.counters(0).names, 2, "the code and the tickets");
 }
 
 #[test]
@@ -148,10 +148,10 @@ fn a_room_id_leads_back_from_any_node() {
         world.all_hear_each_other(&[other, back]);
     }
     snapshot["room_id"] = "00000000-0000-4000-8000-000000000001".into();
-    let stranger = world.connect(2);
-    let refusal = world.ask(stranger, "Reconnect", credentials(&snapshot));
+    let lost = world.connect(2);
+    let refusal = world.ask(lost, "Reconnect", credentials(&snapshot));
     assert_eq!(refusal, "ReconnectionFailed RECONNECTION_FAILED");
-    for it in [other, socket, stranger] {
+    for it in [other, socket, lost] {
         world.close(it);
     }
     world.assert_forgets_all();
@@ -170,7 +170,7 @@ fn one_socket_visits_three_owners_without_waiting_for_answers() {
         world.send(visitor, "LeaveRoom", Value::Null);
     }
     world.resume();
-    let visit = ["RoomJoined", "RelayTicket", "RelayRoster", "RoomLeft"];
+    let visit = ["RoomJoined", "RoomLeft"];
     assert_eq!(world.kinds(visitor), [visit; 3].concat());
     for (at, host) in hosts.into_iter().enumerate() {
         let data = world.latest(host, "GameData");
@@ -186,7 +186,7 @@ fn one_socket_visits_three_owners_without_waiting_for_answers() {
 
 #[test]
 fn a_socket_that_closes_on_the_way_in_leaves_no_ghost() {
-    for errands in 0..6 {
+    for errands in 0..8 {
         let mut world = World::new(json!({}));
         let (host, _) = world.join(0, "ROOM01");
         let hasty = world.connect(1);
@@ -239,7 +239,7 @@ fn a_snapshot_longer_than_any_message_arrives_whole() {
 #[test]
 fn a_ticket_is_redeemed_at_any_node() {
     let mut world = World::new(json!({}));
-    let holders = [0, 1].map(|at| world.join(at, "ROOM01").0);
+    let holders = [0, 1].map(|at| world.join_member(at, "ROOM01").0);
     let paths = [udp(2, 1), udp(0, 2)];
     for (holder, path) in holders.into_iter().zip(paths) {
         let ticket = world.latest(holder, "RelayTicket");
@@ -266,22 +266,18 @@ fn a_ticket_is_redeemed_at_any_node() {
 }
 
 #[test]
-fn a_draining_owner_warns_its_guests_and_waits_for_them() {
+fn a_creation_that_is_repeated_on_any_node_gets_the_same_room_and_seat() {
     let mut world = World::new(json!({}));
-    let [host, guest] = [0, 1].map(|at| world.join(at, "ROOM01").0);
-    world.close(host);
-    world.kinds(guest);
-    world.call(0, Server::drain);
-    world.wait(29);
-    assert_eq!(world.kinds(guest), ["GoingAway"]);
-    assert!(!world.nodes[0].server.is_finished());
-    world.wait(1);
-    assert_eq!(
-        world.kinds(guest),
-        ["Error SERVICE_UNAVAILABLE", "close 1012"]
-    );
-    assert!(world.nodes[0].server.is_finished());
-    world.join(2, "ROOM01");
+    let options = json!({"key": "6f1c2a84-57de-4c0b-9a53-0d8e7b1f42c9"});
+    let create = json!({"game_name": "demo", "player_name": "A", "member_options": options});
+    let seats = [0, 1, 0, 2].map(|at| {
+        let socket = world.connect_member(at);
+        assert_eq!(world.ask(socket, "JoinRoom", create.clone()), "RoomJoined");
+        let snapshot = world.latest(socket, "RoomJoined");
+        [&snapshot["room_id"], &snapshot["player_id"]].map(Value::to_string)
+    });
+    assert!(seats.iter().all(|it| *it == seats[0]));
+    assert_eq!(room_counts(&world), [1, 0, 0]);
 }
 
 #[test]

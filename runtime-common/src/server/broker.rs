@@ -3,21 +3,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use lanternfish_core::cluster::{Answer, NodeId, Question};
+use lanternfish_core::cluster::{NodeId, StoreRequest, StoreResponse};
+use lanternfish_core::{Actions, Server, Time};
 
 use super::Handle;
 
-/// What may wait for the broker. More is dropped, and the nodes find the gap.
+/// What may wait for the broker. More is dropped, and the core sends again what matters.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// Counted for each message besides its bytes.
 const MESSAGE_OVERHEAD: usize = 64;
 /// More than the core has open at once.
-const MAX_QUESTIONS: usize = 32_768;
+const MAX_REQUESTS: usize = 1 << 17;
 
 /// The core's end of the queues.
 pub(super) struct Outbox {
     messages: flume::Sender<(NodeId, Box<[u8]>)>,
-    questions: flume::Sender<Question>,
+    requests: flume::Sender<StoreRequest>,
     queued_bytes: Arc<AtomicUsize>,
 }
 
@@ -25,27 +26,27 @@ pub(super) struct Outbox {
 pub(super) struct Queues {
     node: NodeId,
     messages: flume::Receiver<(NodeId, Box<[u8]>)>,
-    questions: flume::Receiver<Question>,
+    requests: flume::Receiver<StoreRequest>,
     queued_bytes: Arc<AtomicUsize>,
 }
 
-/// Carries a node's messages and questions, as [`lanternfish_core::cluster`] describes.
+/// Carries a node's messages and requests, as [`lanternfish_core::cluster`] describes.
 pub struct Broker {
     handle: Handle,
     queues: Queues,
 }
 
 pub(super) fn queues(node: NodeId) -> (Outbox, Queues) {
-    let (messages, questions) = (flume::unbounded(), flume::bounded(MAX_QUESTIONS));
+    let (messages, requests) = (flume::unbounded(), flume::bounded(MAX_REQUESTS));
     let outbox = Outbox {
         messages: messages.0,
-        questions: questions.0,
+        requests: requests.0,
         queued_bytes: Arc::default(),
     };
     let queues = Queues {
         node,
         messages: messages.1,
-        questions: questions.1,
+        requests: requests.1,
         queued_bytes: outbox.queued_bytes.clone(),
     };
     (outbox, queues)
@@ -59,8 +60,8 @@ impl Outbox {
         }
     }
 
-    pub fn ask(&self, question: &Question) {
-        let _ = self.questions.try_send(question.clone());
+    pub fn ask(&self, request: &StoreRequest) {
+        let _ = self.requests.try_send(request.clone());
     }
 }
 
@@ -81,16 +82,16 @@ impl Broker {
         self.queues.node
     }
 
-    /// The next message and its recipient, or `None` once the server has ended.
+    /// The next message and its recipient, which may be [`NodeId::ALL`], or `None` once the server has ended.
     pub async fn next_message(&self) -> Option<(NodeId, Box<[u8]>)> {
         let (to, message) = self.queues.messages.recv_async().await.ok()?;
         (self.queues.queued_bytes).fetch_sub(message.len() + MESSAGE_OVERHEAD, Relaxed);
         Some((to, message))
     }
 
-    /// The next question for the store, or `None` once the server has ended.
-    pub async fn next_question(&self) -> Option<Question> {
-        self.queues.questions.recv_async().await.ok()
+    /// The next request for the store, or `None` once the server has ended.
+    pub async fn next_request(&self) -> Option<StoreRequest> {
+        self.queues.requests.recv_async().await.ok()
     }
 
     /// Completes when the server has stopped.
@@ -102,12 +103,24 @@ impl Broker {
     pub fn deliver<'a>(&self, messages: impl IntoIterator<Item = &'a [u8]>) {
         self.handle.shared.hub.command(|server, now, actions| {
             (messages.into_iter()).for_each(|it| server.handle_message(now, it, actions));
+            send_output(server, now, actions);
         });
     }
 
-    /// Gives the server the answer to a question.
-    pub fn answer(&self, id: u64, answer: Answer) {
-        let hub = &self.handle.shared.hub;
-        hub.command(|server, now, actions| server.handle_answer(now, id, answer, actions));
+    /// Gives the server the store's responses, each with the id of its request.
+    pub fn respond(&self, responses: impl IntoIterator<Item = (u64, StoreResponse)>) {
+        self.handle.shared.hub.command(|server, now, actions| {
+            for (id, response) in responses {
+                server.handle_store_response(now, id, response, actions);
+            }
+            send_output(server, now, actions);
+        });
+    }
+}
+
+/// The core gathers what it has for each node until its next timeout, which need not wait for a worker.
+fn send_output(server: &mut Server, now: Time, actions: &mut Actions<'_>) {
+    if server.poll_timeout().is_some_and(|at| at <= now) {
+        server.handle_timeout(now, actions);
     }
 }

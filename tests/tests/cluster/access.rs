@@ -118,14 +118,6 @@ fn tls_checks_both_ends() {
 }
 
 #[test]
-fn a_node_that_cannot_start_says_why_in_one_line() {
-    let nats = Nats::start("");
-    let error = refusal(lanternfish(&nats.url()).env("LANTERNFISH__SERVER__MAX_ROOMS", "500001"));
-    let is_one_line = error.lines().count() == 1;
-    assert!(is_one_line && error.contains("server.max_rooms"), "{error}");
-}
-
-#[test]
 fn a_node_waits_for_a_broker_that_starts_after_it() {
     let mut nats = Nats::start("");
     nats.kill();

@@ -1,9 +1,11 @@
 //! The broker, the nodes, and the games that the tests play on them.
 
 use std::io::Write;
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use lanternfish_tests::official::{Player, all_hear_each_other, v3};
@@ -58,6 +60,11 @@ impl Nats {
         thread::spawn(move || log.iter().count());
     }
 
+    /// How many streams this server has a copy of.
+    pub fn streams(&self) -> usize {
+        fs::read_dir(self.folder.path().join("jetstream/$G/streams")).map_or(0, Iterator::count)
+    }
+
     pub fn url(&self) -> String {
         format!("nats://127.0.0.1:{}", self.port)
     }
@@ -67,6 +74,11 @@ impl Drop for Nats {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+pub fn free_address() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().to_string()
 }
 
 /// The binary that was built beside these tests.
@@ -80,14 +92,43 @@ pub fn lanternfish(nats: &str) -> Command {
     assert!(binary.exists(), "{binary:?} is missing: use tests/run");
     let mut command = Command::new(binary);
     command.args(["--nats", nats, "--workers", "2"]);
+    command.env("LANTERNFISH__SECURITY__REQUIRE_METRICS_AUTH", "false");
     command
 }
 
-pub fn is_ready(node: &Serving) -> bool {
+fn get(node: &Serving, path: &str) -> Reply {
     let mut stream = TcpStream::connect(&node.http).unwrap();
-    let request = b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n";
-    stream.write_all(request).unwrap();
-    Reply::read(&mut stream).status == 200
+    let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    stream.write_all(request.as_bytes()).unwrap();
+    Reply::read(&mut stream)
+}
+
+pub fn is_ready(node: &Serving) -> bool {
+    get(node, "/readyz").status == 200
+}
+
+pub fn metric(node: &Serving, name: &str) -> u64 {
+    let (body, name) = (
+        get(node, "/metrics/prom").body,
+        format!("lanternfish_{name} "),
+    );
+    let value = body.lines().find_map(|line| line.strip_prefix(&name));
+    value.expect(&name).parse::<f64>().unwrap() as u64
+}
+
+pub fn signal(process: &Child, name: &str) {
+    let arguments = ["-s", name, &process.id().to_string()];
+    assert!(
+        Command::new("kill")
+            .args(arguments)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+pub fn terminate(node: &Serving) {
+    signal(&node.child, "TERM");
 }
 
 pub fn wait_until_ready(nodes: &[Serving]) {
@@ -131,6 +172,26 @@ pub fn exchange(host: &Program, (client, id): &(Program, String)) {
     host.expect(&format!("packet {id} 16 a1"));
     host.command(&format!("send {id} 17 b2"));
     client.expect("packet 1 17 b2");
+}
+
+/// The same after a failure, in which packets are lost until each peer's seat is found again.
+pub fn exchange_again(host: &Program, (client, id): &(Program, String)) {
+    static ROUND: AtomicU8 = AtomicU8::new(0);
+    let (is_done, round) = (AtomicBool::new(false), ROUND.fetch_add(1, Relaxed));
+    thread::scope(|scope| {
+        let (to_host, to_client) = (host.commands(), client.commands());
+        let is_done = &is_done;
+        scope.spawn(move || {
+            for _ in (0..400).take_while(|_| !is_done.load(Relaxed)) {
+                to_client.send(format!("send 1 18 {round:02x}")).unwrap();
+                to_host.send(format!("send {id} 19 {round:02x}")).unwrap();
+                thread::sleep(Duration::from_millis(50));
+            }
+        });
+        host.expect(&format!("packet {id} 18 {round:02x}"));
+        client.expect(&format!("packet 1 19 {round:02x}"));
+        is_done.store(true, Relaxed);
+    });
 }
 
 /// One player on each node joins the room, which the first creates.

@@ -1,13 +1,12 @@
-//! A node is killed, or the broker is.
+//! A node is killed or stopped, or the broker is.
 
-use std::process::Command;
-
-use lanternfish_tests::official::{Player, all_hear_each_other, v3};
+use lanternfish_tests::official::{Player, all_hear_each_other, v2, v3};
 use lanternfish_tests::{Program, Serving, find, wait_for, wait_until};
 use signal_fish_client::{ErrorCode, JoinRoomParams, SignalFishEvent as Event};
 
 use crate::cluster::{
-    client, exchange, host, is_ready, lanternfish, on_both_drivers, room, wait_until_ready,
+    client, exchange, exchange_again, host, is_ready, lanternfish, metric, on_both_drivers, room,
+    terminate, wait_until_ready,
 };
 
 fn wait_until_cut_off(player: &mut Player) {
@@ -25,19 +24,22 @@ fn assert_refuses(node: &Serving) {
 }
 
 #[test]
-fn when_the_owner_is_killed_its_players_are_told_and_its_names_are_free() {
-    on_both_drivers(|_nats, [mut owner, second, third]| {
-        let (old_host, ada) = (host(&owner, 7), client(&second, 7, "ada"));
-        exchange(&old_host, &ada);
-        let [_a, mut b, mut c] = room([&owner, &second, &third]);
+fn when_the_owner_is_killed_another_node_takes_its_games() {
+    on_both_drivers(|nats, [mut owner, second, third]| {
+        let (host, ada) = (host(&owner, 7), client(&second, 7, "ada"));
+        exchange(&host, &ada);
+        let [a, mut b, c] = room([&owner, &second, &third]);
         owner.child.kill().unwrap();
+        owner.child.wait().unwrap();
+        // A stock peer knows one address, so another node takes that over, as behind a balancer.
+        let heir = [Serving::start_on(&mut lanternfish(&nats.url()), &owner.udp)];
+        wait_until_ready(&heir);
 
-        ada.0.expect("left 1");
         wait_until_cut_off(&mut b);
-        wait_until_cut_off(&mut c);
-        let [again, _] = room([&third, &second]);
-        assert_ne!(again.seat.room, b.seat.room);
-        exchange(&host(&third, 7), &client(&second, 7, "ada"));
+        let back = [(&heir[0], &a), (&second, &b), (&third, &c)];
+        let mut back = back.map(|(node, old)| Player::reconnect(node, v3(), &old.seat));
+        all_hear_each_other(&mut back.each_mut());
+        exchange_again(&host, &ada);
     });
 }
 
@@ -106,16 +108,23 @@ fn a_broker_that_comes_back_empty_is_filled_again() {
 }
 
 #[test]
-fn a_node_that_is_stopped_frees_its_names_at_once() {
+fn a_node_that_is_stopped_hands_its_games_over_first() {
     on_both_drivers(|_nats, [mut owner, second, third]| {
-        let [_a, mut b] = room([&owner, &second]);
-        let pid = owner.child.id().to_string();
-        let terminate = || assert!(Command::new("kill").arg(&pid).status().unwrap().success());
-        terminate();
-        wait_for!(b, Event::GoingAway { .. });
-        terminate();
+        let (mut a, mut b) = (
+            Player::join(&owner, v3(), "A"),
+            Player::join(&second, v2(), "B"),
+        );
+        let mut c = Player::join(&third, v3(), "C");
+        terminate(&owner);
+        wait_for!(a, Event::GoingAway { .. });
+        wait_until("it has moved", || {
+            metric(&owner, "cluster_games_total{direction=\"out\"}") == 1
+        });
+        all_hear_each_other(&mut [&mut a, &mut b, &mut c]);
+
+        terminate(&owner);
         assert!(owner.succeeds());
-        wait_until_cut_off(&mut b);
-        room([&third, &second]);
+        let mut a = Player::reconnect(&second, v3(), &a.seat);
+        all_hear_each_other(&mut [&mut a, &mut b, &mut c]);
     });
 }

@@ -6,4 +6,7 @@ mod access;
 mod cluster;
 mod crossplay;
 mod failures;
+mod load;
 mod playing;
+mod replicated;
+mod rolling;

@@ -113,6 +113,14 @@ pub struct ListRooms {
     pub cursor: Option<String>,
 }
 
+impl super::JoinRoom {
+    pub(crate) fn is_quick_match(&self) -> bool {
+        self.member_options
+            .as_ref()
+            .is_some_and(|it| it.quick_match.is_some())
+    }
+}
+
 /// A public room, as a list shows it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct ListedRoom {

@@ -22,6 +22,16 @@ const CODE_ATTEMPTS: usize = 64;
 pub struct GameId(pub i32);
 
 impl GameId {
+    /// A random id for a room's game.
+    pub(crate) fn draw(random: &mut Random) -> Self {
+        Self(random.u64() as i32 | i32::MIN)
+    }
+
+    #[inline]
+    pub(crate) fn is_room(self) -> bool {
+        self.0 < 0
+    }
+
     /// The game of the room with this id, which starts with it.
     pub fn of(room: Uuid) -> Self {
         Self(room.as_fields().0 as i32)
@@ -59,6 +69,8 @@ pub(crate) struct Directory {
     pub run: u64,
     /// In a cluster, the id that was claimed for the request in hand.
     pub reserved_id: Option<GameId>,
+    /// Set where a room's index may be on another server: what waits to be sent there.
+    pub listings: Option<std::collections::VecDeque<(Uuid, Option<Listing>)>>,
 }
 
 fn name(game: &str, code: &str) -> Box<str> {
@@ -73,6 +85,7 @@ impl Directory {
             join_keys: Table::new(random),
             room_count: 0,
             reserved_id: None,
+            listings: None,
             sessions: Table::new(random),
             players: Table::new(random),
             per_game: Table::new(random),
@@ -90,10 +103,16 @@ impl Directory {
 
     /// Takes a change to what lists and matches know of a room. `None` removes it from them.
     pub fn publish(&mut self, room: Uuid, listing: Option<Listing>) {
-        match listing {
-            Some(listing) => self.public.put(listing),
-            None => self.public.remove(room),
+        match (&mut self.listings, listing) {
+            (Some(listings), listing) => listings.push_back((room, listing)),
+            (None, Some(listing)) => self.public.put(listing),
+            (None, None) => self.public.remove(room),
         }
+    }
+
+    #[inline]
+    pub fn poll_listing(&mut self) -> Option<(Uuid, Option<Listing>)> {
+        self.listings.as_mut()?.pop_front()
     }
 
     pub fn find(&self, game: &str, code: &str) -> Option<Key> {

@@ -4,6 +4,8 @@
 use std::ops::AddAssign;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::rate_limits::Account;
 use super::{Connection, Connections};
 use crate::Time;
@@ -16,7 +18,7 @@ const DELIVERY_OVERHEAD: u64 = 256;
 /// Reading a message costs this many deliveries of it.
 const INPUT_WEIGHT: u64 = 4;
 /// Game data is copied, but other messages are built field by field, and cannot be dropped.
-pub(super) const CONTROL_WEIGHT: u64 = 8;
+pub(crate) const CONTROL_WEIGHT: u64 = 8;
 /// Making a password's digest takes about as long as sending this many bytes.
 const PASSWORD_WORK: u64 = 1 << 20;
 /// How long a connection's work may be saved up for.
@@ -26,7 +28,7 @@ const SHARES_PER_SECOND: u64 = 256;
 /// Entering or leaving a room for less than this is not worth remembering.
 const DEBT_WORTH_KEEPING: u64 = 64 << 10;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub(crate) struct Cost {
     /// In bytes of game data that could have been sent instead.
     pub work: u64,
@@ -139,6 +141,13 @@ impl Connections {
         if let Some(conn) = self.open.get_mut(key.0) {
             conn.spending.charge(now, &self.rates.cost, cost);
         }
+    }
+
+    /// Charges for entering or leaving a room, where that took longer than the input that asked.
+    pub fn charge_entry(&mut self, now: Time, key: ConnKey, cost: Cost) {
+        let account = self.open.get(key.0).and_then(Connection::visits_account);
+        self.charge_visit(now, account, cost.work);
+        self.charge(now, key, cost);
     }
 
     /// Records work that a new socket must not be able to escape.

@@ -48,6 +48,22 @@ impl Connections {
             return None;
         }
         let conn = self.open.get(link.0)?;
+        if conn.may_only_return
+            && matches!(
+                operation,
+                Operation::JoinRoom(_) | Operation::JoinAsSpectator(_)
+            )
+        {
+            let text = "the connect token could not be checked; connect again with a new one";
+            let refusal = Refusal::new(ErrorCode::ServiceUnavailable, text);
+            self.dismiss(
+                cx,
+                link,
+                refusal,
+                crate::rooms::ServerCloseReason::RoomUnreachable,
+            );
+            return None;
+        }
         let seat = conn.seat;
         let mut joiner = conn.joiner();
         let enter = |mut entry| {
@@ -257,7 +273,7 @@ impl Connections {
         seat: Option<Joined>,
         request: Reconnect,
     ) -> Checked<Entry> {
-        if !self.is_member(link) {
+        if self.is_ending_rooms() && !self.is_member(link) {
             self.check_not_draining()?;
         }
         ensure!(

@@ -23,6 +23,22 @@ const MINUTE: Duration = Duration::from_secs(60);
 const TOKEN_CHECK_WORK: u64 = 64 << 10;
 const WRONG_TOKEN_PENALTY: Duration = Duration::from_millis(200);
 
+/// The name of a sound token's nonce, and what the token says.
+type Verified = ([u8; 32], token::Grant);
+
+/// What the servers that share this one's tokens know of one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TokenUse {
+    First,
+    Repeated,
+    Unknown,
+}
+
+fn used_token() -> Refusal {
+    let text = "the connect token has been used already";
+    Refusal::new(ErrorCode::ConnectTokenInvalid, text)
+}
+
 impl Connections {
     pub(crate) fn authenticate(
         &mut self,
@@ -42,14 +58,38 @@ impl Connections {
             return;
         }
         let asked = request.protocol_version.unwrap_or(by_path);
-        let refusal = match self.check_handshake(cx, remote.into(), &request, asked) {
-            Ok((version, grant)) => return self.accept(cx, link, request, version, grant),
-            Err(refusal) => refusal,
+        match self.check_handshake(cx, remote.into(), &request, asked) {
+            Ok((version, Some((nonce, grant)))) if self.shares_tokens => {
+                if let Some(conn) = self.open.get_mut(link.0) {
+                    self.token_to_spend = Some(nonce);
+                    conn.unfinished_handshake = Some(Box::new((request, version, grant)));
+                }
+            }
+            Ok((version, token)) => self.accept(cx, link, request, version, token.map(|it| it.1)),
+            Err(refusal) => self.refuse_handshake(cx, link, refusal),
+        }
+    }
+
+    /// Takes word of whether the token that was last put in `token_to_spend` for this connection
+    /// had been used on another server.
+    pub fn finish_handshake(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, token: TokenUse) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
         };
-        let code = refusal.code;
-        if let Some(conn) = self.open.get_mut(link.0)
-            && code == ErrorCode::ConnectTokenInvalid
-        {
+        conn.may_only_return = token == TokenUse::Unknown;
+        match conn.unfinished_handshake.take() {
+            Some(_) if token == TokenUse::Repeated => self.refuse_handshake(cx, link, used_token()),
+            Some(handshake) => self.accept(cx, link, handshake.0, handshake.1, Some(handshake.2)),
+            None => {}
+        }
+    }
+
+    fn refuse_handshake(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, refusal: Refusal) {
+        let Some(conn) = self.open.get_mut(link.0) else {
+            return;
+        };
+        let (code, remote) = (refusal.code, conn.remote);
+        if code == ErrorCode::ConnectTokenInvalid {
             conn.spending.penalise(cx.now, WRONG_TOKEN_PENALTY);
         }
         cx.report(ServerEvent::HandshakeRefused { remote, code });
@@ -96,7 +136,7 @@ impl Connections {
         network: Network,
         request: &Authenticate,
         asked: u16,
-    ) -> Checked<(u16, Option<token::Grant>)> {
+    ) -> Checked<(u16, Option<Verified>)> {
         let (security, protocol, id) = (&cx.config.security, &cx.config.protocol, &request.app_id);
         let is_plain = id.len() <= 256 && !id.contains(char::is_control);
         ensure!(
@@ -143,12 +183,9 @@ impl Connections {
             "this server speaks only version 3"
         );
         let unused = nonce.is_none_or(|nonce| self.use_token(cx, nonce));
-        ensure!(
-            unused,
-            ConnectTokenInvalid,
-            "the connect token has been used already"
-        );
-        Ok((version, grant))
+        unused
+            .then_some((version, nonce.zip(grant)))
+            .ok_or_else(used_token)
     }
 
     fn accept(

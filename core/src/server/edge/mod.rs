@@ -25,10 +25,11 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use backlog::Backlog;
-pub(crate) use cost::Cost;
 use cost::Spending;
+pub(crate) use cost::{CONTROL_WEIGHT, Cost};
 pub(crate) use entry::check_game_name;
 pub(crate) use fan_out::FanOut;
+pub(crate) use handshake::TokenUse;
 use held::Held;
 use liveness::{Ping, Stopping};
 pub(crate) use lobby::{canonical_code, check_version, normalise_chosen_code};
@@ -46,7 +47,7 @@ use super::messages::{
 use crate::collections::Timers;
 use crate::limits::{Bucket, Rate};
 use crate::random::Random;
-use crate::rooms::wire::{ErrorCode, Transport, Uuid};
+use crate::rooms::wire::{Authenticate, ErrorCode, Transport, Uuid};
 use crate::rooms::{ConnectionStatus, ServerCloseReason, ServerCounters, ServerEvent};
 use crate::{Action, Closure, Config, ConnId, Frame, Label, Route, Time, Upgrade};
 
@@ -67,12 +68,18 @@ pub(crate) struct Connections {
     token_checks: Bucket,
     /// Whether each connect token that is used goes to the store.
     pub saves_tokens: bool,
+    /// Whether other servers take the same tokens. Each handshake with one then leaves its nonce
+    /// here, and waits for [`Connections::finish_handshake`].
+    pub shares_tokens: bool,
+    pub token_to_spend: Option<[u8; 32]>,
     limiter: RateLimiter,
     rates: Rates,
     departures: VecDeque<(ConnKey, Joined, Departure, Option<Account>)>,
     stopping: Option<Stopping>,
     /// What connections are told when the server stops.
     stop_reason: ServerCloseReason,
+    /// Whether rooms go on after this server has stopped, so that players should come back.
+    pub rooms_outlive_server: bool,
     random: Random,
     pub counters: ServerCounters,
 }
@@ -109,6 +116,10 @@ struct Connection {
     auth_deadline: Option<Time>,
     /// Whether it has a place in the queue for checking tokens.
     awaits_token_check: bool,
+    /// With the version to speak.
+    unfinished_handshake: Option<Box<(Authenticate, u16, token::Grant)>>,
+    /// Whether its token may have been used elsewhere, so that it needs a seat's own token too.
+    may_only_return: bool,
     /// Whether it is a member that has said that it will be silent. Its room times it out.
     is_paused: bool,
     /// How many writes to the store its output waits for.
@@ -141,11 +152,14 @@ impl Connections {
             is_deferred: false,
             token_checks: Bucket::default(),
             saves_tokens: false,
+            shares_tokens: false,
+            token_to_spend: None,
             limiter: RateLimiter::new(&mut random),
             rates: Rates::new(&config.rate_limit),
             departures: VecDeque::new(),
             stopping: None,
             stop_reason: ServerCloseReason::Shutdown,
+            rooms_outlive_server: false,
             random,
             counters: ServerCounters::default(),
         }
@@ -196,6 +210,8 @@ impl Connections {
                 seat: None,
                 room_name: None,
                 awaits_token_check: false,
+                unfinished_handshake: None,
+                may_only_return: false,
                 relay_rate: self.rates.relay_bytes,
                 buckets: Buckets::default(),
                 player: self.random.uuid(),
@@ -289,13 +305,12 @@ impl Connections {
         let Some(conn) = self.open.get(link.0) else {
             return;
         };
-        let told = if self.is_shutting_down()
-            || self.stopping.is_some() && !conn.profile.has_crossplay()
-        {
-            self.stop_reason
-        } else {
-            reason
-        };
+        let told =
+            if self.is_shutting_down() || self.is_ending_rooms() && !conn.profile.has_crossplay() {
+                self.stop_reason
+            } else {
+                reason
+            };
         let code = told.code();
         if !conn.has_ended() {
             (cx.actions)(Action::Close {
@@ -335,6 +350,11 @@ impl Connections {
         });
     }
 
+    /// Whether the server is stopping, and its rooms with it.
+    fn is_ending_rooms(&self) -> bool {
+        self.stopping.is_some() && !self.rooms_outlive_server
+    }
+
     fn departure_for(&self, reason: ServerCloseReason, is_member: bool) -> Departure {
         use ServerCloseReason::*;
         match reason {
@@ -343,7 +363,7 @@ impl Connections {
             ByClient if is_member => Departure::Closed,
             Unloaded if is_member => Departure::Unloaded,
             _ if is_member => Departure::Lost,
-            _ if self.stopping.is_some() => Departure::Final,
+            _ if self.is_ending_rooms() => Departure::Final,
             Lost | SlowConsumer | ActivityTimeout | IdleTimeout => Departure::Lost,
             _ => Departure::Closed,
         }

@@ -294,6 +294,14 @@ impl Connections {
         }
     }
 
+    /// For a connection whose room can no longer release them.
+    pub fn end_output_holds(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+        if let Some(conn) = self.open.get_mut(link.0).filter(|it| it.output_holds > 0) {
+            conn.output_holds = 1;
+            self.release_output(cx, link);
+        }
+    }
+
     pub(super) fn release_output(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
         if let Some(conn) = self.open.get_mut(link.0) {
             conn.output_holds = conn.output_holds.saturating_sub(1);

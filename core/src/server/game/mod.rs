@@ -5,16 +5,18 @@ mod saves;
 mod session;
 mod stored;
 mod table;
+mod transfer;
 
 use std::time::Duration;
 
-pub(crate) use room::Room;
+pub(crate) use room::{Room, first_listing};
 pub(crate) use saves::Saves;
 pub use saves::StoreCounters;
 use session::Relay;
 pub(crate) use stored::Attachments;
 pub use stored::{Game, GameError};
 use table::GameTable;
+pub(crate) use transfer::Attachment;
 
 use super::WallClock;
 use super::directory::Directory;

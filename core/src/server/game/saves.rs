@@ -209,6 +209,57 @@ impl Games {
         Ok(())
     }
 
+    /// Has a game written as soon as it can be.
+    pub fn hurry_save(&mut self, now: Time, id: GameId) {
+        if let Some(saves) = &mut self.saves {
+            saves.note_change(id, now);
+        }
+    }
+
+    /// Whether anything, or anything for this connection, waits for a game's write.
+    pub fn awaits_save(&self, id: GameId, conn: Option<ConnKey>) -> bool {
+        let game = self.saves.as_ref().and_then(|saves| saves.games.get(&id));
+        let batches = game
+            .into_iter()
+            .flat_map(|it| it.writing.iter().map(|it| &it.0).chain(&it.next));
+        batches
+            .flat_map(|batch| &batch.waiters)
+            .any(|waiter| match *waiter {
+                Waiter::Reply(key, _) | Waiter::Connection(key) => {
+                    conn.is_none_or(|conn| conn == key)
+                }
+                Waiter::Peer(_) => conn.is_none(),
+            })
+    }
+
+    /// Forgets the writes of a game that has been taken out, and confirms nothing that waited for them.
+    pub(super) fn forget_saves(&mut self, cx: &mut GameContext<'_>, id: GameId) {
+        let Some((mut game, saves)) = self
+            .saves
+            .as_mut()
+            .and_then(|it| Some((it.games.remove(&id)?, it)))
+        else {
+            return;
+        };
+        saves.starts.set(id, &mut game.start_timer, None);
+        saves.overdue.set(id, &mut game.overdue_timer, None);
+        saves.counters.games_behind -= usize::from(game.is_behind);
+        if let Some((_, len)) = game.writing {
+            (saves.writes, saves.bytes_in_writes) = (saves.writes - 1, saves.bytes_in_writes - len);
+        }
+        let batches = game
+            .writing
+            .map(|(batch, _)| batch)
+            .into_iter()
+            .chain(game.next);
+        for waiter in batches.flat_map(|batch| batch.waiters) {
+            if let Waiter::Peer(peer) = waiter {
+                self.relay.out.discard_held(&peer);
+            }
+        }
+        self.finish_waiting(cx, Vec::new());
+    }
+
     /// Stops trying to write the games, so that the server can stop.
     pub fn give_up_saves(&mut self) {
         if let Some(saves) = &mut self.saves {

@@ -35,6 +35,14 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    pub fn of(joiner: &Joiner, join: &JoinRoom) -> Self {
+        let version = join
+            .member_options
+            .as_ref()
+            .and_then(|it| it.version.as_deref());
+        Self::new(joiner.app.as_deref(), &join.game_name, version)
+    }
+
     pub fn new(app: Option<&str>, game: &str, version: Option<&str>) -> Self {
         Self {
             app: app.map(Into::into),
@@ -85,11 +93,7 @@ impl Match {
             .filter(|_| join.room_code.is_none())?;
         Some(Self {
             filter: options.quick_match.clone()?,
-            pool: Pool::new(
-                joiner.app.as_deref(),
-                &join.game_name,
-                options.version.as_deref(),
-            ),
+            pool: Pool::of(joiner, join),
             max_players: join.max_players,
             seats: joiner.party.map_or(1, |(_, size)| size),
             party: joiner.party.map(|(id, _)| id),

@@ -8,8 +8,10 @@ use smol_str::SmolStr;
 use super::RoomContext;
 use super::state::{PlayerRecord, Room};
 use crate::rooms::wire::{Filter, JoinRoom, ListedRoom};
+use crate::server::directory::JoinKey;
 use crate::server::directory::public::{Listing, MAX_MATCH_ATTEMPTS, Match, Pool};
 use crate::server::filter;
+use crate::server::game::{GameContext, Games};
 use crate::server::messages::{Checked, Joiner, ensure};
 
 /// How long a match passes over a room that the user has left.
@@ -51,6 +53,56 @@ pub(super) fn find_room(cx: &RoomContext<'_>, joiner: &Joiner, join: &JoinRoom) 
         wanted.skip.push(listing.id);
     }
     None
+}
+
+/// The listing of the room that a quick match would create, before it has an id, a code or a player.
+pub(crate) fn first_listing(
+    config: &crate::Config,
+    joiner: &Joiner,
+    join: &JoinRoom,
+) -> Checked<Listing> {
+    let shared = super::shared::SharedState::new(config, join.member_options.as_deref())?;
+    Ok(Listing {
+        id: Default::default(),
+        pool: Pool::of(joiner, join),
+        room: ListedRoom {
+            code: String::new(),
+            players: 0,
+            max_players: join
+                .max_players
+                .unwrap_or(config.server.default_max_players),
+            properties: shared.properties.to_json(),
+            started: false,
+            locked: false,
+            has_password: join.password.is_some(),
+        },
+        late_joins: shared.info.late_joins,
+        parties: Vec::new(),
+    })
+}
+
+impl Games {
+    /// Whether the room with a join's code would take the player, or has seated it already.
+    pub fn would_take(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        joiner: &Joiner,
+        join: &JoinRoom,
+    ) -> bool {
+        let cx = &RoomContext::new(self, cx);
+        let join_key = join
+            .member_options
+            .as_ref()
+            .and_then(|it| it.key)
+            .map(JoinKey::new);
+        let key = (join.room_code.as_ref())
+            .and_then(|code| cx.games.directory.find(&join.game_name, code));
+        let room = key
+            .and_then(|key| cx.games.table.room(key))
+            .filter(|room| room.app == joiner.app);
+        join_key.is_some_and(|key| cx.games.joined_with(key).is_some())
+            || room.is_some_and(|room| room.check_newcomer(cx, joiner, join).is_ok())
+    }
 }
 
 impl Room {

@@ -25,6 +25,7 @@ mod stored;
 
 use std::time::Duration;
 
+pub(crate) use matching::first_listing;
 pub(crate) use state::Room;
 pub(super) use stored::StoredRoom;
 

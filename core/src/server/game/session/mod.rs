@@ -23,6 +23,7 @@ mod seating;
 mod state;
 mod stored;
 mod tickets;
+mod transfer;
 
 use output::PacketSender;
 pub(crate) use state::Session;
@@ -51,8 +52,6 @@ pub(crate) struct Relay {
     pub open_by_default: bool,
     pub dtls: bool,
     pub draining: bool,
-    /// In a cluster, how the ids of rooms' sessions start.
-    pub ticket_range: Option<u16>,
     pub filter: Option<Box<Filter>>,
     /// Set once the relay is ending its sessions: when that began, and how far it has got.
     pub shutdown: Option<(Time, Option<Key>)>,
@@ -76,7 +75,6 @@ impl Relay {
             open_by_default: true,
             dtls: false,
             draining: false,
-            ticket_range: None,
             filter: None,
             shutdown: None,
             seats: Index::new(random),

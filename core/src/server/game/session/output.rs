@@ -47,6 +47,10 @@ impl PacketSender {
         self.held.get_or_insert_with(seat.peer, Default::default).0 += 1;
     }
 
+    pub fn discard_held(&mut self, peer: &Peer) {
+        self.held.remove(peer);
+    }
+
     /// Returns whether the peer's packets are no longer held.
     pub fn release(&mut self, cx: &mut GameContext<'_>, peer: Peer) -> bool {
         if let Some((holds @ 2.., _)) = self.held.get_mut(&peer) {

@@ -122,6 +122,11 @@ impl Seat {
         black_box((self.id, self.traffic));
     }
 
+    /// Whether its peer is a real one.
+    pub fn is_attached(&self) -> bool {
+        self.flow != Flow::Detached
+    }
+
     pub fn note_drop(&mut self) {
         self.drops = self.drops.saturating_add(1);
     }

@@ -16,7 +16,7 @@ impl Games {
         loop {
             match game.filter(|game| self.directory.sessions.get(&game.0).is_none()) {
                 Some(game) => return self.directory.room_id(game, &mut self.random),
-                None => game = Some(GameId(self.draw_room_session_id())),
+                None => game = Some(GameId::draw(&mut self.random)),
             }
         }
     }
