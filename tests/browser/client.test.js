@@ -51,6 +51,16 @@ test("an option that is unknown, missing or of the wrong kind is named", async (
   }
 });
 
+test("a new build does not resume a seat of the old one", async () => {
+  const credentials = { app_id: "", player_id: "", room_id: "", auth_token: "", version: "1" };
+  const resumed = lanternfish.resumeRoom({
+    server: "http://127.0.0.1:1",
+    version: "2",
+    credentials,
+  });
+  await assert.rejects(resumed, { code: "VERSION_MISMATCH", message: /"1".*"2"/ });
+});
+
 test("JSON for the server has no half of an emoji, and is measured in bytes", () => {
   assert.deepEqual(JSON.parse(toJson(["🐟".slice(0, 1), "\\ud83d", "🐟"])), [
     "\ufffd",

@@ -10,16 +10,34 @@ const PHONE = { width: 390, height: 664 };
 const PHONE_SIDEWAYS = { width: 740, height: 340 };
 
 async function open(t, url, name, viewport = PHONE_SIDEWAYS) {
-  const page = await openPage(t, url, { viewport });
-  await slowFrames(page);
+  const page = await openPage(t, url, {
+    viewport,
+    preload: `(${drawLess})(${!process.env.SCREENSHOTS})`,
+  });
   await fill(page, "#name", name);
   return page;
 }
 
-/** Without a graphics card, the pages of a test would spend both processors on drawing. */
-const slowFrames = (page) =>
-  page.evaluate(() => {
-    window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 200);
+/** Without a graphics card, the pages would spend both processors on painting. */
+function drawLess(isBlank) {
+  window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 200);
+  for (const name of isBlank ? ["fill", "fillRect", "stroke", "drawImage"] : []) {
+    CanvasRenderingContext2D.prototype[name] = () => {};
+  }
+}
+
+/** Makes the page's `scene` and `game` globals. */
+const lookInside = (page) =>
+  page.evaluate(async () => {
+    const { Scene } = await import("./demo/scene.js");
+    const { draw } = Scene.prototype;
+    await new Promise((resolve) => {
+      Scene.prototype.draw = function (game, now) {
+        Scene.prototype.draw = draw;
+        this.draw(game, now);
+        resolve(void Object.assign(window, { scene: this, game }));
+      };
+    });
   });
 
 async function click(page, selector) {
@@ -48,14 +66,18 @@ const players = (page) =>
   );
 const inPhase = (page, phase) => page.waitForSelector(`#hud[data-phase="${phase}"]`);
 
-/** Steers across the sea until `watcher` shows a score above `score`, and returns that. */
-function eat(page, name, watcher, score = 0) {
-  const [began, { width, height }] = [Date.now(), page.viewport()];
+/** Points at motes until `watcher` shows a score above `score`, and returns that. */
+async function eat(page, name, watcher, score = 0) {
+  await lookInside(page);
   return until(async () => {
-    const leg = Math.floor((Date.now() - began) / 2500);
-    const [along, across] = [leg % 2 ? 0.1 : 0.9, 0.3 + ((leg * 0.19) % 0.5)];
-    const [x, y] = width > height ? [along, across] : [across, 0.25 + along * 0.65];
-    await page.mouse.move(Math.round(x * width), Math.round(y * height));
+    const mote = await page.evaluate(() => {
+      const distance = ([, x, y]) => Math.hypot(x - game.mine.x, y - game.mine.y);
+      return game.motes
+        .toSorted((one, other) => distance(one) - distance(other))
+        .map(([, x, y]) => scene.toScreen({ x, y }))
+        .find(({ x, y }) => document.elementFromPoint(x, y)?.id === "sea");
+    });
+    if (mote) await page.mouse.move(Math.round(mote.x), Math.round(mote.y));
     const now = (await players(watcher))[name]?.score;
     return now > score && now;
   });
@@ -83,7 +105,7 @@ async function expectLayout(t, page, name, selectors) {
   }
 }
 
-inEachBrowser("the demo", 2, (test) => {
+inEachBrowser("the demo", 4, (test) => {
   test("strangers on a desktop and a phone play a timed round, and a rematch", async (t) => {
     const server = await startServer(t);
     const ann = await dive(t, server.url(), "Ann", "#match", DESKTOP);
@@ -92,19 +114,14 @@ inEachBrowser("the demo", 2, (test) => {
     await click(ann, '#lengths [value="15"]');
     await bo.waitForSelector('#lengths [value="15"][aria-pressed="true"]');
     for (const page of [ann, bo]) await click(page, "#ready");
-    await inPhase(bo, "playing");
-    assert.match(await textOf(bo, "#clock"), /^0:(0\d|1[0-5])$/);
-    await Promise.race([eat(bo, "Bo", ann), inPhase(bo, "lobby")]);
-    for (const page of [ann, bo]) {
-      await expectLayout(t, page, "round", ["#invitation", "#clock", "#scores", "#say"]);
-    }
+    await until(async () => /^0:(0[1-9]|1[0-5])$/.test(await textOf(bo, "#clock")));
     await until(async () => (await players(ann)).Bo.path === "WebRTC");
     await until(async () => /^[\d.]+ ms$/.test((await players(ann)).Bo.roundTrip));
 
     await inPhase(bo, "lobby");
     await expectEventually(() => textOf(bo, "#ready"), "Rematch");
     await until(async () => (await textOf(ann, "#result")) === (await textOf(bo, "#result")));
-    assert.match(await textOf(bo, "#result"), /wins with|draw|Nobody/);
+    assert.match(await textOf(bo, "#result"), /wins with|draw|Nobody scored/);
     for (const page of [ann, bo]) await click(page, "#ready");
     await bo.waitForSelector('#hud:not([data-phase="lobby"])');
     assert.equal(await textOf(bo, "#code"), ann.code);
@@ -118,11 +135,15 @@ inEachBrowser("the demo", 2, (test) => {
     const link = await ann.$eval("#invite", (it) => it.href);
     assert.equal(link, `${server.url()}#${ann.code}`);
     const { hue } = (await players(ann)).Ann;
-    const bo = await dive(t, `${way.url}#${ann.code}`, "Bo", "#join");
+    const bo = await dive(t, `${way.url}#${ann.code}`, "Bo", "#join", PHONE);
     assert.equal((await players(bo)).Ann.hue, hue);
     await click(ann, "#ready");
     await click(ann, "#start");
+    await inPhase(bo, "playing");
     const score = await eat(bo, "Bo", ann);
+    for (const page of [ann, bo]) {
+      await expectLayout(t, page, "round", ["#invitation", "#clock", "#scores", "#say"]);
+    }
 
     const mend = way.refuse();
     await until(async () => /connection is lost/.test(await textOf(bo, "#warning")));
@@ -131,7 +152,6 @@ inEachBrowser("the demo", 2, (test) => {
     mend();
     await expectEventually(() => textOf(bo, "#warning"), "");
     await bo.reload();
-    await slowFrames(bo);
     await until(async () => (await players(bo)).Bo?.score >= score);
 
     await ann.close();
@@ -184,16 +204,9 @@ inEachBrowser("the demo", 2, (test) => {
     ]);
     assert.match(await bo.$eval("#say", (it) => it.validationMessage), /200 characters/);
 
-    await bo.evaluate(async () => {
-      const { Fish } = await import("./demo/fish.js");
-      const { swim } = Fish.prototype;
-      Fish.prototype.swim = function (seconds, isMine) {
-        if (isMine) window.target = this.target;
-        swim.call(this, seconds, isMine);
-      };
-    });
+    await lookInside(bo);
     await bo.keyboard.down("ArrowUp");
-    await until(() => bo.evaluate(() => window.target?.y === 0));
+    await until(() => bo.evaluate(() => game.mine.y < 20));
   });
 
   test("a drain is shown, and after a restart a new game can be started", async (t) => {

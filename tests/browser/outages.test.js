@@ -10,6 +10,7 @@ import {
   expectPaths,
   heard,
   loadClient,
+  openClient,
   openPlayer,
   timeOf,
 } from "./support/players.js";
@@ -74,12 +75,11 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     const { ann, bo } = await annAndBo(t, { ownPage: true });
     await Promise.all([ann, bo].map(watchHosting));
     const began = Date.now();
-    await block(ann, 40_000, () => Object.assign(window, { woke: room.isHost }));
+    assert.equal(await block(t, ann, 35_000), false);
     const took = (await timeOf(bo, "host")) - began;
     assert(took > 29_000);
     timed(t, "a blocked host's role moved", took, 34_000);
     await expectEventually(() => eventsOf(ann, "host"), ["Bo"]);
-    assert.equal(await ann.evaluate(() => woke), false);
     await expectNoOverlap(ann, bo);
     // The relay dropped its path meanwhile.
     await expectStory(bo, [...INHERITED, "back Ann"]);
@@ -92,7 +92,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     await ann.evaluate(() => room.on("message", () => events.push(["as host", room.isHost])));
     await bo.evaluate(() => room.on("away", (ann) => room.send(ann, "while away")));
     const began = Date.now();
-    await block(ann, 20_000);
+    await block(t, ann, 20_000);
     timed(t, "a blocked member was away", (await timeOf(bo, "away")) - began, 3000);
     await expectEventually(() => story(bo), ["away Ann", "back Ann"]);
     await expectEventually(() => eventsOf(ann, "as host"), [true]);
@@ -160,22 +160,29 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
   });
 
   test("a host whose sockets are cut for a moment keeps its role, links and game", async (t) => {
-    const { way, ann, bo } = await annAndBo(t);
-    await ann.evaluate(() => room.start({ force: true }));
-    await expectPaths(ann, { Bo: "direct" });
-    const offers = () => Promise.all([ann, bo].map((it) => it.evaluate(() => window.offers)));
-    const [before, stop] = [await offers(), await countAloud(ann)];
-    await ann.evaluate(() =>
-      room.on("connection", (isUp) => isUp || room.saveCheckpoint({ level: 2 })),
-    );
-    way.cut();
-    await expectEventually(() => eventsOf(ann, "connection"), [false, true]);
-    await sleep(4000);
-    await expectEventually(() => heard(bo, "Ann"), await stop());
-    assert.deepEqual([await story(bo), await story(ann)], [[], ["join Bo"]]);
-    assert.deepEqual(await offers(), before);
-    await ann.evaluate(() => room.leave());
-    await expectStory(bo, ["checkpoint 2", "leave Ann", "host Bo"]);
+    // A busy machine can make the moment a long one, and the rule is then not put to the test.
+    for (let attempt = 0; attempt < 4; attempt++) {
+      const { way, ann, bo } = await annAndBo(t);
+      await ann.evaluate(() => room.start({ force: true }));
+      await expectPaths(ann, { Bo: "direct" });
+      const offers = () => Promise.all([ann, bo].map((it) => it.evaluate(() => window.offers)));
+      const [before, stop] = [await offers(), await countAloud(ann)];
+      await ann.evaluate(() =>
+        room.on("connection", (isUp) => isUp || room.saveCheckpoint({ level: 2 })),
+      );
+      const began = Date.now();
+      way.cut();
+      await expectEventually(() => eventsOf(ann, "connection"), [false, true]);
+      const isBrief = Date.now() - began < 1800;
+      await sleep(4000);
+      await expectEventually(() => heard(bo, "Ann"), await stop());
+      if (!isBrief) continue;
+      assert.deepEqual([await story(bo), await story(ann)], [[], ["join Bo"]]);
+      assert.deepEqual(await offers(), before);
+      await ann.evaluate(() => room.leave());
+      return expectStory(bo, ["checkpoint 2", "leave Ann", "host Bo"]);
+    }
+    assert.fail("it was never back within 2 s");
   });
 
   test("a page that is being frozen hands the role on", async (t) => {
@@ -219,6 +226,22 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     await expectPaths(ann, { Bo: "direct" });
     // A copy of the tab must not find the seat.
     assert.equal(await ann.evaluate(() => outcome(() => enter("resumeRoom"))), "NO_SAVED_SEAT");
+  });
+
+  test("a hidden page whose timers never run stays the host, idle or busy", async (t) => {
+    const server = await startServer(t);
+    const ann = await openClient(t, server.url());
+    const code = await ann.evaluate(() => {
+      window.setInterval = () => 0;
+      return enter("createRoom", { name: "Ann" });
+    });
+    const bo = await openPlayer(t, server.url(), { name: "Bo", code });
+    await sleep(6000);
+    const stop = await countAloud(bo);
+    await sleep(6000);
+    await until(() => isHost(ann));
+    await expectEventually(() => heard(ann, "Bo"), await stop());
+    assert.deepEqual(await eventsOf(bo, "host"), []);
   });
 
   test("a socket that is closed in any other way is a leave", async (t) => {

@@ -23,6 +23,8 @@ export class Heartbeat {
   #lease = new Lease();
   #owner;
   #ticks = 0;
+  #pingedAt = 0;
+  #beatAt = 0;
   #isPingAnswered = false;
   #isFrozen = false;
   #expiry = 0;
@@ -36,16 +38,24 @@ export class Heartbeat {
     return this.#lease.remaining > 0;
   }
 
+  /** Call on a timer, and for each packet too: a hidden page's timers may run once a minute. */
   tick() {
+    if (performance.now() - this.#pingedAt < TICK_MS * 0.9) return;
     const isDue = ++this.#ticks % TICKS_TO_HEARTBEAT === 0;
     if (isDue || !this.#isPingAnswered || !this.hasLease) this.beat();
     else this.#ping();
+  }
+
+  /** A page that wakes finds many requests waiting, and one answer does for all. */
+  requested() {
+    if (performance.now() - this.#beatAt > TICK_MS) this.beat();
   }
 
   /** Sends a heartbeat and a ping now. */
   beat() {
     const data = { id: this.#lease.nextId(), activity: this.#isFrozen ? "frozen" : "active" };
     if (this.#isFrozen) this.giveUpLease();
+    this.#beatAt = performance.now();
     this.#owner.send({ type: "Heartbeat", data });
     this.#ping();
   }
@@ -76,7 +86,7 @@ export class Heartbeat {
   }
 
   #ping() {
-    this.#isPingAnswered = false;
+    [this.#isPingAnswered, this.#pingedAt] = [false, performance.now()];
     this.#owner.ping(concat([u32(this.#lease.nextId()), u32(0)]));
   }
 

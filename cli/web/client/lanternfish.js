@@ -68,7 +68,7 @@ export async function quickMatch(options) {
 /**
  * Takes back a seat: the one that this tab had in `game` before it was reloaded, or the one that
  * `credentials` are for. With nothing to resume, it fails at once with `NO_SAVED_SEAT`.
- * @param {Options & ({game: string} | {credentials: Credentials})} options
+ * @param {Options & {version?: string} & ({game: string} | {credentials: Credentials})} options
  */
 export async function resumeRoom(options) {
   /** @type {AnyOptions} */
@@ -78,8 +78,14 @@ export async function resumeRoom(options) {
   const saved = game && !given ? savedSeat(game) : undefined;
   const data = given ?? saved?.get();
   if (!data) throw new LanternfishError("NO_SAVED_SEAT", "this tab has no game to return to");
+  // The server knows the seat, but not that a reload has brought a new build.
+  const { app_id: appId, version = "" } = data;
   try {
-    return await Room.enter({ appId: data.app_id, ...checked }, { type: "Reconnect", data });
+    if ((checked.version ?? version) !== version) {
+      const reason = `the room runs version "${version}", and this is "${checked.version}"`;
+      throw new LanternfishError("VERSION_MISMATCH", reason);
+    }
+    return await Room.enter({ appId, version, ...checked }, { type: "Reconnect", data });
   } catch (error) {
     const { code } = /** @type {LanternfishError} */ (error);
     if (code !== "UNREACHABLE" && code !== "SERVICE_UNAVAILABLE") saved?.set(undefined);

@@ -59,7 +59,7 @@ export class Member {
   #closing = new AbortController();
 
   /**
-   * @param {Options} options
+   * @param {Options & {version?: string}} options
    * @param {Envelope} first The `JoinRoom` or `Reconnect` that asks for the seat.
    * @param {{emit: Emit, entered: (error?: LanternfishError) => void}} owner
    */
@@ -125,6 +125,7 @@ export class Member {
 
   async #leave() {
     if (this.isClosed) return;
+    this.#saved?.set(undefined);
     await this.delivered();
     const deadline = performance.now() + STALL_MS;
     /** @param {() => boolean} isDone */
@@ -145,6 +146,7 @@ export class Member {
     const handlers = Object.hasOwn(this.#handlers, type) ? this.#handlers : this.lobby.handlers;
     if (Object.hasOwn(handlers, type)) handlers[type](data);
     if (!type.startsWith("Heartbeat")) this.events.push("server", message);
+    this.heartbeat.tick();
     this.#enterIfComplete();
   }
 
@@ -155,7 +157,7 @@ export class Member {
     RoomLeft: () => this.#close(),
     RelayTicket: (ticket) => this.#takeTicket(ticket),
     RelayRoster: (roster) => this.#takeRoster(roster),
-    HeartbeatRequest: () => this.heartbeat.beat(),
+    HeartbeatRequest: () => this.heartbeat.requested(),
     HeartbeatAck: (answer) => this.heartbeat.answered(answer),
     Response: (response) => this.requests.answered(response),
     SessionPlan: (plan) => this.roster.follow(plan, this.#options.rtc),
@@ -175,9 +177,9 @@ export class Member {
   /** @param {any} snapshot */
   #takeSnapshot(snapshot) {
     const { player_id, room_id, game_name, reconnection_token: auth_token } = snapshot;
-    const app_id = this.#options.appId ?? "default";
+    const { appId: app_id = "default", version = "" } = this.#options;
     this.#isSameSeat = auth_token === this.credentials?.auth_token;
-    this.credentials = auth_token ? { app_id, player_id, room_id, auth_token } : undefined;
+    this.credentials = auth_token ? { app_id, player_id, room_id, auth_token, version } : undefined;
     this.#hasSeat = true;
     this.#saved = savedSeat(game_name);
     this.lobby.takeSnapshot(snapshot);
@@ -208,6 +210,7 @@ export class Member {
         received: ({ type, sender, payload }, packet) => {
           if (type >= FIRST_GAME_TYPE) this.roster.receive(packet);
           else if (sender === id) this.heartbeat.pingAnswered(payload);
+          this.heartbeat.tick();
         },
         // Resuming brings another ticket.
         failed: (error) => (this.#entered ? this.#close(error) : this.signaling.redial()),
@@ -252,9 +255,10 @@ export class Member {
    * Credentials are saved no sooner, because a duplicated tab would copy them and take the seat.
    */
   #unload() {
-    if (!this.#leaving) this.#saved?.set(this.credentials);
     this.roster.transport.flush();
     this.heartbeat.giveUpLease();
+    if (this.#leaving) this.signaling.send({ type: "LeaveRoom" });
+    else this.#saved?.set(this.credentials);
   }
 
   /** @param {LanternfishError} [error] */

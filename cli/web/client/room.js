@@ -59,7 +59,7 @@ export class Room extends Emitter {
   #member;
 
   /**
-   * @param {Options} options
+   * @param {Options & {version?: string}} options
    * @param {Envelope} first The message that asks for the seat.
    * @returns {Promise<Room>}
    */

@@ -1,6 +1,9 @@
 // What the browser keeps for a game: the player's identity, and a seat across a reload.
 
-/** @typedef {{app_id: string, player_id: string, room_id: string, auth_token: string}} Credentials */
+/**
+ * @typedef {{app_id: string, player_id: string, room_id: string, auth_token: string,
+ *   version?: string}} Credentials
+ */
 
 /** A random UUID. `crypto.randomUUID` is missing on a page that is served over plain HTTP. */
 export function randomId() {

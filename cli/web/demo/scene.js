@@ -209,8 +209,8 @@ export class Scene {
     pen.font = `600 ${this.#view.scale < SMALLEST ? 21 : 17}px system-ui, sans-serif`;
     pen.textAlign = "center";
     pen.fillStyle = `hsl(${hue} 90% 85%)`;
-    pen.fillText(player.name, 0, 66, 260);
     const facing = this.turn({ x: Math.cos(fish.heading), y: Math.sin(fish.heading) });
+    pen.fillText(player.name, 0, 64 + Math.abs(facing.y) * 34, 260);
     pen.rotate(Math.atan2(facing.y, facing.x));
     pen.scale(1.2, facing.x < 0 ? -1.2 : 1.2);
     this.#body(hue, Math.sin(seconds * 9 + hue));

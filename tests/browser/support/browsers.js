@@ -59,14 +59,14 @@ export function inEachBrowser(title, concurrency, define) {
 let opening = Promise.resolve();
 
 /** A page of its own browser context. A script error or a breach of its policy fails the test. */
-export function openPage(t, url, { viewport } = {}) {
+export function openPage(t, url, options = {}) {
   // Many that open at once would starve the players of the tests beside them.
-  const page = opening.then(() => openInNewContext(t, url, viewport));
+  const page = opening.then(() => openInNewContext(t, url, options));
   opening = page.catch(() => {});
   return page;
 }
 
-async function openInNewContext(t, url, viewport) {
+async function openInNewContext(t, url, { viewport, preload }) {
   shared[t.browser] ??= launch(t.browser);
   const context = await (await shared[t.browser]).createBrowserContext();
   t.after(() => context.browser().connected && context.close());
@@ -75,6 +75,7 @@ async function openInNewContext(t, url, viewport) {
   const page = await context.newPage();
   page.setDefaultTimeout(DEADLINE_MS);
   if (viewport) await page.setViewport(viewport);
+  if (preload) await page.evaluateOnNewDocument(preload);
   const errors = [];
   page.on("pageerror", ({ message }) => NETWORK_NOTICE.test(message) || errors.push(message));
   page.on(

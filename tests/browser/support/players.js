@@ -76,14 +76,21 @@ export async function openPlayer(t, server, { ownPage, how, ...options }) {
   return Object.assign(client, { code, id, name: options.name });
 }
 
-/** Stops a page's scripts, as a long level load does, and then runs `after` in the same task. */
-export const block = (page, milliseconds, after = () => {}) =>
-  page.evaluate(`{
-    const request = new XMLHttpRequest();
-    request.open("GET", "/?wait=${milliseconds}", false);
-    request.send();
-    (${after})();
-  }`);
+/** Stops a page's scripts, as a long level load does, and gives `isHost` as they then see it. */
+export const block = (t, page, milliseconds) =>
+  page.evaluate(
+    (milliseconds, mustSpin) => {
+      const end = Date.now() + milliseconds;
+      const request = new XMLHttpRequest();
+      request.open("GET", `/?wait=${milliseconds}`, false);
+      if (!mustSpin) request.send();
+      while (Date.now() < end);
+      return room.isHost;
+    },
+    milliseconds,
+    // A synchronous request spares the processor, but Firefox runs other tasks during one.
+    t.browser === "firefox",
+  );
 
 /** Players in one room, whose game has started. The first is the host. */
 export async function startGame(t, url, names, options = {}) {

@@ -4,7 +4,11 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { firewall } from "./system.js";
 
+let proxies = 0;
+
 export async function startProxy(t, server) {
+  // Firefox dials one WebSocket at a time to an address, so one test's outage would delay another.
+  const address = `127.0.0.${10 + (proxies++ % 200)}`;
   const open = new Map();
   const proxy = createServer((client) => {
     client.on("error", () => {});
@@ -18,10 +22,10 @@ export async function startProxy(t, server) {
       client.pipe(upstream).pipe(client);
     });
   });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  await once(proxy.listen(0, address), "listening");
   const { port } = proxy.address();
   const way = {
-    url: `http://127.0.0.1:${port}/`,
+    url: `http://${address}:${port}/`,
     /** Resets the connections to these routes. */
     cut(routes = /./) {
       for (const [client, { upstream, route }] of open) {
