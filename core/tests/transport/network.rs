@@ -18,6 +18,8 @@ pub struct Member {
     pub transport: Transport,
     pub events: Vec<(Time, Event)>,
     pub is_cut: bool,
+    /// Whether it misses every datagram of over 200 bytes, and so never gets a large message.
+    pub loses_large: bool,
     /// Of its uplink, which has a buffer of 200 ms.
     pub bits_per_second: Option<u64>,
     uplink_free_at: Time,
@@ -161,6 +163,7 @@ impl Network {
         for to in (0..self.members.len()).filter(|&to| to != from) {
             let route = match route {
                 _ if self.members[to].is_cut => continue,
+                _ if self.members[to].loses_large && datagram.len() > 200 => continue,
                 Route::Relay => Route::Relay,
                 Route::Direct(id) if id == self.roster[to].player_id => {
                     Route::Direct(self.id(from))

@@ -93,3 +93,24 @@ fn a_transfer_fills_the_link_but_not_its_buffer() {
         assert!(late(&net, 1) < ms(limit), "{rate}: {:?}", late(&net, 1));
     }
 }
+
+#[test]
+fn a_peer_that_answers_but_takes_nothing_does_not_hold_a_broadcast_up() {
+    let mut net = Network::new(3, 1);
+    (net.delay, net.members[2].loses_large) = (ms(1), true);
+    net.broadcast(0, RELIABLE.on_channel(1), &vec![1; 1 << 20]);
+    play(&mut net, 1, SendOptions::UNRELIABLE, 200);
+    assert!(transfer_time(&net, 1) < ms(3000));
+    assert!(late(&net, 1) < ms(2));
+}
+
+#[test]
+fn a_transfer_to_one_peer_shares_the_link_with_a_transfer_to_another() {
+    let mut net = Network::new(3, 1);
+    net.members[0].bits_per_second = Some(4_000_000);
+    for to in [1, 2] {
+        net.send(0, &[to], RELIABLE.on_channel(1), &vec![to as u8; 1 << 20]);
+    }
+    play(&mut net, 1, SendOptions::UNRELIABLE, 350);
+    assert!((1..3).all(|to| (ms(3500)..ms(5500)).contains(&transfer_time(&net, to))));
+}

@@ -19,6 +19,8 @@ export class Path {
   roundTrip = null;
   loss = 0;
   window = INITIAL_WINDOW;
+  /** No packet at all goes before this. */
+  blockedUntil = 0;
   #deviation = 25;
   #lostAt = -Infinity;
   /** The least round trip before the last drain, and since. */
@@ -36,8 +38,10 @@ export class Path {
     return now - this.#lostAt > LOSS_MEMORY ? 0 : this.loss > 0.03 ? 2 : 1;
   }
 
-  /** @param {number} inFlight */
-  sent(inFlight) {
+  /** @type {(now: number, inFlight: number) => void} */
+  sent(now, inFlight) {
+    // So that a peer cannot use up the relay's limit by reporting losses.
+    if (this.loss > 0.5) this.blockedUntil = now + 10;
     this.#round.isFilled ||= inFlight > this.window / 2;
   }
 

@@ -20,8 +20,9 @@ const BURST_MS = 500;
 const BULK_BURST_MS = 400;
 /** An ack or a ping that is due within this time rides in a datagram that is leaving anyway. */
 const RIDE_AHEAD_MS = 100;
-/** A broadcast does not wait for a peer whose path carries fewer bytes a millisecond than this. */
-const SLOW_PATH = 32;
+/** Each packet of a large broadcast that a peer takes lets it hold the others up for this long. */
+const WAIT_PER_PACKET_MS = 16;
+export const MAX_WAIT_MS = 1000;
 
 export class Schedule {
   /** How long each datagram counts against the relay's limit. */
@@ -38,14 +39,14 @@ export class Schedule {
     if (!path) return Infinity;
     const isReady = sender.mustProbe || sender.nextSmall(path);
     const at = isReady ? 0 : Math.min(sender.probeAt, sender.pingAt, receiver.ackAt);
-    return isDirect ? at : Math.max(at, this.#paidAt - BURST_MS);
+    return Math.max(at, path.blockedUntil, isDirect ? 0 : this.#paidAt - BURST_MS);
   }
 
   /** When the relay's limit next allows a part of a large message to a peer. @param {Pair} pair */
   bulkAt({ path, isDirect, sender }) {
     const isReady = path && sender.allowsBulk(path);
     if (!isReady || !sender.queue.channels.some((it) => it.bulk.length)) return Infinity;
-    return isDirect ? 0 : this.#paidAt - BULK_BURST_MS;
+    return Math.max(path.blockedUntil, isDirect ? 0 : this.#paidAt - BULK_BURST_MS);
   }
 
   /** Builds all that is due. @type {(now: number, all: Pair[]) => Map<string | undefined, Packer>} */
@@ -65,9 +66,9 @@ export class Schedule {
     return this.#packers;
   }
 
-  /** @param {Pair} pair */
-  #isAllowed({ isDirect }) {
-    return isDirect || this.#paidAt - BURST_MS <= this.#now;
+  /** @param {Reachable} pair */
+  #isAllowed({ isDirect, path }) {
+    return Math.max(path.blockedUntil, isDirect ? 0 : this.#paidAt - BURST_MS) <= this.#now;
   }
 
   /** @param {Reachable[]} pairs */
@@ -88,11 +89,13 @@ export class Schedule {
     // A broadcast waits for the peers that keep up, so that it leaves once.
     const heldUp = waiting
       .filter((it) => !ready.includes(it) && !it.isDirect && it.sender.probes < 2)
-      .filter(({ path }) => path.window / (path.roundTrip ?? 100) > SLOW_PATH)
+      .filter((pair) => this.#now < pair.waitedForUntil)
       .map(place);
     const served = ready.filter((pair) => pair.isDirect || !heldUp.includes(place(pair)));
     this.#round(
       served.map((pair) => {
+        const until = Math.max(pair.waitedForUntil, this.#now) + WAIT_PER_PACKET_MS;
+        pair.waitedForUntil = Math.min(until, this.#now + MAX_WAIT_MS);
         const content = new Content(bulk(pair)[0].batch);
         pair.sender.queue.take(bulk(pair), content, 0);
         return [pair, content];

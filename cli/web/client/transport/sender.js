@@ -125,7 +125,7 @@ export class Sender {
     const bytes = bodyLength + PACKET_OVERHEAD;
     this.#inFlight += bytes;
     this.#bytesSincePromptAck += bytes;
-    path.sent(this.#inFlight);
+    path.sent(now, this.#inFlight);
     const isRecent = now - this.#lastReliableAt < PAUSE_MS;
     const urgency = pieces.length || (isRecent && this.queue.cost) ? Urgency.SOON : Urgency.LAZY;
     const isDue = this.mustProbe || this.#bytesSincePromptAck >= BYTES_PER_ACK;

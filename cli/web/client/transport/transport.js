@@ -3,7 +3,7 @@
 import { LanternfishError } from "../basics.js";
 import { Path } from "./path.js";
 import { Receiver } from "./receiver.js";
-import { Schedule } from "./schedule.js";
+import { MAX_WAIT_MS, Schedule } from "./schedule.js";
 import { Sender } from "./sender.js";
 import { Staging } from "./staging.js";
 import * as wire from "./wire.js";
@@ -33,6 +33,7 @@ export const PACKET_FORMAT = 2;
  * @property {Sender} sender
  * @property {Receiver} receiver
  * @property {number} heardAt
+ * @property {number} waitedForUntil Until when a large broadcast waits for it.
  */
 /**
  * @typedef {object} Stats
@@ -113,6 +114,7 @@ export class Transport {
       sender,
       receiver,
       heardAt: performance.now(),
+      waitedForUntil: 0,
     };
   }
 
@@ -183,6 +185,8 @@ export class Transport {
         if (!pair || !(batch.reliable || pair.path)) continue;
         const isFull = pair.sender.queue.cost + batch.bytes.length > wire.MAX_BACKLOG;
         if (batch.reliable && pair.isAway && isFull) pair.sender.abandon();
+        const hasBulk = pair.sender.queue.channels.some((it) => it.bulk.length);
+        if (!hasBulk) pair.waitedForUntil = batch.sentAt + MAX_WAIT_MS;
         pair.sender.queue.push(batch);
       }
     }

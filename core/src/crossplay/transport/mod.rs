@@ -212,6 +212,9 @@ impl Transport {
                     if pair.member.away && sender.queue.cost + bytes.len() > MAX_BACKLOG {
                         sender.abandon();
                     }
+                    if !sender.queue.has_bulk() {
+                        pair.waited_for_until = now + schedule::MAX_WAIT;
+                    }
                     let chunk = Chunk { serial, bytes };
                     (sender.queue).push_reliable(batch.options.channel, chunk, audience);
                 } else if pair.paths.best().is_some() {

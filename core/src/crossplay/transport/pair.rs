@@ -40,6 +40,8 @@ pub struct Pair {
     pub paths: Paths,
     pub sender: Sender,
     pub receiver: Receiver,
+    /// Until when a large broadcast waits for it.
+    pub waited_for_until: Time,
 }
 
 impl Pair {
@@ -52,6 +54,7 @@ impl Pair {
             },
             sender,
             receiver: Receiver::default(),
+            waited_for_until: now,
         }
     }
 

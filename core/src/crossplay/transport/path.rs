@@ -22,7 +22,7 @@ const IDLE_QUEUE: f64 = 0.003;
 /// After this many such rounds, the window grows by this share each round. The queue shows a round
 /// late, so faster growth would overfill it.
 const IDLE_ROUNDS: u32 = 4;
-const FAST_GROWTH: f64 = 0.25;
+const FAST_GROWTH: f64 = 0.2;
 /// A queue that stays longer than this is another sender's, which will not yield.
 const FOREIGN_QUEUE: f64 = 0.05;
 const INITIAL_ROUND_TRIP: f64 = 0.1;
@@ -33,6 +33,9 @@ const BASE_MEMORY: Duration = Duration::from_secs(5);
 const MEMORY: Duration = Duration::from_secs(10);
 /// A new path is taken to lose packets until it has carried this many.
 const TRIAL_PACKETS: f32 = 128.0;
+/// The time between packets on a path that loses most, so that a peer cannot use up the relay's
+/// limit by reporting losses.
+const BROKEN_PATH_INTERVAL: Duration = Duration::from_millis(10);
 /// Timers are late by about this much, so pacing may catch up by as much.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
@@ -82,6 +85,8 @@ pub struct Path {
     pub delivered: u64,
     window: f64,
     paced_until: Time,
+    /// No packet at all goes before this.
+    pub blocked_until: Time,
     /// When the window was last nearly full. One that is not used does not grow.
     filled_at: Option<Time>,
     round_ends: Time,
@@ -146,7 +151,7 @@ impl Path {
         self.reordered_at.is_some_and(|at| now.since(at) < MEMORY)
     }
 
-    pub fn bytes_per_second(&self) -> f64 {
+    fn bytes_per_second(&self) -> f64 {
         self.window() / self.latest
     }
 
@@ -169,6 +174,9 @@ impl Path {
     pub fn on_sent(&mut self, now: Time, bytes: usize, in_flight: usize) {
         if in_flight as f64 > self.window / 2.0 {
             self.filled_at = Some(now);
+        }
+        if self.outcomes >= 64.0 && self.loss() > 0.5 {
+            self.blocked_until = now + BROKEN_PATH_INTERVAL;
         }
         let earliest = Time::from(now.since(TIMER_SLACK.into()));
         let takes = Duration::from_secs_f64(bytes as f64 / self.bytes_per_second());

@@ -16,8 +16,10 @@ use crate::Time;
 const ACK_SPACING: Duration = Duration::from_millis(3);
 /// An ack or a ping that is due within this time rides in a datagram that is leaving anyway.
 const RIDE_AHEAD: Duration = Duration::from_millis(100);
-/// A broadcast does not wait for a peer whose path carries fewer bytes a second than this.
-const SLOW_PATH: f64 = 32_000.0;
+/// Each packet of a large broadcast that a peer takes lets it hold the others up for this long,
+/// which is about 64 kB a second, and at most for [`MAX_WAIT`].
+const WAIT_PER_PACKET: Duration = Duration::from_millis(16);
+pub const MAX_WAIT: Duration = Duration::from_secs(1);
 
 /// The same for peers that have come equally far in a shared large message.
 type Position = (u64, usize);
@@ -27,16 +29,19 @@ fn position(span: &Span) -> Option<Position> {
 }
 
 impl Pair {
-    /// When the relay's limits allow a packet to this peer, given when they allow one to the relay.
+    /// When a packet may go to this peer, given when the relay's limits allow one.
     fn allowed_at(&self, relay_at: Time) -> Time {
-        self.paths.direct.as_ref().map_or(relay_at, |_| Time::ZERO)
+        match (&self.paths.direct, &self.paths.relay) {
+            (None, Some(relay)) => relay.blocked_until.max(relay_at),
+            (direct, _) => direct
+                .as_ref()
+                .map_or(Time::ZERO, |path| path.blocked_until),
+        }
     }
 
     /// Whether the others' copy of a large broadcast waits for this peer, so that it leaves once.
-    fn is_waited_for(&self) -> bool {
-        let is_fast =
-            (self.paths.relay.as_ref()).is_some_and(|it| it.bytes_per_second() > SLOW_PATH);
-        is_fast && self.paths.direct.is_none() && self.sender.is_responsive()
+    fn is_waited_for(&self, now: Time) -> bool {
+        now < self.waited_for_until && self.paths.direct.is_none() && self.sender.is_responsive()
     }
 }
 
@@ -104,13 +109,12 @@ impl Transport {
         true
     }
 
-    /// Repairs go first, and then the channels take turns.
+    /// The channels and the repairs take turns.
     fn send_bulk(&mut self, now: Time) {
-        while self.send_bulk_from(now, CHANNELS) {}
         let (mut channel, mut idle) = (self.next_channel, 0);
-        while idle < CHANNELS {
+        while idle <= CHANNELS {
             let has_sent = self.send_bulk_from(now, channel);
-            (channel, idle) = ((channel + 1) % CHANNELS, idle + 1);
+            (channel, idle) = ((channel + 1) % (CHANNELS + 1), idle + 1);
             if has_sent {
                 (self.next_channel, idle) = (channel, 0);
             }
@@ -127,13 +131,17 @@ impl Transport {
             };
             if self.bulk_timeout(pair).is_some_and(|at| at <= now) {
                 ready.push((at, position.filter(|_| pair.paths.direct.is_none())));
-            } else if pair.is_waited_for() {
+            } else if pair.is_waited_for(now) {
                 held_up.extend(position.filter(|it| !held_up.contains(it)));
             }
         }
         ready.retain(|(_, position)| position.is_none_or(|it| !held_up.contains(&it)));
-        for &(at, _) in &ready {
+        for &(at, position) in &ready {
             let pair = &mut self.pairs[at];
+            if position.is_some() {
+                let until = pair.waited_for_until.max(now) + WAIT_PER_PACKET;
+                pair.waited_for_until = until.min(now + MAX_WAIT);
+            }
             let content = pair.sender.queue.take_bulk(queue);
             if !content.is_empty() {
                 pair.emit(now, Some(&content), true, &mut self.packer);
