@@ -8,7 +8,7 @@ use std::error::Error;
 use std::time::{Duration, Instant};
 
 use lanternfish_mio::Player;
-use lanternfish_mio::crossplay::{ClientConfig, Event, RequestId, To};
+use lanternfish_mio::crossplay::{ClientConfig, Event, RequestId, SendOptions, To};
 use lanternfish_mio::rooms::wire::Uuid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -100,9 +100,8 @@ impl Bot {
             Event::Ended => _ = self.player.set_ready(true)?,
             Event::PathChanged(Some(path)) => println!("playing over {path}"),
             Event::PeerJoined(id) => {
-                // It may have left again since.
                 let text = "Hello from a native build!".into();
-                let _ = self.send(To::Player(id), &Message::Say { text });
+                self.send(To::Player(id), &Message::Say { text })?;
             }
             Event::Checkpoint(state) => {
                 self.sea = serde_json::from_str(state.as_str()).unwrap_or_default()
@@ -204,11 +203,14 @@ impl Bot {
     }
 
     fn send(&mut self, to: To, message: &Message) -> Outcome {
-        let bytes = serde_json::to_vec(message)?;
-        match message {
-            Message::Swim { .. } | Message::Sea(_) => self.player.send_unreliable(to, &bytes)?,
-            Message::Eat { .. } | Message::Say { .. } => self.player.send_reliable(to, &bytes)?,
-        }
-        Ok(())
+        // Only the newest position and the newest sea matter, so each has a channel that drops late ones.
+        let options = match message {
+            Message::Swim { .. } => SendOptions::LATEST.on_channel(1),
+            Message::Sea(_) => SendOptions::LATEST.on_channel(2),
+            Message::Eat { .. } | Message::Say { .. } => SendOptions::RELIABLE,
+        };
+        Ok(self
+            .player
+            .send(to, options, &serde_json::to_vec(message)?)?)
     }
 }

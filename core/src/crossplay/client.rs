@@ -66,6 +66,7 @@ pub(super) enum Phase {
 impl Client {
     /// Starts to enter a room. It fails only if the request is too long, or has JSON that is wrong.
     pub fn new(mut config: ClientConfig, seed: Seed, now: Time) -> Result<Self, ClientError> {
+        let mismatch = config.version_mismatch();
         config.mistake.map_or(Ok(()), Err)?;
         let mut random = Random::new(seed);
         config.rooms.crossplay = true;
@@ -74,7 +75,7 @@ impl Client {
             Some(credentials) => rooms.resume(credentials)?,
             None => rooms.join(config.join)?,
         }
-        Ok(Self {
+        let mut client = Self {
             rooms,
             transport: Transport::default(),
             phase: Phase::Open,
@@ -92,7 +93,11 @@ impl Client {
             random,
             close_reason: None,
             route: (None, false),
-        })
+        };
+        if let Some(reason) = mismatch {
+            client.stop(reason);
+        }
+        Ok(client)
     }
 
     /// Makes datagrams use DTLS whatever a ticket says. Call it first if the room's socket is `wss`.

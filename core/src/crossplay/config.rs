@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use super::CloseReason;
 use super::lobby::parse_object;
-use crate::rooms::wire::{JoinOptions, JoinRoom, Party, Properties};
+use crate::rooms::wire::{ErrorCode, JoinOptions, JoinRoom, Party, Properties};
 use crate::rooms::{self, ClientError, Credentials};
 
 /// Which room a [`Client`](super::Client) enters, and how.
@@ -60,7 +61,8 @@ impl ClientConfig {
         Self::create(game_name, player_name).filter("{}")
     }
 
-    /// Takes back the seat that an earlier process had. If it is gone, the client closes.
+    /// Takes back the seat that an earlier process had. If it is gone, the client closes. Give the
+    /// [`version`](Self::version) and the app again.
     pub fn resume(credentials: Credentials) -> Self {
         Self::from((Self::from(JoinRoom::default()), credentials))
     }
@@ -135,6 +137,19 @@ impl ClientConfig {
     pub fn host_timeout(self, timeout: Duration) -> Self {
         let millis = timeout.as_millis().try_into().unwrap_or(u32::MAX);
         self.with(|options| options.host_timeout_ms = Some(millis))
+    }
+
+    /// The server is not told the version of a process that resumes, so it cannot refuse a new build.
+    pub(super) fn version_mismatch(&self) -> Option<CloseReason> {
+        let saved = self.credentials.as_ref()?.version();
+        let options = self.join.member_options.as_ref();
+        let version = options
+            .and_then(|it| it.version.as_deref())
+            .unwrap_or_default();
+        (saved != version).then(|| CloseReason::NoSeat {
+            code: ErrorCode::VersionMismatch,
+            reason: format!("the room runs version {saved:?}, and this is version {version:?}"),
+        })
     }
 
     fn with(mut self, change: impl FnOnce(&mut JoinOptions)) -> Self {

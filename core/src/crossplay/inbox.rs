@@ -31,6 +31,10 @@ impl Inbox {
         Some(event)
     }
 
+    pub fn contains(&self, event: &Event) -> bool {
+        self.events.contains(event)
+    }
+
     pub fn is_full(&self) -> bool {
         self.message_bytes > FULL_BYTES
     }

@@ -11,6 +11,8 @@ use crate::rooms::{ClientCloseReason, ClientError, RequestId};
 
 /// How long to wait with nothing being acknowledged.
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The same for peers that are away. One whose game is only blocked still acknowledges.
+const AWAY_STALL_TIMEOUT: Duration = Duration::from_millis(500);
 /// So that a peer cannot put off its own removal by acknowledging slowly.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
@@ -19,6 +21,7 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 pub(super) struct Wait {
     pub deadline: Time,
     last_deadline: Time,
+    progress_at: Time,
     /// Later messages are not waited for.
     mark: Mark,
     backlog: usize,
@@ -30,14 +33,21 @@ impl Wait {
             mark,
             deadline: now + STALL_TIMEOUT,
             last_deadline: now + MAX_WAIT,
+            progress_at: now,
             backlog: usize::MAX,
         }
     }
 
-    fn has_expired(&mut self, now: Time, backlog: usize) -> bool {
+    fn has_expired(&mut self, now: Time, backlog: usize, only_away_remain: bool) -> bool {
         if backlog < std::mem::replace(&mut self.backlog, backlog) {
-            self.deadline = (now + STALL_TIMEOUT).min(self.last_deadline);
+            self.progress_at = now;
         }
+        let timeout = if only_away_remain {
+            AWAY_STALL_TIMEOUT
+        } else {
+            STALL_TIMEOUT
+        };
+        self.deadline = (self.progress_at + timeout).min(self.last_deadline);
         self.deadline <= now
     }
 }
@@ -66,7 +76,7 @@ impl Client {
         peer: Option<Uuid>,
     ) -> Result<RequestId, ClientError> {
         let wait = Wait::new(self.now, self.transport.mark(self.now));
-        let is_held = !self.transport.is_acknowledged(wait.mark, peer);
+        let is_held = self.transport.backlog(wait.mark, peer) > 0;
         let id = self.rooms.submit_held(request, is_held)?;
         self.held
             .extend(is_held.then_some(HeldRequest { id, peer, wait }));
@@ -77,7 +87,10 @@ impl Client {
         let mut held = std::mem::take(&mut self.held);
         held.retain_mut(|request| {
             let backlog = self.transport.backlog(request.wait.mark, request.peer);
-            let is_over = backlog == 0 || request.wait.has_expired(now, backlog);
+            let only_away = self
+                .transport
+                .is_acknowledged(request.wait.mark, request.peer);
+            let is_over = backlog == 0 || request.wait.has_expired(now, backlog, only_away);
             if is_over {
                 self.rooms.release(request.id);
             }
@@ -87,8 +100,10 @@ impl Client {
         if let Phase::Leaving(mut wait) = self.phase {
             // A goodbye needs the room's socket.
             let is_interrupted = self.room().is_some() && !self.is_connected();
-            let backlog = self.transport.backlog(wait.mark, None) + self.rooms.open_requests();
-            if backlog == 0 && !is_interrupted || wait.has_expired(now, backlog) {
+            let for_server = self.rooms.open_requests() + usize::from(is_interrupted);
+            let backlog = self.transport.backlog(wait.mark, None) + for_server;
+            let only_away = for_server == 0 && self.transport.is_acknowledged(wait.mark, None);
+            if backlog == 0 || wait.has_expired(now, backlog, only_away) {
                 return self.stop(CloseReason::Connection(ClientCloseReason::Local));
             }
             self.phase = Phase::Leaving(wait);

@@ -42,8 +42,17 @@ impl Client {
         message: &[u8],
     ) -> Result<(), SendError> {
         self.check_message(options, message)?;
-        self.transport
-            .send(now, Recipients::Players(players), options, message)?;
+        let mut send = |to| (self.transport).send(now, Recipients::Players(to), options, message);
+        let mut remaining;
+        match send(players) {
+            // The game cannot know of a leave whose event it has yet to take.
+            Err(SendError::UnknownPlayer) => {
+                remaining = players.to_vec();
+                remaining.retain(|&id| !self.events.contains(&Event::PeerLeft(id)));
+                send(&remaining)?;
+            }
+            sent => sent?,
+        }
         if let Some(me) = self.me().filter(|me| players.contains(me)) {
             self.events.push(Event::Message {
                 from: me,

@@ -266,6 +266,70 @@ fn a_member_leaves_after_two_minutes_away_and_can_still_come_back() {
 }
 
 #[test]
+fn a_blocked_member_never_blocks_a_broadcast_and_holds_bounded_memory() {
+    let mut world = game();
+    let from = world.id(0);
+    block(&mut world, 2);
+    let blocked = To::Player(world.id(2));
+    let megabyte = vec![7; 1 << 20];
+    (0..12).for_each(|_| world.send_reliable(0, blocked, &megabyte));
+    world.run(secs(40.0));
+    while world.players[0]
+        .client
+        .peers()
+        .all(|it| it.unacknowledged <= 30 << 20)
+    {
+        world.send_reliable(0, blocked, &megabyte);
+    }
+    world.send_reliable(0, To::Everyone, &vec![7; 2 << 20]);
+    world.until(secs(20.0), |world| world.messages(1, true).len() == 1);
+    let events = std::iter::from_fn(|| world.client(2).poll_event());
+    assert_eq!(
+        events
+            .filter(|it| matches!(it, Event::Message { .. }))
+            .count(),
+        8
+    );
+
+    unblock(&mut world, 2);
+    world.send_reliable(0, To::Everyone, b"last");
+    world.until(secs(20.0), |it| {
+        it.messages(2, true).contains(&&b"last"[..])
+    });
+    assert!(world.has_seen(2, &Event::Gap { from }) && !world.has_seen(1, &Event::Gap { from }));
+}
+
+#[test]
+fn a_blocked_game_can_greet_a_peer_that_has_come_and_gone_and_reads_its_last_words() {
+    let mut world = game();
+    block(&mut world, 2);
+    let visitor = world.seat(Faults::default());
+    let id = world.id(visitor);
+    world.send_reliable(visitor, To::Player(world.id(2)), &[7; 100_000]);
+    world.close(visitor);
+    world.run(secs(3.0));
+    let (now, client) = (world.now, world.client(2));
+    let mut events = Vec::new();
+    while let Some(event) = client.poll_event() {
+        if event == Event::PeerJoined(id) {
+            client.send_reliable(now, To::Player(id), b"hello").unwrap();
+        }
+        events.push(event);
+    }
+    let last_words = events
+        .iter()
+        .position(|it| matches!(it, Event::Message { .. }));
+    assert!(
+        last_words.unwrap()
+            < events
+                .iter()
+                .position(|it| *it == Event::PeerLeft(id))
+                .unwrap()
+    );
+    assert!(client.send_reliable(now, To::Player(id), b"hello").is_err());
+}
+
+#[test]
 fn a_new_process_resumes_from_saved_credentials() {
     let mut world = game();
     let (id, saved) = (world.id(2), world.client(2).credentials().unwrap());

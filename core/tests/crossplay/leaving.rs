@@ -46,6 +46,16 @@ fn a_peer_that_acknowledges_nothing_holds_a_goodbye_up_for_two_seconds_at_most()
 }
 
 #[test]
+fn a_peer_that_is_gone_holds_a_goodbye_up_for_half_a_second() {
+    let mut world = World::room_of(2).settled();
+    world.kill_process(1);
+    world.time_until(0, &Event::PeerAway(world.id(1)));
+    world.send_reliable(0, To::Everyone, b"x");
+    world.close(0);
+    assert!(world.time_until(0, &Event::Closed(LEFT)) <= secs(0.6));
+}
+
+#[test]
 fn a_player_that_leaves_during_a_short_outage_still_says_goodbye() {
     let mut world = World::room_of(2).settled();
     let leaver = world.id(1);
@@ -87,6 +97,12 @@ fn a_kicked_player_has_the_hosts_messages_and_then_its_reason() {
     let target = world.id(1);
     world.send_reliable(0, To::Player(target), &LAST_WORDS);
     let kick = world.client(0).kick(target, "idle\n").unwrap();
+    // A host that keeps sending must not put the kick off.
+    while !world.client(1).is_closed() {
+        assert!(world.now < secs(10.0).into());
+        world.send_reliable(0, To::Everyone, b"tick");
+        world.run(secs(0.02));
+    }
     let reason = world.ending(1);
     assert!(matches!(&reason, CloseReason::Kicked { reason } if reason.trim() == "idle"));
     assert!(!reason.to_string().contains('\n'));

@@ -171,6 +171,22 @@ fn strangers_meet_only_with_the_same_version_and_a_filter_that_fits() {
 }
 
 #[test]
+fn only_the_same_version_resumes_a_seat() {
+    let mut world = World::new();
+    world.seat_with(
+        ClientConfig::create("game", "Ada").version("1.2"),
+        Faults::default(),
+    );
+    let saved = world.client(0).credentials().unwrap().to_string();
+    world.kill_process(0);
+    let resume = ClientConfig::resume(saved.parse().unwrap());
+    let (code, reason) = world.refusal_of(resume.clone().version("1.3"));
+    assert!(code == ErrorCode::VersionMismatch && reason.contains("1.2") && reason.contains("1.3"));
+    let again = world.seat_with(resume.version("1.2"), Faults::default());
+    assert_eq!(world.client(again).credentials().unwrap().version(), "1.2");
+}
+
+#[test]
 fn a_party_keeps_its_seats_from_strangers() {
     let mut world = World::new();
     let stranger = ClientConfig::quick_match("game", "Player").max_players(2);

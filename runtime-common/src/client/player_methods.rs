@@ -62,7 +62,7 @@ macro_rules! player_methods {
         pub fn host(&self) -> Option<Uuid> {
             self.handle.read(|client, now| {
                 let is_current = |&host: &Uuid| Some(host) != client.me() || client.is_host_at(now);
-                client.host().filter(is_current)
+                client.host().filter(is_current).filter(|&host| self.knows(host))
             })
         }
 
@@ -73,12 +73,19 @@ macro_rules! player_methods {
 
         /// The other players who have cross-play, with the state of the connection to each.
         pub fn peers(&self) -> std::vec::IntoIter<Peer> {
-            (self.handle.read(|client, _| Vec::from_iter(client.peers()))).into_iter()
+            let mut peers = self.handle.read(|client, _| Vec::from_iter(client.peers()));
+            peers.retain(|peer| self.knows(peer.id));
+            peers.into_iter()
         }
 
         /// The path to every peer, which for a native player leads through the server.
         pub fn path(&self) -> Option<Path> {
-            self.handle.read(|client, _| client.path())
+            self.room().and(self.handle.read(|client, _| client.path()))
+        }
+
+        /// The thread may have seen someone join since `room` was last brought up to date.
+        fn knows(&self, player: Uuid) -> bool {
+            self.room().is_some_and(|room| room.player(player).is_some())
         }
 
         /// The room's clock, as the time since 1970. It is the same for every member, and never runs

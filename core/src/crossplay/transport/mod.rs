@@ -298,12 +298,14 @@ impl Transport {
     /// Whether the reliable messages before `mark` have reached one member, or with `None` all.
     /// Members that are away are not waited for.
     pub fn is_acknowledged(&self, mark: Mark, by: Option<Uuid>) -> bool {
-        self.backlog(mark, by) == 0
+        let counts = |it: &&Pair| !it.member.away && by.is_none_or(|id| id == it.member.player_id);
+        (self.pairs.iter().filter(counts)).all(|pair| pair.sender.queue.backlog(mark) == 0)
     }
 
-    /// The bytes of reliable messages that [`Transport::is_acknowledged`] waits for.
+    /// The bytes before `mark` that one member has yet to acknowledge, or with `None` all of them,
+    /// away or not.
     pub fn backlog(&self, mark: Mark, by: Option<Uuid>) -> usize {
-        let counts = |it: &&Pair| !it.member.away && by.is_none_or(|id| id == it.member.player_id);
+        let counts = |it: &&Pair| by.is_none_or(|id| id == it.member.player_id);
         (self.pairs.iter().filter(counts))
             .map(|pair| pair.sender.queue.backlog(mark))
             .sum()

@@ -63,6 +63,8 @@ pub struct Client {
     pending: Option<ClientMessage>,
     /// The request for a list of rooms that has no answer yet.
     listing: Option<ClientMessage>,
+    /// The version that the seat was asked for with.
+    game_version: String,
     /// The ready flag once the server has seen every toggle sent.
     ready: bool,
     uses_connect_tokens: bool,
@@ -111,6 +113,7 @@ impl Client {
             room: None,
             pending: None,
             listing: None,
+            game_version: String::new(),
             ready: false,
             now: Time::ZERO,
             opened_at: Time::ZERO,
@@ -139,7 +142,8 @@ impl Client {
 
     /// What [`Client::resume`] needs in a new process. It may change at each `Reconnected`.
     pub fn credentials(&self) -> Option<Credentials> {
-        self.room()?.credentials()
+        let (seat, version) = (self.room()?.reconnect()?, self.game_version.clone());
+        Some(Credentials { seat, version })
     }
 
     /// The code of the server's latest close frame.

@@ -80,8 +80,8 @@ impl Client {
         if let Some(credentials) = self.credentials() {
             self.phase = Phase::Resuming;
             return self.request_entry(&match self.is_member() {
-                true => ClientMessage::Resume(credentials.0),
-                false => ClientMessage::Reconnect(credentials.0),
+                true => ClientMessage::Resume(credentials.seat),
+                false => ClientMessage::Reconnect(credentials.seat),
             });
         }
         (self.phase, self.outage) = (Phase::Ready, None);

@@ -21,12 +21,20 @@ impl Client {
             let key = &mut request.member_options.get_or_insert_default().key;
             key.get_or_insert_with(|| self.random.uuid());
         }
-        self.enter(ClientMessage::JoinRoom(request))
+        let version = request
+            .member_options
+            .as_ref()
+            .and_then(|it| it.version.clone());
+        self.enter(ClientMessage::JoinRoom(request))?;
+        self.game_version = version.unwrap_or_default();
+        Ok(())
     }
 
     /// Asks for the seat that another process had, as soon as the handshake is done.
     pub fn resume(&mut self, credentials: Credentials) -> Sent {
-        self.enter(ClientMessage::Reconnect(credentials.0))
+        self.enter(ClientMessage::Reconnect(credentials.seat))?;
+        self.game_version = credentials.version;
+        Ok(())
     }
 
     /// With `crossplay`: asks for a `RoomList`, as soon as the handshake is done. It needs no seat.

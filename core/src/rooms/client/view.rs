@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Credentials;
 use crate::rooms::wire::{
     IceServer, Json, LobbyState, MemberInfo, Player, Properties, Reconnect, RelayRoster,
     RelayTicket, RoomInfo, ServerMessage, SessionPlan, Snapshot, Spectator, SpectatorSnapshot,
@@ -120,12 +119,13 @@ impl RoomView {
         }
     }
 
-    pub(super) fn credentials(&self) -> Option<Credentials> {
-        Some(Credentials(Reconnect {
+    /// The request that brings this seat back on a new socket.
+    pub(super) fn reconnect(&self) -> Option<Reconnect> {
+        Some(Reconnect {
             player_id: self.me,
             room_id: self.id,
             auth_token: self.token.as_ref()?.expose().into(),
-        }))
+        })
     }
 
     pub(super) fn apply(&mut self, message: &ServerMessage) {
