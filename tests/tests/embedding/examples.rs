@@ -93,6 +93,6 @@ fn the_demo_bot_eats_and_then_hosts_from_the_checkpoint() {
     };
     hears(&mut host, r#"{"t":"eat","id":7}"#);
     host.close();
-    let config = crossplay::ClientConfig::join("lanternfish-demo", &code, "Grace");
+    let config = crossplay::ClientConfig::join("lanternfish-demo", &code, "Grace").version("1");
     hears(&mut Player::connect(&address, config).unwrap(), "[1012,");
 }
