@@ -4,7 +4,7 @@ use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use super::broker::Broker;
-use super::check::{Checks, Verdict, broken};
+use super::check::{Checks, Owners, Verdict, broken};
 use super::disk::Disk;
 use super::faults::NodeFault;
 use super::network::{Network, Segment, ToServer};
@@ -38,6 +38,7 @@ pub(super) struct Service {
     /// Of all that players have been sent, and when.
     pub digest: DefaultHasher,
     pub sent: u64,
+    pub owners: Owners,
     pub deployment: Deployment,
     rng: Rng,
 }
@@ -78,6 +79,7 @@ impl Service {
             checks: Checks::new(config, deployment),
             digest: DefaultHasher::new(),
             sent: 0,
+            owners: Owners::default(),
             deployment,
             rng,
         };
@@ -124,7 +126,7 @@ impl Service {
             }
         }
         self.exit_if_finished(net, index);
-        Ok(())
+        self.check_owners(net.now)
     }
 
     pub fn deliver(&mut self, net: &mut Network, index: usize, arrival: ToServer) -> Verdict {
@@ -154,7 +156,7 @@ impl Service {
             }
             (NodeFault::Kill(time), NodeState::Running | NodeState::PausedUntil(_)) => {
                 self.exit(net, index, time);
-                self.forget_games(index);
+                self.forget_games();
             }
             (NodeFault::Move, NodeState::Running) if node.restart_delay.is_none() => {
                 self.move_games(net, index)?
@@ -232,21 +234,27 @@ impl Service {
         outcome.map_err(|error| broken!(Durability, "{error}"))
     }
 
-    /// Tells the checks what an exit has cost.
-    fn forget_games(&mut self, index: usize) {
-        match self.nodes[index].server.counters().store {
-            Some(store) if store.is_healthy => self.checks.games_stored(),
-            Some(_) => self.checks.writes_lost(),
-            None if self.deployment.nodes > 1 => {}
-            None => self.checks.games_lost(),
+    fn forget_games(&mut self) {
+        if !self.deployment.has_store() {
+            self.checks.games_lost();
         }
+    }
+
+    fn check_owners(&mut self, now: Time) -> Verdict {
+        if self.nodes.len() == 1 {
+            return Ok(());
+        }
+        let nodes = self.nodes.iter().zip(&self.broker.links);
+        let acting =
+            nodes.filter(|(node, link)| node.state == NodeState::Running && link.down_until <= now);
+        self.owners.check(now, acting.map(|(node, _)| &node.server))
     }
 
     fn exit_if_finished(&mut self, net: &mut Network, index: usize) {
         let node = &self.nodes[index];
         if let Some(delay) = node.restart_delay.filter(|_| node.server.is_finished()) {
             self.exit(net, index, delay);
-            self.forget_games(index);
+            self.forget_games();
         }
     }
 

@@ -32,6 +32,8 @@ impl<T> Copy for Handle<T> {}
 pub struct Simulation {
     pub(super) net: Network,
     pub(super) service: Service,
+    /// Whether a game may rightly run on two nodes, one of them cut off from the broker.
+    pub(super) may_split: bool,
     seed: u64,
     rng: Rng,
     programs: Vec<Installed>,
@@ -76,6 +78,7 @@ impl Simulation {
         Ok(Self {
             service: Service::new(&mut net, config, deployment, Rng::new(rng.u64(), 0))?,
             net,
+            may_split: false,
             seed,
             rng,
             programs: Vec::new(),
@@ -313,7 +316,7 @@ impl Simulation {
             let room = self.programs[index].program.hosted_room(self.now());
             room.filter(|_| machines[index].frozen_until != NEVER)
         };
-        let Some(room) = hosted(machine) else {
+        let Some(room) = hosted(machine).filter(|_| !self.may_split) else {
             return Ok(());
         };
         for other in (0..machines.len()).filter(|&other| other != machine) {

@@ -72,7 +72,7 @@ impl MessageLog {
         sender: &Process,
         from: Address,
         via: Via,
-        reliable: bool,
+        arrives_once: bool,
         padding: usize,
     ) -> String {
         let text = format!("#{:06}{}", self.messages.len(), ".".repeat(padding));
@@ -82,7 +82,7 @@ impl MessageLog {
             from,
             via,
             len: text.len(),
-            recipients: reliable.then(Vec::new),
+            recipients: arrives_once.then(Vec::new),
         });
         text
     }

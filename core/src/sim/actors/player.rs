@@ -8,7 +8,7 @@ use super::messages::{self, Address, Via};
 use super::rooms::{is_in_stale_room, pick_player};
 use super::{Command, GAME, Game, Process};
 use crate::Time;
-use crate::crossplay::{ClientConfig, CloseReason, Credentials, Event, Path, To};
+use crate::crossplay::{ClientConfig, CloseReason, Credentials, Event, Path, SendOptions, To};
 use crate::rooms::wire::{Activity, Delivery, ErrorCode, Request, Uuid};
 use crate::rooms::{ClientCloseReason, ClientError, RequestId, RoomView};
 use crate::sim::Fault;
@@ -20,6 +20,9 @@ use crate::sim::random::Rng;
 pub(super) const PUBLIC_KEY: &str = "public";
 /// A key that is never listed.
 pub(super) const SECRET_KEY: &str = "secret";
+
+/// The one channel of the messages that are sent as `latest`.
+const LATEST_CHANNEL: u8 = 2;
 
 /// How a player finds its room.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,8 +42,8 @@ pub(super) struct PlayerGame {
     used_code: bool,
     keeps_seat: bool,
     me: Option<Uuid>,
-    /// Each sender's latest reliable message.
-    latest: BTreeMap<Uuid, usize>,
+    /// The latest message of each sender and ordered channel.
+    latest: BTreeMap<(Uuid, u8), usize>,
     /// Requests that await their response, with what each writes.
     requests: BTreeMap<RequestId, Option<(PropertyId, u64)>>,
     /// Until then the game takes no events, and sends nothing.
@@ -77,7 +80,7 @@ fn join_config(process: &Process, entry: Entry) -> ClientConfig {
 fn pick_credentials(rng: &mut Rng, saved: &[Credentials]) -> Option<Credentials> {
     match rng.below(8) {
         0 => None,
-        1 => saved.first().cloned(),
+        1 | 2 => saved.first().cloned(),
         _ => saved.last().cloned(),
     }
 }
@@ -111,27 +114,46 @@ impl PlayerGame {
         }
     }
 
-    fn write(&self, me: Uuid, via: Via, reliable: bool, padding: usize) -> String {
-        self.process
-            .log()
-            .write(&self.process, Address::Player(me), via, reliable, padding)
+    fn write(&self, me: Uuid, via: Via, arrives_once: bool, padding: usize) -> String {
+        self.process.log().write(
+            &self.process,
+            Address::Player(me),
+            via,
+            arrives_once,
+            padding,
+        )
     }
 
     fn chat(&mut self, now: Time, rng: &mut Rng, me: Uuid, other: Uuid) {
-        let to = rng.pick(&[To::Everyone, To::Host, To::Player(other)]);
-        if rng.one_in(3) {
-            let message = self.write(me, Via::Session, false, 0);
-            _ = self.player.client.send_unreliable(to, message.as_bytes());
-            return;
-        }
+        let reliable = SendOptions::RELIABLE.on_channel(rng.below(2) as u8);
+        let latest = SendOptions::LATEST.on_channel(LATEST_CHANNEL);
+        let options = rng.pick(&[
+            reliable,
+            reliable,
+            reliable,
+            reliable,
+            latest,
+            SendOptions::UNRELIABLE,
+        ]);
         let message = self.write(me, Via::Session, true, rng.pick(&[0, 0, 100, 3000]));
-        let client = &mut self.player.client;
-        let mut recipients: Vec<Uuid> = match to {
-            To::Everyone => client.peers().map(|peer| peer.id).collect(),
-            To::Host => client.host().into_iter().collect(),
-            To::Player(player) => vec![player],
+        let (client, bytes) = (&mut self.player.client, message.as_bytes());
+        let everyone: Vec<_> = client.peers().map(|peer| peer.id).collect();
+        let (sent, mut recipients) = match rng.below(4) {
+            0 => (client.send(now, To::Everyone, options, bytes), everyone),
+            1 => (
+                client.send(now, To::Host, options, bytes),
+                client.host().into_iter().collect(),
+            ),
+            2 => (
+                client.send(now, To::Player(other), options, bytes),
+                vec![other],
+            ),
+            _ => {
+                let some: Vec<_> = everyone.into_iter().filter(|_| rng.one_in(2)).collect();
+                (client.send_to_players(now, &some, options, bytes), some)
+            }
         };
-        if client.send_reliable(now, to, message.as_bytes()).is_ok() {
+        if sent.is_ok() && options == reliable {
             let mut log = self.process.log();
             recipients.retain(|player| log.players.contains_key(player));
             log.owe(&message, recipients.into_iter().map(Address::Player));
@@ -174,8 +196,9 @@ impl PlayerGame {
             Command::SaveCheckpoint => client.save_checkpoint(&value.to_string()),
             Command::SetProperty if client.is_host() || rng.one_in(8) => {
                 written = Some(((room_id, None, key.clone()), value));
-                client
-                    .set_properties(json!({key: value, SECRET_KEY: rng.one_in(2).then_some(value)}))
+                client.set_properties(
+                    json!({key: value, SECRET_KEY: (!rng.one_in(4)).then_some(value)}),
+                )
             }
             Command::SetProperty => {
                 written = Some(((room_id, Some(me), key.clone()), value));
@@ -211,13 +234,15 @@ impl PlayerGame {
             }
             Event::Message {
                 from,
+                channel,
                 reliable,
                 payload,
-                ..
             } => {
                 log.read(&self.process, (Address::Player(from), me), &payload)?;
-                if let Some(number) = messages::number(&payload).filter(|_| reliable) {
-                    let latest = self.latest.insert(from, number);
+                if let Some(number) =
+                    messages::number(&payload).filter(|_| reliable || channel == LATEST_CHANNEL)
+                {
+                    let latest = self.latest.insert((from, channel), number);
                     ensure!(
                         latest < Some(number),
                         Delivery,

@@ -122,7 +122,7 @@ fn agree_as_members(members: &[&Membership], without_socket: usize) -> Verdict {
     Ok(())
 }
 
-pub(super) fn bounds(server: &Server) -> Verdict {
+pub(super) fn bounds(server: &Server, has_store: bool) -> Verdict {
     let (config, counters) = (server.config(), server.counters());
     let (neon, max_connections) = (&config.neon, config.security.max_connections);
     let hosted: Vec<_> = server.sessions().filter(|session| session.id > 0).collect();
@@ -146,7 +146,7 @@ pub(super) fn bounds(server: &Server) -> Verdict {
     ];
     for (table, size, bound) in tables {
         ensure!(
-            size <= bound,
+            size <= bound || has_store && ["sessions", "peers", "rooms"].contains(&table),
             Bounds,
             "{size} {table}, where {bound} are allowed"
         );

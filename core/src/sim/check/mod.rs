@@ -8,6 +8,7 @@
 //! | `membership`, `delivery`, `plans` | a member's roster, game data and plans, by the official client's rules |
 //! | `lobby` | a member's properties, and lists |
 //! | `fairness` | the output that each connection causes |
+//! | `owners` | which nodes have each game |
 //! | `audit` | that the members of a room agree, and that tables stay within their bounds |
 
 mod audit;
@@ -16,6 +17,7 @@ mod fairness;
 mod lobby;
 mod membership;
 mod neon;
+mod owners;
 mod plans;
 mod requests;
 mod rooms;
@@ -28,6 +30,7 @@ use std::time::Duration;
 
 use fairness::Fairness;
 use neon::NeonChecks;
+pub(super) use owners::Owners;
 use rooms::RoomsChecks;
 
 use super::service::Deployment;
@@ -59,6 +62,8 @@ labels! {
         Roster = "roster",
         /// No two members of a room act as its host at once.
         OneHost = "one_host",
+        /// No game stays on two nodes that both have their lease.
+        OneOwner = "one_owner",
         /// The members of a room agree on its properties, and on each other's.
         Properties = "properties",
         /// No list shows a private room, or a key that is not listed.
@@ -124,8 +129,8 @@ pub(super) struct Checks {
     fairness: Fairness,
     /// The WebSockets that carry Neon packets. All others are for rooms.
     neon_sockets: BTreeMap<ConnId, Peer>,
-    /// Whether games that had ended may have come back, on top of the limits.
-    may_have_stale_games: bool,
+    /// A node takes stored games whatever its limits, and some of them may have ended.
+    has_store: bool,
     audit_at: Time,
     /// Until then the server may act on the input of a socket that has closed.
     held_until: Time,
@@ -133,13 +138,13 @@ pub(super) struct Checks {
 
 impl Checks {
     pub fn new(config: &Config, deployment: Deployment) -> Self {
-        let is_immediate = deployment.nodes == 1 && !deployment.has_disk;
+        let is_immediate = !deployment.has_store();
         Self {
             neon: is_immediate.then(|| NeonChecks::new(&config.neon, deployment.dtls)),
             rooms: RoomsChecks::new(config, is_immediate),
             fairness: Fairness::new(config),
             neon_sockets: BTreeMap::new(),
-            may_have_stale_games: false,
+            has_store: deployment.has_store(),
             audit_at: Time::ZERO,
             held_until: Time::ZERO,
         }
@@ -160,16 +165,9 @@ impl Checks {
         self.neon.iter_mut().for_each(|it| it.keep_seats(now));
     }
 
-    /// The next server starts from the disk, which may not have the latest departures.
-    pub fn games_stored(&mut self) {
-        self.rooms.gone.clear();
-        self.may_have_stale_games = true;
-    }
-
-    /// The server has exited while its store was failing, so its games may go back in time.
-    pub fn writes_lost(&mut self) {
-        self.games_stored();
-        self.rooms.tokens.values_mut().for_each(|it| it.spent = 0);
+    /// The scenario makes a store fail in a way that may set games back in time.
+    pub fn allow_lost_writes(&mut self) {
+        self.rooms.may_lose_writes = true;
     }
 
     pub fn datagram_in(&mut self, now: Time, from: Peer, bytes: &[u8]) {
@@ -263,9 +261,7 @@ impl Checks {
             self.neon
                 .iter()
                 .try_for_each(|it| it.audit(now, &self.rooms.tickets))?;
-            if !self.may_have_stale_games {
-                audit::bounds(server)?;
-            }
+            audit::bounds(server, self.has_store)?;
         }
         Ok(())
     }

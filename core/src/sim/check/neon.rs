@@ -325,7 +325,9 @@ impl NeonChecks {
         let path = self.path(to);
         let is_own = match packet.body {
             Body::ConnectAccept { .. } => true,
-            Body::ConnectRequest { .. } | Body::ReconnectRequest { .. } => false,
+            Body::ConnectRequest { .. } | Body::ReconnectRequest { .. } | Body::Game { .. } => {
+                false
+            }
             _ => packet.sender == EVERYONE,
         };
         if is_own && !path.ever_proved && to.transport() == Transport::Udp {

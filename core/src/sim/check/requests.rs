@@ -24,7 +24,7 @@ pub(super) enum Request {
 #[derive(Default)]
 pub(super) struct Tokens {
     all: Vec<String>,
-    pub spent: usize,
+    spent: usize,
 }
 
 impl Request {
@@ -152,7 +152,7 @@ impl RoomsChecks {
             .all
             .iter()
             .position(|it| *it == back.auth_token)
-            .filter(|&it| it >= tokens.spent);
+            .filter(|&it| it >= tokens.spent || self.may_lose_writes);
         tokens.spent = shown.ok_or_else(|| {
             broken!(
                 Seating,

@@ -36,7 +36,8 @@ pub(super) struct RoomsChecks {
     connections: BTreeMap<ConnId, Connection>,
     offers: Offers,
     pub tokens: BTreeMap<Uuid, Tokens>,
-    /// The players that are known to have no seat now.
+    pub may_lose_writes: bool,
+    /// The players that are known to have no seat now. With a store, a crash can give it back.
     pub gone: BTreeSet<Uuid>,
     /// The connections for which frames may be queued, and whether each is still blocked.
     behind: BTreeMap<ConnId, bool>,
@@ -60,6 +61,7 @@ impl RoomsChecks {
             connections: BTreeMap::new(),
             offers: Offers::default(),
             tokens: BTreeMap::new(),
+            may_lose_writes: false,
             gone: BTreeSet::new(),
             behind: BTreeMap::new(),
             paused: BTreeSet::new(),
@@ -386,7 +388,7 @@ impl RoomsChecks {
     pub fn end_membership(&mut self, conn: ConnId) -> Option<Membership> {
         let membership = self.connections.get_mut(&conn)?.membership.take()?;
         self.changed.insert(membership.room);
-        self.gone.insert(membership.me);
+        self.gone.extend(self.is_immediate.then_some(membership.me));
         Some(membership)
     }
 }

@@ -1,7 +1,9 @@
 //! A whole run as data: who plays, and what happens to them when.
 
+mod expect;
 mod generate;
 mod run;
+mod script;
 mod shrink;
 
 use std::fmt;

@@ -7,12 +7,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{ActorSpec, Limits, Scenario, StepKind};
+use crate::Time;
 use crate::sim::actors::{Actor, Command, Entry, MessageLog, Role, Via};
 use crate::sim::check::{Verdict, broken, ensure};
-use crate::sim::faults::NodeFault;
-use crate::sim::service::{Deployment, Node};
+use crate::sim::service::Node;
 use crate::sim::{Conditions, Fault, Handle, Simulation, Violation};
-use crate::{Config, Time};
 
 /// Time for the longest outage, then for an abandoned room to expire or a path to be tried again.
 const RECOVERY: Duration = Duration::from_secs(120);
@@ -60,84 +59,6 @@ impl Scenario {
         run.sim.start_trace();
         run.report()
     }
-
-    fn config(&self) -> Config {
-        let mut config = Config::default();
-        config.neon.allow_plaintext = true;
-        if self.server.limits == Limits::Slow {
-            config.rate_limit.max_work_bytes_per_second = 1 << 20;
-            config.rate_limit.max_queued_bytes_per_second = 16 << 10;
-            config.websocket.max_queue_bytes = 256 << 10;
-        }
-        if self.server.limits == Limits::Tight {
-            let groups = self.actors.last().map_or(0, |spec| spec.group + 1);
-            config.neon.max_clients_per_session = self.actors.len().max(1) as u8;
-            config.neon.max_sessions = groups as u32 + 1;
-            config.neon.max_peers = self.actors.len() as u32 + 3;
-            config.security.max_connections = self.actors.len() + 3;
-            let is_matched = |it: &&ActorSpec| {
-                matches!(
-                    it.role,
-                    Role::Player {
-                        entry: Entry::QuickMatch { .. },
-                        ..
-                    }
-                )
-            };
-            config.server.max_rooms = groups + 2 + self.actors.iter().filter(is_matched).count();
-            (
-                config.server.empty_room_timeout,
-                config.server.reconnection_window,
-            ) = (10, 40);
-            config.server.event_buffer_size = 4;
-            config.websocket.max_queue_bytes = 8 << 10;
-            config.websocket.max_total_queue_bytes = 16 << 10;
-        }
-        config
-    }
-
-    /// Whether the server owes its players every game, and all that it has confirmed.
-    fn keeps_games(&self) -> bool {
-        let happens = |is: fn(NodeFault) -> bool| {
-            self.script
-                .iter()
-                .any(|step| matches!(step.kind, StepKind::Node(_, fault) if is(fault)))
-        };
-        let exits = happens(|it| matches!(it, NodeFault::Kill(_) | NodeFault::Stop(_)));
-        match self.server.deployment {
-            Deployment { nodes: 2.., .. } => !happens(|_| true),
-            Deployment { has_disk: true, .. } => {
-                !(exits && happens(|it| matches!(it, NodeFault::LoseStore(_))))
-            }
-            _ => !exits,
-        }
-    }
-
-    /// Our Neon peers must win their seats back, whatever the network does, while their host is the
-    /// one that gave them. A stock host can lock a client out if a packet is lost.
-    fn keeps_seat(&self, spec: &ActorSpec) -> bool {
-        if let Role::Player { .. } = spec.role {
-            return self.keeps_games();
-        }
-        let Some(host) = self
-            .actors
-            .iter()
-            .find(|it| it.group == spec.group && it.hosts())
-        else {
-            return false;
-        };
-        let is_stock = host.role == Role::StockHost;
-        let upsets = |kind| match kind {
-            StepKind::Command(actor, Command::Quit | Command::Exit(..)) => actor == host.actor,
-            StepKind::Command(..) => false,
-            StepKind::Fault(actor, _) => is_stock && actor == host.actor,
-            StepKind::Network(conditions) => is_stock && conditions.loss > 0.0,
-            StepKind::Node(_, NodeFault::Stop(_)) => is_stock || !self.keeps_games(),
-            StepKind::Node(..) => is_stock || self.server.deployment.nodes > 1,
-        };
-        matches!(spec.role, Role::Host(_) | Role::Client(_))
-            && !self.script.iter().any(|step| upsets(step.kind))
-    }
 }
 
 impl<'a> Run<'a> {
@@ -150,6 +71,10 @@ impl<'a> Run<'a> {
         let (mut sim, log) = (sim.expect("valid settings"), Rc::default());
         if scenario.server.limits == Limits::Slow {
             sim.net.byte_time = SLOW_BYTE_TIME;
+        }
+        sim.may_split = scenario.may_split();
+        if !scenario.keeps_games() {
+            sim.service.checks.allow_lost_writes();
         }
         let actors = scenario.actors.iter().map(|spec| {
             let keeps_seat = scenario.keeps_seat(spec);

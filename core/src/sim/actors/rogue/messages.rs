@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Rogue;
+use crate::crossplay::transport::wire::PACKET_TYPE;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet, SessionConfig};
 use crate::rooms::wire::Uuid;
 use crate::sim::actors::GAME;
@@ -28,7 +29,15 @@ impl Rogue {
         let (sender, destination, client) = (rng.pick(&ids), rng.pick(&ids), rng.pick(&ids));
         let (session, guess, tag) = (self.pick_session(rng), rng.u64(), None);
         let (token, name) = (rng.pick(&[own_token, guess]), self.process.name());
-        let body = match rng.below(14) {
+        // Small numbers make a member's packet that gets far into the parser.
+        let noise: Vec<u8> = (0..rng.within(4..=24))
+            .map(|_| rng.pick(&[0, 0, 1, 1, 2, 3, 4, 0xFF]))
+            .collect();
+        let body = match rng.below(16) {
+            14 | 15 => Body::Game {
+                packet_type: PACKET_TYPE,
+                payload: &noise,
+            },
             0 => Body::ConnectAccept {
                 client,
                 session,
@@ -75,7 +84,7 @@ impl Rogue {
         let (player, id) = (rng.pick(&self.players), Uuid::from_u64_pair(rng.u64(), 0));
         let group = self.process.group;
         let code = format!("ROOM{:02}", rng.pick(&[group, group, 0, 1, 50, 51, 52]));
-        let (name, text) = (self.process.name(), "x".repeat(rng.pick(&[1, 1, 1500])));
+        let (name, text) = (self.process.name(), "x".repeat(rng.pick(&[1, 1500])));
         let (kind, data) = match rng.below(24) {
             0 | 1 => (
                 rng.pick(&["LeaveRoom", "LeaveRoom", "LeaveSpectator"]),

@@ -8,7 +8,7 @@ use super::player::{PUBLIC_KEY, SECRET_KEY};
 use super::rooms::join_request;
 use super::{Command, GAME, Game, Process};
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
-use crate::rooms::wire::{ClientMessage, ListedRoom, ServerMessage, Uuid};
+use crate::rooms::wire::{ClientMessage, ListedRoom, PACKET_FORMAT, ServerMessage, Uuid};
 use crate::sim::check::{Verdict, ensure};
 use crate::sim::program::{Context, Input, Program};
 use crate::{ConnId, Frame, Route, Time};
@@ -216,6 +216,7 @@ fn enter_room(cx: &mut Context<'_>, process: &Process) -> ConnId {
     let conn = cx.net.dial(cx.machine, route);
     let offer = json!({"type": "Authenticate", "data": {
         "app_id": GAME,
+        "packet_format": PACKET_FORMAT,
         "game_data_format": cx.rng().pick(&["json", "message_pack"]),
         "supported_transports": ["webrtc", "direct"],
         "supported_topologies": ["mesh", "host"],
