@@ -197,6 +197,10 @@ impl Paths {
             self.handle_endpoint_events(now);
         }
         if self.websocket_due().is_some_and(|at| at <= now) {
+            // A server that has restarted has lost the association, and cannot say so.
+            if self.path() == Some(Path::Dtls) && !self.websocket_open {
+                return self.start_over(now);
+            }
             self.fall_back(now);
         }
         if let Some((path, _)) = self.datagram_due().filter(|&(_, at)| at <= now) {

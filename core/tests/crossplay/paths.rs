@@ -83,6 +83,17 @@ fn a_lost_dtls_accept_is_asked_for_again_although_a_plain_websocket_is_refused()
 }
 
 #[test]
+fn an_association_that_a_restart_lost_is_replaced_by_another_at_once() {
+    let mut world = World::with(Config::default(), true, 1);
+    world.seat(Faults::default());
+    let mut world = world.settled();
+    world.forget_associations();
+    world.reset_room_socket(0);
+    world.run(secs(1.0));
+    assert_eq!(world.paths(0), [None, Some(Path::Dtls)]);
+}
+
+#[test]
 fn udp_that_dies_is_replaced_without_leaving_the_room() {
     let mut world = World::room_of(2);
     world.players[1].faults = NO_UDP;

@@ -113,12 +113,22 @@ impl World {
         }
     }
 
+    /// The server can no longer read the datagram paths that exist now.
+    pub fn forget_associations(&mut self) {
+        for link in &mut self.links {
+            link.broken |= link.socket == Socket::Datagram;
+        }
+    }
+
     pub(super) fn reach_server(&mut self, link: u64, payload: Payload) {
         let (conn, socket, dtls) = (ConnId(link), self.links[link as usize].socket, self.dtls);
         let address = SocketAddr::from((
             [10, 0, 0, self.links[link as usize].player as u8],
             link as u16,
         ));
+        if socket == Socket::Datagram && self.links[link as usize].broken {
+            return;
+        }
         if let Payload::Open = payload {
             self.send(link, false, Payload::Open);
         }
