@@ -66,7 +66,12 @@ impl<'a> Store<'a> {
                 self.must_open.set(true);
                 if !self.is_failing.replace(true) {
                     let error = error.to_string();
-                    tracing::warn!(error, "cannot use the store; does NATS run JetStream?");
+                    match self.buckets.borrow().is_some() {
+                        true => tracing::warn!(error, "the NATS store is not answering"),
+                        false => {
+                            tracing::warn!(error, "cannot open the store; does NATS run JetStream?")
+                        }
+                    }
                 }
                 StoreResponse::Failed
             }

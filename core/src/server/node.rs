@@ -15,7 +15,6 @@ impl Server {
         self.router.connections.rooms_outlive_server = true;
         self.router.games.directory.listings = Some(Default::default());
         self.keep_games();
-        self.router.connections.saves_tokens = false;
         Ok(self.router.cluster.insert(cluster).id())
     }
 

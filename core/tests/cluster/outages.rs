@@ -101,6 +101,11 @@ fn without_the_broker_a_node_serves_its_own_and_refuses_the_rest() {
         world.ask(newcomer, "JoinRoom", seat(newcomer, "ROOM01")),
         refused
     );
+    let list = json!({"id": 1, "game_name": "demo"});
+    assert_eq!(
+        world.ask(members[1], "ListRooms", list),
+        "RoomListFailed SERVICE_UNAVAILABLE"
+    );
     world.emit(udp(0, 5), connect_request(7));
     assert_eq!(
         world.heard(udp(0, 5)),

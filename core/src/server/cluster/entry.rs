@@ -136,11 +136,13 @@ impl Node<'_, '_, '_> {
         if !self.is_open(conn) {
             return self.finish_entry(conn, true);
         }
+        let is_cut_off = !self.cluster.has_lease();
         let Some(entry) = self.cluster.entries.get_mut(&conn) else {
             return;
         };
         (entry.attempts, entry.drawn) = (entry.attempts + 1, None);
-        if entry.attempts > MAX_ATTEMPTS {
+        let needs_pool = entry.quick_match.is_some() || matches!(entry.request.body, Body::List(_));
+        if entry.attempts > MAX_ATTEMPTS || needs_pool && is_cut_off {
             return self.refuse_entry(conn, unavailable());
         } else if let Body::List(list) = &entry.request.body {
             let (pool, request) = (**list).clone();

@@ -123,7 +123,10 @@ impl Lease {
 
     /// Renews the lease if that is due. `watcher` is the node that should watch this one.
     pub fn tick(&mut self, now: Time, store: &mut StoreClient, watcher: Option<NodeId>) {
-        if self.request.is_none() && self.next_renewal <= self.clock(now) && !self.is_resigning {
+        // With no watcher it could not wait out an election.
+        let has_new_watcher = watcher.is_some() && self.watcher.is_none() && self.reaches_store();
+        let is_due = has_new_watcher || self.next_renewal <= self.clock(now);
+        if is_due && self.request.is_none() && !self.is_resigning {
             self.send(now, store, watcher);
         }
     }

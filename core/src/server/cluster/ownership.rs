@@ -55,7 +55,9 @@ impl Node<'_, '_, '_> {
         let term = cluster.term.filter(|_| cluster.lease.is_valid(self.cx.now));
         let found = match game.filter(|&game| cluster.owned.has(game)) {
             Some(game)
-                if !is_full && (cluster.moves.has(game) || cluster.owned.is_leaving(game)) =>
+                if !is_full
+                    && term.is_some()
+                    && (cluster.moves.has(game) || cluster.owned.is_leaving(game)) =>
             {
                 return cluster.moves.waiters.push((game, name, if_free, waiter));
             }

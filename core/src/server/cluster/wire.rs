@@ -3,8 +3,8 @@
 //! This version and the next must be able to share a cluster. So a later version may add fields,
 //! with defaults, to anything that is written with names, and may add kinds of message, which an
 //! earlier one skips. For any other change it raises [`VERSION`], still reads this one, and writes
-//! this one to a node whose heartbeats say that it reads no other. `core/tests/cluster/wire.txt`
-//! holds what this version writes.
+//! this one to a node whose heartbeats say that it reads no other. `wire/samples.txt` holds
+//! what this version writes, and is only ever added to.
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
@@ -20,6 +20,9 @@ use crate::rooms::wire::{MAX_PAYLOAD_DEPTH, Payload, Uuid, validate_json};
 use crate::server::edge::Cost;
 use crate::server::messages::{Body, ConnKey, Notice, Request};
 use crate::{Peer, Transport};
+
+#[cfg(test)]
+mod tests;
 
 pub(super) const VERSION: u8 = 2;
 
