@@ -1,8 +1,9 @@
 //! What keeping games costs, and how long a restart pauses them. See docs/performance.md.
 //!
-//! `restarts [resume | load | forwarding | joins]...` runs the `lanternfish` that is beside it, on
+//! `restarts [resume | load | forwarding | joins | nodes]...` runs the `lanternfish` that is beside it, on
 //! loopback, with its store under `TMPDIR`.
 
+mod nodes;
 mod players;
 mod server;
 mod stored;
@@ -24,7 +25,7 @@ fn main() -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let mut names = Vec::from_iter(env::args().skip(1));
     if names.is_empty() {
-        names = ["resume", "load", "forwarding", "joins"]
+        names = ["resume", "load", "forwarding", "joins", "nodes"]
             .map(String::from)
             .into();
     }
@@ -38,7 +39,8 @@ fn main() -> Result<()> {
         "load" => [2, 8].into_iter().try_for_each(load),
         "forwarding" => forwarding(),
         "joins" => joins(),
-        _ => bail!("there is no {name}: name resume, load, forwarding or joins"),
+        "nodes" => nodes::run(),
+        _ => bail!("there is no {name}: name resume, load, forwarding, joins or nodes"),
     })
 }
 

@@ -28,18 +28,38 @@ pub struct Server {
 
 impl Server {
     pub fn start(state: Option<&Path>) -> Result<Self> {
-        Self::start_at(state, "127.0.0.1:0", "127.0.0.1:0")
+        Self::start_at(state, "127.0.0.1:0", "127.0.0.1:0", &[])
+    }
+
+    /// A node of a cluster, whose drain lasts as long as it has players.
+    pub fn start_node(nats: &str) -> Result<Self> {
+        let settings = [
+            ("CLUSTER__NATS", nats),
+            ("SERVER__DRAIN_GRACE_SECS", "3600"),
+            ("SECURITY__REQUIRE_METRICS_AUTH", "false"),
+        ];
+        Self::start_at(None, "127.0.0.1:0", "127.0.0.1:0", &settings)
     }
 
     pub fn start_again(&self) -> Result<Self> {
-        Self::start_at(self.state.as_deref(), &self.udp, &self.http)
+        Self::start_at(self.state.as_deref(), &self.udp, &self.http, &[])
     }
 
-    fn start_at(state: Option<&Path>, udp: &str, http: &str) -> Result<Self> {
+    fn start_at(
+        state: Option<&Path>,
+        udp: &str,
+        http: &str,
+        settings: &[(&str, &str)],
+    ) -> Result<Self> {
         let mut child = Command::new(env::current_exe()?.with_file_name("lanternfish"))
             .args(["--workers", "1", "--udp", udp, "--http", http])
             .envs(state.map(|folder| ("LANTERNFISH__STATE__DIR", folder)))
             .envs(LIMITS_BY_ADDRESS.map(|key| (format!("LANTERNFISH__{key}"), "100000")))
+            .envs(
+                settings
+                    .iter()
+                    .map(|(key, value)| (format!("LANTERNFISH__{key}"), value)),
+            )
             .env("LANTERNFISH__LOGGING__LEVEL", "warn")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -60,10 +80,15 @@ impl Server {
         })
     }
 
-    /// Sends a signal, and waits for the exit.
-    pub fn stop(&mut self, signal: &str) -> Result<()> {
+    pub fn signal(&self, signal: &str) -> Result<()> {
         let kill = format!("kill -{signal} {}", self.child.id());
         ensure!(Command::new("sh").args(["-c", &kill]).status()?.success());
+        Ok(())
+    }
+
+    /// Sends a signal, and waits for the exit.
+    pub fn stop(&mut self, signal: &str) -> Result<()> {
+        self.signal(signal)?;
         self.child.wait()?;
         Ok(())
     }
