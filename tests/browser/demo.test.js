@@ -14,6 +14,7 @@ async function open(t, url, name, viewport = PHONE_SIDEWAYS) {
     viewport,
     preload: `(${drawLess})(${!process.env.SCREENSHOTS})`,
   });
+  await shown(page, "#name");
   await fill(page, "#name", name);
   return page;
 }
@@ -40,16 +41,22 @@ const lookInside = (page) =>
     });
   });
 
-async function click(page, selector) {
-  await page.waitForSelector(`${selector}:enabled`, { visible: true });
-  await page.click(selector);
-}
+/** Puppeteer's own waits need painted frames, which a busy machine gives late. */
+const shown = (page, selector) =>
+  until(() =>
+    page.evaluate((it) => {
+      const box = document.querySelector(it)?.getBoundingClientRect();
+      return box?.width > 0 && [box.x + box.width / 2, box.y + box.height / 2].map(Math.round);
+    }, selector),
+  );
+const click = async (page, selector) =>
+  page.mouse.click(...(await shown(page, `${selector}:enabled`)));
 
 /** Opens the demo and enters a room by a button. */
 async function dive(t, url, name, button, viewport) {
   const page = await open(t, url, name, viewport);
   await click(page, button);
-  await page.waitForSelector("#hud", { visible: true });
+  await shown(page, "#hud");
   return Object.assign(page, { code: await textOf(page, "#code") });
 }
 
@@ -105,7 +112,7 @@ async function expectLayout(t, page, name, selectors) {
   }
 }
 
-inEachBrowser("the demo", 4, (test) => {
+inEachBrowser("the demo", 2, (test) => {
   test("strangers on a desktop and a phone play a timed round, and a rematch", async (t) => {
     const server = await startServer(t);
     const ann = await dive(t, server.url(), "Ann", "#match", DESKTOP);
@@ -222,7 +229,7 @@ inEachBrowser("the demo", 4, (test) => {
     await click(ann, "#join");
     await until(async () => /room|code/.test(await textOf(ann, "#problem")));
     await click(ann, "#create");
-    await ann.waitForSelector("#hud", { visible: true });
+    await shown(ann, "#hud");
     const policy = (await fetch(second.url())).headers.get("content-security-policy");
     assert.match(policy, /^default-src 'none'/);
     assert.doesNotMatch(policy, /unsafe|\*/);

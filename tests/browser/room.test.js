@@ -10,7 +10,7 @@ import {
   startGame,
 } from "./support/players.js";
 import { startProxy } from "./support/proxy.js";
-import { expectEventually, startServer, until } from "./support/system.js";
+import { expectEventually, scratch, startServer, until } from "./support/system.js";
 
 inEachBrowser("a room", 4, (test) => {
   test("a code is read as people type it, and a wrong one is an error", async (t) => {
@@ -179,6 +179,7 @@ inEachBrowser("a room", 4, (test) => {
     assert.deepEqual(await eventsOf(bo, "close"), ["KICKED"]);
     assert.equal(await bo.evaluate(() => reason), "Too good");
     assert.deepEqual(await eventsOf(ann, "leave"), ["Bo"]);
+    assert.equal(await ann.evaluate((id) => outcome(() => room.send(id, "late")), bo.id), "ok");
   });
 
   test("a name is any printable text, and need not be unique", async (t) => {
@@ -232,6 +233,27 @@ inEachBrowser("a room", 4, (test) => {
     assert.equal(await ann.evaluate(create), "SERVER_DRAINING");
     second.child.kill("SIGTERM");
     await expectEventually(() => eventsOf(ann, "close"), ["SERVER_DRAINING"]);
+  });
+
+  test("a server that restarts with its games kept is only a pause", async (t) => {
+    const flags = ["--state", scratch(t)];
+    const first = await startServer(t, { flags });
+    const [ann, bo] = await startGame(t, first.url(), ["Ann", "Bo"], { topologies: [] });
+    await until(() => bo.evaluate(() => room.isStarted));
+    await ann.evaluate(() => room.saveCheckpoint({ level: 1 }));
+    first.child.kill("SIGTERM");
+    await until(() => first.child.exitCode !== null);
+    await expectEventually(() => eventsOf(ann, "connection"), [false]);
+    await ann.evaluate(() => {
+      room.broadcast("during");
+      room.setProperties({ map: "reef" });
+    });
+    await startServer(t, { flags, port: first.port });
+    await expectEventually(() => heard(bo, "Ann"), ["during"]);
+    await expectEventually(() => bo.evaluate(() => room.properties), { map: "reef" });
+    for (const name of ["leave", "gap", "end", "close"]) {
+      assert.deepEqual([await eventsOf(ann, name), await eventsOf(bo, name)], [[], []]);
+    }
   });
 
   test("another page takes over a seat with its credentials, and a kick is final", async (t) => {

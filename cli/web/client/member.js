@@ -22,6 +22,7 @@ import { savedSeat } from "./storage.js";
 
 /** How long a leave, a kick or an end waits for messages that make no progress. */
 const STALL_MS = 2000;
+const AWAY_STALL_MS = 500;
 
 /** @param {number} milliseconds */
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -110,12 +111,19 @@ export class Member {
 
   /** Waits until the reliable messages sent so far have arrived, or have stopped moving. */
   async delivered() {
+    /** @type {(players: Player[], wait: () => Promise<unknown>) => Promise<void>} */
+    const whileMoving = async (players, wait) => {
+      const backlog = () => players.reduce((sum, player) => sum + player.backlog, 0);
+      for (let before = Number.POSITIVE_INFINITY; backlog() > 0 && backlog() < before; ) {
+        before = backlog();
+        if (await wait()) return;
+      }
+    };
     const done = this.roster.transport.acknowledged().then(() => true);
-    const backlog = () => this.roster.players.reduce((sum, player) => sum + player.backlog, 0);
-    for (let before = Number.POSITIVE_INFINITY; backlog() < before; ) {
-      before = backlog();
-      if (await Promise.race([done, sleep(STALL_MS)])) return;
-    }
+    await whileMoving(this.roster.players, () => Promise.race([done, sleep(STALL_MS)]));
+    // A native player that is away because it is loading a level still acknowledges.
+    const away = this.roster.players.filter((player) => player.isAway);
+    await whileMoving(away, () => sleep(AWAY_STALL_MS));
   }
 
   leave() {

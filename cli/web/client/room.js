@@ -156,7 +156,7 @@ export class Room extends Emitter {
   }
 
   /**
-   * Sends to one player or several, who may include this one.
+   * Sends to one player or several, who may include this one. Those who have left are skipped.
    * @param {Player | string | (Player | string)[]} to Players, or their ids.
    * @param {Data} data
    * @param {SendOptions} options
@@ -317,9 +317,9 @@ export class Room extends Emitter {
     const { latest = false, reliable = !latest, channel = 0 } = checkOptions(options, SEND_OPTIONS);
     if (latest && reliable) throw invalid("a message cannot be both reliable and latest");
     const bytes = toBytes(data, reliable ? MAX_RELIABLE : MAX_UNRELIABLE);
-    const others = to?.filter((id) => id !== roster.me.id);
+    const others = to?.filter((id) => id !== roster.me.id && !roster.hasLeft(id));
     if (others?.length !== 0) roster.transport.send(others, bytes, { reliable, latest, channel });
-    if (others?.length !== to?.length) {
+    if (to?.includes(roster.me.id)) {
       roster.deliver(roster.me.id, bytes.slice(), { reliable, channel });
     }
   }

@@ -52,6 +52,8 @@ export class Roster {
   #owner;
   /** @type {Map<string, Peer>} The others, by player id, in the order of joining. */
   #peers = new Map();
+  /** @type {string[]} The ids of the last to leave. */
+  #departed = [];
   #ownEpoch = 0;
   #isRelayUp = false;
   #isListening = false;
@@ -83,6 +85,11 @@ export class Roster {
   /** @param {string} id */
   find(id) {
     return id === this.me.id ? this.me : this.#peers.get(id)?.player;
+  }
+
+  /** @param {string} id */
+  hasLeft(id) {
+    return !this.#peers.has(id) && this.#departed.includes(id);
   }
 
   /** Starts taking packets. Until the game can listen, their senders must go on repeating them. */
@@ -117,6 +124,7 @@ export class Roster {
     for (const [id, peer] of this.#peers) {
       if (entries.some((entry) => entry.player_id === id)) continue;
       this.#peers.delete(id);
+      this.#departed = [id, ...this.#departed].slice(0, 256);
       this.#unlink(peer);
       this.#owner.emit("leave", Object.assign(peer.player, { path: "none" }));
     }

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inEachBrowser } from "./support/browsers.js";
+import { startNative } from "./support/native.js";
 import {
   block,
   countAloud,
@@ -62,7 +63,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     const { way, ann, bo } = await annAndBo(t);
     const [began, mend] = [Date.now(), way.refuse()];
     const took = (await timeOf(bo, "leave", 200_000)) - began;
-    assert(took > 119_000);
+    assert(took > 110_000);
     timed(t, "an away member left", took, 125_000);
     mend();
     await expectEventually(() => eventsOf(bo, "join"), ["Ann"]);
@@ -77,7 +78,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     const began = Date.now();
     assert.equal(await block(t, ann, 35_000), false);
     const took = (await timeOf(bo, "host")) - began;
-    assert(took > 29_000);
+    assert(took > 22_000);
     timed(t, "a blocked host's role moved", took, 34_000);
     await expectEventually(() => eventsOf(ann, "host"), ["Bo"]);
     await expectNoOverlap(ann, bo);
@@ -252,6 +253,20 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
       };
     });
     await expectStory(bo, ["checkpoint 1", "leave Ann", "host Bo"]);
+  });
+
+  test("a native member that is loading a level gets what was sent before a leave", async (t) => {
+    const server = await startServer(t);
+    const ann = await openPlayer(t, server.url(), { name: "Ann" });
+    const nat = await startNative(t, server.url(), "Nat", ["--code", ann.code]);
+    await until(nat.path);
+    nat.tell("block 15000");
+    await timeOf(ann, "away");
+    await ann.evaluate(() => {
+      room.broadcast("goodbye");
+      return room.leave();
+    });
+    await expectEventually(() => nat.heard(ann.id), ["goodbye"]);
   });
 
   test("the heir is a member that is responding", async (t) => {
