@@ -8,7 +8,7 @@ use lanternfish_core::{Config, Server};
 use crate::world::{Faults, World, secs};
 
 const LEFT: CloseReason = CloseReason::Connection(ClientCloseReason::Local);
-const LAST_WORDS: [u8; 200_000] = [7; 200_000];
+static LAST_WORDS: [u8; 200_000] = [7; 200_000];
 
 fn lossy_room() -> World {
     let mut world = World::room_of(2).settled();

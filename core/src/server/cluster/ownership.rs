@@ -290,7 +290,8 @@ impl Node<'_, '_, '_> {
     fn take_upkeep(&mut self, id: GameId, name: &Name, found: Found) {
         match (name, found) {
             (Name::Code { game, code }, Found::Elsewhere(other, node)) if other != id => {
-                if self.games.id_of(game, code) == Some(id) {
+                let is_ours = self.games.id_of(game, code) == Some(id);
+                if is_ours {
                     self.games.directory.forget_code(game, code);
                     self.report(ClusterEvent::NameLost { node });
                 }

@@ -18,7 +18,7 @@ fn a_lobby_goes_on_in_another_server_whose_wall_clock_is_behind() {
         world.play(5, &[&host]);
         let before = world.latest(host.conn, "HeartbeatAck")["time_us"].as_u64();
 
-        let id = world.server.game_ids().into_iter().next().unwrap();
+        let id = world.server.game_ids().next().unwrap();
         let mut game = world.server.export_game(world.now, id).unwrap();
         if through_bytes {
             game = Game::from_bytes(&game.to_bytes()).unwrap();
