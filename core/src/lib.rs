@@ -1,6 +1,7 @@
 #![doc = include_str!("guide.md")]
 #![forbid(unsafe_code)]
 
+pub mod backend;
 pub mod cluster;
 mod collections;
 pub mod config;

@@ -162,6 +162,25 @@ impl Peer {
     }
 }
 
+/// Serialises only a peer's address and transport.
+pub(crate) mod summary {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Peer;
+
+    pub fn serialize<S: Serializer>(peer: &Peer, serializer: S) -> Result<S::Ok, S::Error> {
+        (peer.remote(), peer.transport).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Peer, D::Error> {
+        let (remote, transport) = Deserialize::deserialize(deserializer)?;
+        Ok(Peer {
+            transport,
+            ..Peer::udp(remote)
+        })
+    }
+}
+
 #[inline]
 fn widen(ip: IpAddr) -> Ipv6Addr {
     match ip {

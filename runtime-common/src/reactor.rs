@@ -88,6 +88,9 @@ pub trait Reactor {
     /// Starts to watch a socket.
     fn register(&mut self, source: Source, token: Token) -> io::Result<Self::Socket>;
 
+    /// Stops watching a stream, and gives it back.
+    fn release(&mut self, stream: Self::Socket) -> io::Result<TcpStream>;
+
     /// Accepts one non-blocking connection. After an error the listener may not be reported until
     /// this has been called again, so a lack of descriptors cannot make the loop spin.
     fn accept(&mut self, listener: &mut Self::Socket) -> io::Result<(TcpStream, SocketAddr)>;

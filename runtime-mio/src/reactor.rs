@@ -147,6 +147,14 @@ impl Reactor for MioReactor {
         Ok(socket)
     }
 
+    fn release(&mut self, socket: MioSocket) -> io::Result<std::net::TcpStream> {
+        let Kind::Stream(mut stream) = socket.kind else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        self.poll.registry().deregister(&mut stream)?;
+        Ok(stream.into())
+    }
+
     fn accept(&mut self, socket: &mut MioSocket) -> io::Result<(std::net::TcpStream, SocketAddr)> {
         let Kind::Listener(listener) = &socket.kind else {
             return Err(io::ErrorKind::InvalidInput.into());

@@ -209,6 +209,13 @@ impl Reactor for TokioReactor {
         Ok(socket)
     }
 
+    fn release(&mut self, socket: TokioSocket) -> io::Result<std::net::TcpStream> {
+        match socket.kind {
+            Kind::Stream(stream) => stream.into_std(),
+            _ => Err(io::ErrorKind::InvalidInput.into()),
+        }
+    }
+
     fn accept(
         &mut self,
         socket: &mut TokioSocket,

@@ -16,11 +16,19 @@ pub enum Bucket {
     Names,
     /// Connect tokens that have been used.
     Tokens,
+    /// One key, with the users and addresses that are banned.
+    Bans,
 }
 
 impl Bucket {
     /// Every bucket.
-    pub const ALL: [Self; 4] = [Self::Leases, Self::Games, Self::Names, Self::Tokens];
+    pub const ALL: [Self; 5] = [
+        Self::Leases,
+        Self::Games,
+        Self::Names,
+        Self::Tokens,
+        Self::Bans,
+    ];
 
     /// Its name, in lower case.
     pub const fn name(self) -> &'static str {
@@ -29,6 +37,7 @@ impl Bucket {
             Self::Games => "games",
             Self::Names => "names",
             Self::Tokens => "tokens",
+            Self::Bans => "bans",
         }
     }
 
@@ -38,6 +47,7 @@ impl Bucket {
             Self::Leases => 16,
             Self::Games | Self::Names => 3600,
             Self::Tokens => 600,
+            Self::Bans => 100 * 365 * 86_400,
         })
     }
 }

@@ -37,6 +37,8 @@ section! {
         require_metrics_auth: bool = true,
         /// The bearer token. Unset: the driver generates one.
         metrics_auth_token: Option<Secret> = None,
+        /// The bearer token of the backend's API. Unset: there is no API. For the driver.
+        api_token: Option<Secret> = None,
         /// Bytes in a client's message.
         max_message_size: usize = 65_536,
         /// Bytes in a checkpoint, the state that a room's next host inherits.

@@ -147,6 +147,18 @@ impl Config {
             "security.metrics_auth_token",
             "must not be empty; leave it out to have one generated",
         )?;
+        if let Some(token) = security.api_token.as_ref().map(|it| it.expose().trim()) {
+            ConfigError::require(
+                token.len() >= 16 && token.bytes().all(|byte| byte.is_ascii_graphic()),
+                "security.api_token",
+                "must be at least 16 ASCII characters, with no spaces; `openssl rand -hex 32` makes one",
+            )?;
+            ConfigError::require(
+                metrics_token.is_none_or(|other| other.expose().trim() != token),
+                "security.api_token",
+                "must differ from security.metrics_auth_token, which is only for reading",
+            )?;
+        }
         let tls = &security.transport.tls;
         ConfigError::require(
             !tls.enabled || tls.certificate_path.is_some() && tls.private_key_path.is_some(),

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::counter_set::labels;
 use crate::neon::wire::Packet;
 use crate::{CounterSet, Peer, Transport};
@@ -66,6 +68,8 @@ labels! {
         ByHost = "by_host",
         /// The node cannot reach the rest of its cluster.
         Unavailable = "unavailable",
+        /// The operator has banned the address.
+        Banned = "banned",
     }
 }
 
@@ -87,6 +91,7 @@ impl Refusal {
             Self::BadTicket => "Ticket is not valid",
             Self::SpentToken => "Reconnect token is already used",
             Self::ByHost => "Refused by the host",
+            Self::Banned => "Your address is banned from this relay",
             Self::Unavailable => "Cluster is unavailable: try again",
         }
     }
@@ -105,6 +110,8 @@ labels! {
         Replaced = "replaced",
         /// The server is stopping.
         Shutdown = "shutdown",
+        /// The operator ended the session, or banned the address.
+        Removed = "removed",
     }
 }
 
@@ -206,7 +213,7 @@ pub struct Inspected<'a> {
 }
 
 /// One session as it stands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SessionStatus {
     /// Its id; negative if it belongs to a room.
@@ -218,12 +225,13 @@ pub struct SessionStatus {
 }
 
 /// One seat as it stands.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SeatStatus {
     /// Its id.
     pub id: u8,
-    /// Who holds it.
+    /// Who holds it. From another node, only its address and transport are known.
+    #[serde(with = "crate::peer::summary")]
     pub peer: Peer,
     /// To the relay and back, at the last ping that it answered.
     pub round_trip: Option<Duration>,

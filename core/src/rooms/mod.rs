@@ -1,13 +1,11 @@
 //! The Signal Fish rooms protocol: its messages ([`wire`]), a [`Client`], and what a
 //! [`Server`](crate::Server) reports of its rooms.
 
-mod backend;
 mod client;
 mod report;
 mod status;
 pub mod wire;
 
-pub use backend::{NewRoom, RoomCommand, RoomError};
 pub(crate) use client::DialTimeout;
 pub use client::{
     Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, Credentials,

@@ -124,31 +124,6 @@ pub enum ServerEvent {
         /// The plan that was chosen.
         plan: PlanKind,
     },
-    /// A room's match ended, by its host's choice or with the room.
-    GameEnded {
-        /// The room's id.
-        room: Uuid,
-    },
-    /// A player got a seat, or got it back after it had left.
-    PlayerJoined {
-        /// The room's id.
-        room: Uuid,
-        /// The player's id.
-        player: Uuid,
-        /// Its name.
-        name: String,
-        /// Its user, if it gave a token's `sub` or an identity.
-        user: Option<String>,
-    },
-    /// A player lost its seat or gave it up.
-    PlayerLeft {
-        /// The room's id.
-        room: Uuid,
-        /// The player's id.
-        player: Uuid,
-        /// Its user, if it gave a token's `sub` or an identity.
-        user: Option<String>,
-    },
     /// A room expired, or was closed.
     RoomClosed {
         /// Its id.
@@ -181,11 +156,6 @@ impl fmt::Display for ServerEvent {
         match self {
             Self::RoomCreated { room, game } => write!(f, "room {room} created for {game:?}"),
             Self::GameStarted { room, plan } => write!(f, "room {room} started on {plan}"),
-            Self::GameEnded { room } => write!(f, "room {room} ended its match"),
-            Self::PlayerJoined { room, player, .. } => {
-                write!(f, "player {player} joined room {room}")
-            }
-            Self::PlayerLeft { room, player, .. } => write!(f, "player {player} left room {room}"),
             Self::RoomClosed { room } => write!(f, "room {room} closed"),
             Self::HandshakeRefused { remote, code } => {
                 write!(f, "handshake from {remote} refused: {code}")

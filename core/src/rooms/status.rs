@@ -3,21 +3,36 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::PlanKind;
-use super::wire::Uuid;
+use super::wire::{Json, RoomInfo, Uuid};
+use crate::neon::SeatStatus;
 
 /// One room as it stands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct RoomStatus {
     /// Its id.
     pub id: Uuid,
+    /// Its app, unless its players gave none.
+    pub app: Option<String>,
     /// Its game.
     pub game: String,
     /// Its code, which admits to it.
     pub code: String,
     /// Its seats.
     pub max_players: u8,
+    /// The game's version, once the room has one.
+    pub version: Option<String>,
+    /// Its options and its match.
+    pub info: RoomInfo,
+    /// Whether a join needs a password.
+    pub has_password: bool,
+    /// An object with all of its properties.
+    pub properties: Json,
+    /// The users that have a seat reserved.
+    pub users: Vec<String>,
     /// Its plan, once the game has started.
     pub plan: Option<PlanKind>,
     /// Its Neon session, while it has cross-play players.
@@ -29,13 +44,21 @@ pub struct RoomStatus {
 }
 
 /// One seated player as it stands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PlayerStatus {
     /// Its id.
     pub id: Uuid,
     /// Its name.
     pub name: String,
+    /// Its user, as other members see it.
+    pub user: String,
+    /// Its address. For IPv6 it is only the /64, unless this server holds its WebSocket.
+    pub address: IpAddr,
+    /// An object with all of its properties. Lists leave it out.
+    pub properties: Option<Json>,
+    /// Whether it is ready to start.
+    pub is_ready: bool,
     /// Whether it is the room's authority.
     pub is_authority: bool,
     /// Whether it is the host of the room's members.
@@ -44,12 +67,14 @@ pub struct PlayerStatus {
     pub is_away: bool,
     /// Its id in the room's session, if it has cross-play.
     pub client_id: Option<u8>,
+    /// Its seat in that session, while it has a path for datagrams.
+    pub seat: Option<SeatStatus>,
     /// Its WebSocket, if this server holds it.
     pub connection: Option<ConnectionStatus>,
 }
 
 /// One rooms connection as it stands.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ConnectionStatus {
     /// The client's address.

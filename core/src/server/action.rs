@@ -1,3 +1,4 @@
+use crate::backend::{Outcome, RoomEvent};
 use crate::cluster::{ClusterEvent, NodeId, StoreRequest};
 use crate::{ConnId, Frame, Peer, neon, rooms};
 
@@ -66,11 +67,18 @@ pub enum Action<'a> {
     /// After [`Server::keep_spent_tokens`](crate::Server::keep_spent_tokens): store this until it
     /// expires, no later than the next [`Action::Save`].
     SaveToken(crate::SpentToken),
+    /// The end of a [`Server::call`](crate::Server::call).
+    Answer {
+        /// What the call was made with.
+        id: u64,
+        /// How it ended.
+        outcome: Box<Outcome>,
+    },
     /// Something happened that an operator may want to know. Nothing needs doing.
     Event(Event),
 }
 
-/// Something that an operator may want to know. Events hold neither secrets nor payloads.
+/// Something that an operator may want to know. No event shows a secret or a payload when it is printed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
@@ -78,6 +86,8 @@ pub enum Event {
     Neon(neon::RelayEvent),
     /// From the rooms server.
     Rooms(rooms::ServerEvent),
+    /// From one room, for the game's backend.
+    Room(Box<RoomEvent>),
     /// The store has begun to fail, or has caught up.
     Store {
         /// Whether games are being kept.

@@ -2,8 +2,10 @@
 
 use super::edge::{Connections, Cost, FanOut, NeonSockets};
 use super::game::{GameContext, Output};
-use super::messages::{ConnKey, Notice};
+use super::messages::{Asker, ConnKey, Notice};
 use super::{Action, Context, Event};
+use crate::backend::Outcome;
+use crate::cluster::NodeId;
 use crate::{GameId, Peer};
 
 /// The way to recipients whose sockets are not on this server.
@@ -14,6 +16,8 @@ pub(crate) trait RemoteOutput {
     fn send<'p>(&'p mut self, to: &'p [Peer], packet: &[u8]) -> &'p [Peer];
     /// A game for the store that the servers share.
     fn save(&mut self, id: GameId, game: Option<&[u8]>);
+    /// The outcome of a call that another server passed on, or `None` if its game is not here.
+    fn answer_call(&mut self, to: NodeId, id: u64, outcome: Option<&Outcome>);
 }
 
 /// All that belongs to this server's sockets.
@@ -82,6 +86,14 @@ impl<R: RemoteOutput> Output for Delivery<'_, '_, '_, '_, R> {
         match &mut self.remote {
             Some(remote) => remote.save(id, game),
             None => (self.cx.actions)(Action::Save { id, game }),
+        }
+    }
+
+    fn answer(&mut self, to: Asker, outcome: Box<Outcome>) {
+        match (to, &mut self.remote) {
+            (Asker::Local(id), _) => (self.cx.actions)(Action::Answer { id, outcome }),
+            (Asker::Remote(node, id), Some(remote)) => remote.answer_call(node, id, Some(&outcome)),
+            (Asker::Remote(..), None) => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::game::{Attachments, Saves};
+use super::game::{Attachments, BANS_ID, Saves};
 use super::{Phase, Server};
 use crate::{Action, Actions, Event, Game, GameError, GameId, Time};
 
@@ -19,9 +19,11 @@ pub struct SpentToken {
 }
 
 impl Server {
-    /// The id of every game. The iterator is lazy.
+    /// The id of every game, and 0 for a lone server's bans if it has any. The iterator is lazy.
     pub fn game_ids(&self) -> impl Iterator<Item = GameId> {
-        self.router.games.table.ids()
+        let games = &self.router.games;
+        let has_bans = self.router.cluster.is_none() && !games.bans.is_empty();
+        games.table.ids().chain(has_bans.then_some(BANS_ID))
     }
 
     /// A copy of one game as it stands.

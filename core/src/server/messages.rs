@@ -382,3 +382,10 @@ mod tests {
         assert!(matches!(serde_json::from_str(&text), Ok(Notice::Event(back)) if back == message));
     }
 }
+
+/// Who waits for the outcome of a [`Call`](crate::backend::Call), and the id that it gave.
+#[derive(Clone, Copy)]
+pub(crate) enum Asker {
+    Local(u64),
+    Remote(crate::cluster::NodeId, u64),
+}

@@ -55,8 +55,12 @@ impl PropertyStore {
         self.0.keys().map(AsRef::as_ref)
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(AsRef::as_ref)
+    }
+
     pub fn get(&self, key: &str) -> Option<Value> {
-        self.0.get(key)?.parse().ok()
+        self.text(key)?.parse().ok()
     }
 
     /// Applies all of a write, or none of it.
@@ -122,7 +126,7 @@ impl PropertyStore {
     pub fn select<'k>(&self, keys: impl Iterator<Item = &'k str>, with_nulls: bool) -> Json {
         let null = with_nulls.then_some("null");
         Json::object(keys.filter_map(|key| {
-            let text = self.0.get(key).map(AsRef::as_ref).or(null)?;
+            let text = self.text(key).or(null)?;
             Some((key, text))
         }))
     }
@@ -135,6 +139,19 @@ pub(crate) fn check_key(key: &str) -> Checked {
         "a property's key is 1 to {MAX_KEY_BYTES} bytes"
     );
     Ok(())
+}
+
+/// Sorts the keys that a room is to list, and checks them.
+pub(crate) fn check_listed(config: &ProtocolConfig, listed: &mut Vec<String>) -> Checked {
+    let limit = config.max_room_properties;
+    listed.sort_unstable();
+    listed.dedup();
+    ensure!(
+        listed.len() <= limit,
+        InvalidProperties,
+        "a room lists at most {limit} properties (max_room_properties)"
+    );
+    listed.iter().try_for_each(|key| check_key(key))
 }
 
 fn is_within_depth(value: &Value, depth: usize) -> bool {

@@ -216,7 +216,7 @@ impl Router {
     }
 
     pub fn room_status(&self, room: &Room) -> RoomStatus {
-        room.status(|conn| self.connections.status(conn))
+        super::backend::list::room_status(&self.games, &self.connections, room, false)
     }
 
     /// Takes a request to the room's owner.
@@ -272,7 +272,7 @@ impl Router {
     }
 
     #[inline]
-    fn parts(&mut self) -> (Edge<'_>, &mut Games, Option<&mut Cluster>) {
+    pub fn parts(&mut self) -> (Edge<'_>, &mut Games, Option<&mut Cluster>) {
         let edge = Edge {
             connections: &mut self.connections,
             fan_out: &mut self.fan_out,

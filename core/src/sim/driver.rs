@@ -243,6 +243,8 @@ fn carry_out<'a>(net: &mut Network, name: &str, action: &Action<'a>) -> Option<(
         | Action::Save { .. }
         | Action::SaveToken(_)
         | Action::Publish { .. }
+        | Action::Event(Event::Room(_))
+        | Action::Answer { .. }
         | Action::Ask(_) => {}
     }
     None

@@ -1,5 +1,6 @@
 //! Several servers and a broker in memory, on a virtual clock.
 
+mod backend;
 mod failover;
 mod hostile;
 mod load;

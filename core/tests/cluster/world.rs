@@ -42,6 +42,7 @@ pub struct World {
     /// Everything that has gone through the broker.
     pub published: Vec<(NodeId, Vec<u8>)>,
     pub requests: usize,
+    pub answers: BTreeMap<u64, lanternfish_core::backend::Outcome>,
     pub inboxes: BTreeMap<ConnId, Vec<Value>>,
     pub datagrams: Vec<(usize, Peer, Vec<u8>)>,
     /// The node that each Neon peer last sent to.
@@ -106,6 +107,7 @@ impl World {
                 assert!(message.len() <= MAX_MESSAGE_LEN);
                 self.errands.push_back(Errand::Message(to, message.into()));
             }
+            Action::Answer { id, outcome } => assert!(self.answers.insert(id, *outcome).is_none()),
             Action::Ask(request) => self.errands.push_back(Errand::Request(at, request.clone())),
             Action::PauseReading { conn } => _ = self.unread_sockets.insert(conn),
             Action::ResumeReading { conn } => _ = self.unread_sockets.remove(&conn),

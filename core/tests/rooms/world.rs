@@ -85,6 +85,7 @@ pub struct World {
     pub sockets: Vec<Socket>,
     pub datagrams: Vec<(Peer, Vec<u8>)>,
     pub events: Vec<Event>,
+    pub answers: Vec<(u64, lanternfish_core::backend::Outcome)>,
     pub store: BTreeMap<GameId, Vec<u8>>,
     /// Those under way.
     pub writes: Vec<(GameId, Option<Vec<u8>>)>,
@@ -134,6 +135,7 @@ impl World {
             sockets: Vec::new(),
             datagrams: Vec::new(),
             events: Vec::new(),
+            answers: Vec::new(),
             store: BTreeMap::new(),
             writes: Vec::new(),
             store_is_slow: false,
@@ -169,6 +171,7 @@ impl World {
                 (socket.is_paused, socket.pauses) = (true, socket.pauses + 1);
             }
             Action::ResumeReading { conn } => self.sockets[conn.0 as usize].is_paused = false,
+            Action::Answer { id, outcome } => self.answers.push((id, *outcome)),
             Action::Save { id, game } => self.writes.push((id, game.map(Vec::from))),
             other => panic!("unexpected {other:?}"),
         });

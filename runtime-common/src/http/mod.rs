@@ -99,10 +99,18 @@ impl RequestReader {
         // Parsing after every piece would take quadratic time over a head sent byte by byte.
         let may_be_whole = before == 0 || (input.contains(&b'\n') && self.has_blank_line(before));
         match may_be_whole.then(|| parse(&self.head)).transpose()? {
-            Some(Some((request, len))) => Ok(Some((request, len - before))),
+            Some(Some((request, len))) => {
+                self.head.truncate(len);
+                Ok(Some((request, len - before)))
+            }
             _ if self.head.len() == LONGEST_HEAD => Err(BadRequest::TooLarge),
             _ => Ok(None),
         }
+    }
+
+    /// The bytes of the head that was returned.
+    pub(crate) fn into_head(self) -> Vec<u8> {
+        self.head
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {

@@ -91,6 +91,12 @@ impl Site {
         (client, is_tls || self.allow_plaintext)
     }
 
+    /// The response to a request whose connection is not secure enough to be served.
+    pub fn refuse_insecure(&self, request: &Request, sender: Sender) -> Option<Response> {
+        let (_, is_served) = self.identify(request, sender);
+        (!is_served).then(|| self.refuse_plaintext(sender.peer))
+    }
+
     /// Decides a request. `fallback` is asked about paths that are not ours.
     pub fn route(
         &self,

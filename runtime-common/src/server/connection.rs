@@ -2,19 +2,19 @@
 //! then perhaps a WebSocket.
 
 use std::collections::VecDeque;
-use std::io;
 use std::net::{IpAddr, Shutdown};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, mem};
 
 use lanternfish_core::{ConnId, Time};
 use parking_lot::Mutex;
 use socket2::SockRef;
 
-use super::Count;
 use super::handshakes::TlsStep;
 use super::inbox::Input;
 use super::worker::Turn;
+use super::{Claim, Count, Detached};
 use crate::http::{
     self, Outcome, ProxyHeader, ProxyReader, Request, RequestReader, Response, Sender,
 };
@@ -77,6 +77,8 @@ enum Phase {
         bytes: usize,
     },
     Request(RequestReader),
+    /// It is about to go to the application, with the bytes that have been read.
+    Claimed(Vec<u8>, Box<dyn FnOnce(Detached) + Send>),
     Open {
         decoder: Decoder,
         blocked: bool,
@@ -116,6 +118,24 @@ impl<R: Reactor> Connection<R> {
 
     pub fn is_closing(&self) -> bool {
         matches!(self.phase, Phase::Closing { .. })
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        matches!(self.phase, Phase::Claimed(..))
+    }
+
+    /// Gives a claimed connection to the application.
+    pub fn hand_off(self, reactor: &mut R) {
+        if let Phase::Claimed(received, take) = self.phase
+            && let Ok(stream) = reactor.release(self.socket)
+        {
+            take(Detached {
+                stream,
+                tls: self.tls,
+                received,
+                unsent: self.unsent.into(),
+            });
+        }
     }
 
     pub fn is_paused(&self) -> bool {
@@ -236,7 +256,7 @@ impl<R: Reactor> Connection<R> {
         turn: &mut Turn<'_>,
     ) -> bool {
         let next = Phase::Request(RequestReader::default());
-        let Phase::HandshakeStep { step, .. } = std::mem::replace(&mut self.phase, next) else {
+        let Phase::HandshakeStep { step, .. } = mem::replace(&mut self.phase, next) else {
             return false;
         };
         let Some(mut step) = Arc::into_inner(step).map(Mutex::into_inner) else {
@@ -279,7 +299,14 @@ impl<R: Reactor> Connection<R> {
         let (response, with_body) = match reader.read(input) {
             Ok(None) => return,
             Ok(Some((mut request, used))) => match self.route(&mut request, turn) {
-                Some(response) => (response, request.method() != "HEAD"),
+                Some(Claim::Respond(response)) => (response, request.method() != "HEAD"),
+                Some(Claim::Take(taker)) => {
+                    if let Phase::Request(reader) = mem::replace(&mut self.phase, Phase::Silent) {
+                        let received = [&reader.into_head(), &input[used..]].concat();
+                        self.phase = Phase::Claimed(received, taker);
+                    }
+                    return turn.count(Count::RequestsServed, 1);
+                }
                 None => return self.take_frames(&mut input[used..], turn),
             },
             Err(bad) => (bad.response(), true),
@@ -306,8 +333,8 @@ impl<R: Reactor> Connection<R> {
         self.write(reactor, sealed.unwrap_or(&response), Some(deadline));
     }
 
-    /// Returns the response, or opens a WebSocket.
-    fn route(&mut self, request: &mut Request, turn: &mut Turn<'_>) -> Option<Response> {
+    /// Returns what to do with the request, or opens a WebSocket.
+    fn route(&mut self, request: &mut Request, turn: &mut Turn<'_>) -> Option<Claim> {
         let (handle, shared) = (turn.handle, turn.shared());
         let state = handle.inspect(|server| (server.is_ready(), server.is_draining()));
         let fallback = |request: &Request| shared.routes.as_ref()?(request, handle);
@@ -316,8 +343,12 @@ impl<R: Reactor> Connection<R> {
             is_tls: self.tls.is_some(),
             proxy_header: self.proxy_header,
         };
+        if let Some(claim) = shared.handoff.as_ref().and_then(|it| it(request)) {
+            let refusal = shared.site.refuse_insecure(request, from);
+            return Some(refusal.map_or(claim, Claim::Respond));
+        }
         let opening = match shared.site.route(request, from, state, fallback) {
-            Outcome::Respond(response) => return Some(response),
+            Outcome::Respond(response) => return Some(Claim::Respond(response)),
             Outcome::Upgrade(opening) => opening,
         };
         let limit = handle.inspect(|server| server.message_limit(opening.route));

@@ -182,6 +182,7 @@ impl<R: Reactor> Connections<R> {
             self.update(key, turn, |connection, buffers, turn| {
                 !connection.wants_read() || connection.read(reactor, buffers, turn)
             });
+            self.hand_off_if_claimed(reactor, turn, key);
         }
     }
 
@@ -190,6 +191,17 @@ impl<R: Reactor> Connections<R> {
             self.update(key, turn, |connection, buffers, turn| {
                 connection.finish_handshake_step(reactor, &mut buffers.wire, turn)
             });
+            self.hand_off_if_claimed(reactor, turn, key);
+        }
+    }
+
+    fn hand_off_if_claimed(&mut self, reactor: &mut R, turn: &mut Turn<'_>, key: usize) {
+        if self
+            .slots
+            .get(key)
+            .is_some_and(|it| it.connection.is_claimed())
+        {
+            self.remove(key, turn).hand_off(reactor);
         }
     }
 
@@ -342,7 +354,7 @@ impl<R: Reactor> Connections<R> {
             }
         }
         if !lives {
-            return self.remove(key, turn);
+            return drop(self.remove(key, turn));
         }
         connection.update_state(turn);
         if connection.wants_read() && !mem::replace(&mut slot.is_in_read_queue, true) {
@@ -364,7 +376,7 @@ impl<R: Reactor> Connections<R> {
         }
     }
 
-    fn remove(&mut self, key: usize, turn: &mut Turn<'_>) {
+    fn remove(&mut self, key: usize, turn: &mut Turn<'_>) -> Connection<R> {
         let mut slot = self.slots.remove(key);
         for (budget, usage) in self.memory.iter_mut().zip(&mut slot.memory) {
             budget.record(turn.now, key, usage, 0);
@@ -379,6 +391,7 @@ impl<R: Reactor> Connections<R> {
             turn.inbox.push(slot.connection.id, Input::Lost);
         }
         turn.count(Count::Closed, 1);
+        slot.connection
     }
 }
 

@@ -5,14 +5,13 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use lanternfish_core::neon::Inspected;
 use lanternfish_core::{Config, Event, Server};
 
 use super::counters::Counts;
 use super::settings::read_files;
-use super::{Count, Counters, Error, Shared};
+use super::{Count, Counters, Error, Events, Shared};
 use crate::secure::{Fingerprint, Identity};
 use crate::xdp::XdpMode;
 
@@ -71,7 +70,12 @@ impl Handle {
 
     /// Subscribes to the events from now on.
     pub fn events(&self) -> Events {
-        Events(self.shared.hub.subscribe())
+        self.shared.hub.subscribe(|_| true)
+    }
+
+    /// Subscribes to [`Event::Room`] alone, so that no flood of other events can crowd those out.
+    pub fn room_events(&self) -> Events {
+        (self.shared.hub).subscribe(|event| matches!(event, Event::Room(_)))
     }
 
     /// Takes the apps, the connect-token key and the certificate from `config` and the files that it
@@ -129,31 +133,5 @@ impl fmt::Debug for Handle {
             .field("udp", &self.udp_addr())
             .field("http", &self.http_addr())
             .finish_non_exhaustive()
-    }
-}
-
-/// A server's events, in order. As an iterator it blocks, and ends when the server does.
-///
-/// The server never waits for a subscriber: one that is 16,384 events behind misses the next.
-#[derive(Debug)]
-pub struct Events(flume::Receiver<Event>);
-
-impl Events {
-    /// The next event, or `None` once the server has ended. It is safe to cancel.
-    pub async fn recv(&mut self) -> Option<Event> {
-        self.0.recv_async().await.ok()
-    }
-
-    /// The next event, if there is one within `timeout`, which may be zero.
-    pub fn poll(&mut self, timeout: Duration) -> Option<Event> {
-        self.0.recv_timeout(timeout).ok()
-    }
-}
-
-impl Iterator for Events {
-    type Item = Event;
-
-    fn next(&mut self) -> Option<Event> {
-        self.0.recv().ok()
     }
 }

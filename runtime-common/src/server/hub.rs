@@ -4,16 +4,17 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
+use lanternfish_core::backend::{Call, Outcome};
 use lanternfish_core::{Actions, Clock, Config, Event, Seed, Server, Time};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Error;
 use super::broker::{self, Queues};
+use super::events::{self, Events};
 use super::inbox::Inbox;
 use super::mailbox::{Mailbox, Post};
 use super::store::WriteQueue;
 
-const EVENT_BACKLOG: usize = 16_384;
 /// The core's wall clock is corrected once it has moved this far, which an absence always moves it.
 const WALL_CLOCK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -125,6 +126,27 @@ impl Hub {
         self.unlock(state);
     }
 
+    /// Makes a call of the game's backend. The receiver disconnects if the server stops first.
+    pub fn call(&self, call: Call) -> flume::Receiver<Outcome> {
+        let (sender, receiver) = flume::bounded(1);
+        let is_list = matches!(call, Call::List(_));
+        let mut state = self.state.lock();
+        if state.end.is_none() {
+            let now = self.now();
+            state.correct_wall_clock(now);
+            let State { server, post, .. } = &mut *state;
+            let id = post.callers.insert(sender) as u64;
+            server.call(now, id, call, &mut |action| post.take(0, action));
+            // A list that was answered at once leaves the workers nothing to do.
+            if !is_list || receiver.is_empty() {
+                post.mailbox(0);
+            }
+        }
+        // A search locks again at once, and must not get ahead of a worker that is waiting.
+        self.unlock_with(state, MutexGuard::unlock_fair);
+        receiver
+    }
+
     /// Adds to a worker's mailbox, and wakes the worker.
     pub fn post(&self, worker: usize, add: impl FnOnce(&mut Mailbox)) {
         let mut state = self.state.lock();
@@ -136,8 +158,8 @@ impl Hub {
         self.state.lock().post.store = Some(queue);
     }
 
-    pub fn subscribe(&self) -> flume::Receiver<Event> {
-        let (sender, receiver) = flume::bounded(EVENT_BACKLOG);
+    pub fn subscribe(&self, wants: fn(&Event) -> bool) -> Events {
+        let (sender, receiver) = events::subscription(wants);
         let mut state = self.state.lock();
         if state.end.is_none() {
             state.post.subscribers.push(sender);
@@ -165,10 +187,18 @@ impl Hub {
     }
 
     /// Releases the lock, and then wakes the workers that have new mail.
-    fn unlock(&self, mut state: MutexGuard<'_, State>) {
+    fn unlock(&self, state: MutexGuard<'_, State>) {
+        self.unlock_with(state, drop);
+    }
+
+    fn unlock_with<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        release: impl FnOnce(MutexGuard<'a, State>),
+    ) {
         let mut asleep = mem::take(&mut state.post.filled) & !state.woken;
         state.woken |= asleep;
-        drop(state);
+        release(state);
         while asleep != 0 {
             self.wakers[asleep.trailing_zeros() as usize].wake_by_ref();
             asleep &= asleep - 1;

@@ -4,11 +4,13 @@ use std::mem;
 use std::net::{SocketAddr, TcpStream};
 use std::ops::Range;
 
-use flume::TrySendError;
+use lanternfish_core::backend::Outcome;
 use lanternfish_core::{Action, ConnId, Event, Peer, Transport};
+use slab::Slab;
 
 use super::broker::Outbox;
 use super::connections::Address;
+use super::events::Subscriber;
 use super::store::WriteQueue;
 use crate::udp::Datagrams;
 use crate::websocket::{self, Message};
@@ -81,7 +83,9 @@ pub(super) struct Post {
     mailboxes: Vec<Mailbox>,
     /// One bit for each worker that has been sent something since this was last cleared.
     pub filled: u64,
-    pub subscribers: Vec<flume::Sender<Event>>,
+    pub subscribers: Vec<Subscriber>,
+    /// Those who wait for the outcome of a call, by its id.
+    pub callers: Slab<flume::Sender<Outcome>>,
     pub events_missed: u64,
     pub broker: Option<Outbox>,
     pub store: Option<WriteQueue>,
@@ -93,6 +97,7 @@ impl Post {
             mailboxes: (0..workers).map(|_| Mailbox::default()).collect(),
             filled: 0,
             subscribers: Vec::new(),
+            callers: Slab::new(),
             events_missed: 0,
             broker: None,
             store: None,
@@ -115,6 +120,7 @@ impl Post {
     /// Ends the subscriptions, and has every worker come and see why.
     pub fn close(&mut self) {
         self.subscribers.clear();
+        self.callers.clear();
         self.broker = None;
         self.store = None;
         self.filled = u64::MAX >> (u64::BITS as usize - self.mailboxes.len());
@@ -142,6 +148,11 @@ impl Post {
             Action::Ask(question) => self.broker.iter().for_each(|it| it.ask(question)),
             Action::Save { id, game } => self.store.iter().for_each(|it| it.save_game(id, game)),
             Action::SaveToken(token) => self.store.iter().for_each(|it| it.save_token(token)),
+            Action::Answer { id, outcome } => {
+                if let Some(caller) = self.callers.try_remove(id as usize) {
+                    let _ = caller.try_send(*outcome);
+                }
+            }
             Action::Event(event) => self.publish(&event),
             _ => {}
         }
@@ -175,10 +186,6 @@ impl Post {
     }
 
     fn publish(&mut self, event: &Event) {
-        self.subscribers.retain(|subscriber| {
-            let sent = subscriber.try_send(event.clone());
-            self.events_missed += u64::from(matches!(sent, Err(TrySendError::Full(_))));
-            !matches!(sent, Err(TrySendError::Disconnected(_)))
-        });
+        (self.subscribers).retain(|it| it.offer(event, &mut self.events_missed));
     }
 }

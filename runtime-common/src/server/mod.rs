@@ -6,12 +6,15 @@
 //! a connection's own worker writes to it, so order holds from each sender to each recipient.
 //! TLS and DTLS handshakes run on other threads, and answer through the same mailboxes.
 
+mod backend;
 mod broker;
 mod connection;
 mod connections;
 mod counters;
 mod datagrams;
+mod events;
 mod handle;
+mod handoff;
 mod handshakes;
 mod hub;
 mod inbox;
@@ -27,7 +30,9 @@ mod worker;
 
 pub use broker::Broker;
 pub use counters::{Count, Counters};
-pub use handle::{Events, Handle};
+pub use events::Events;
+pub use handle::Handle;
+pub use handoff::{Claim, Detached, Handoff};
 pub use settings::{Error, MAX_WORKERS, Routes, Settings};
 #[cfg(feature = "state")]
 pub use state_folder::StateFolder;
@@ -59,6 +64,7 @@ struct Shared {
     handshakes: Handshakes,
     site: Site,
     routes: Option<Routes>,
+    handoff: Option<Handoff>,
     /// One for each worker.
     counts: Box<[Counts]>,
     udp_address: SocketAddr,
@@ -138,6 +144,7 @@ pub fn start<R: Reactor>(
         has_certificate,
         handshakes: Handshakes::new(),
         routes: settings.routes,
+        handoff: settings.handoff,
         counts: ports.iter().map(|_| Counts::default()).collect(),
         udp_address,
         xdp_mode,

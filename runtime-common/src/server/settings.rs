@@ -8,7 +8,7 @@ use std::{fs, io, thread};
 use lanternfish_core::config::{App, SecurityConfig};
 use lanternfish_core::{Config, ConfigError};
 
-use super::{Handle, Hub, Store};
+use super::{Handle, Handoff, Hub, Store};
 use crate::http::{Origins, Request, Response};
 use crate::secure::{Identity, PemError};
 
@@ -57,6 +57,8 @@ pub struct Settings {
     pub xdp_generic: bool,
     /// More HTTP routes.
     pub routes: Option<Routes>,
+    /// Takes HTTP connections off the workers.
+    pub handoff: Option<Handoff>,
 }
 
 impl Default for Settings {
@@ -80,6 +82,7 @@ impl Default for Settings {
             xdp: None,
             xdp_generic: false,
             routes: None,
+            handoff: None,
         }
     }
 }

@@ -10,7 +10,8 @@ use super::wire::Message;
 use crate::cluster::DropReason;
 use crate::rooms::wire::{ListRooms, validate_json};
 use crate::server::directory::public::Pool;
-use crate::server::messages::{ConnKey, ReplyKind};
+use crate::server::game::ServerBans;
+use crate::server::messages::{Asker, ConnKey, ReplyKind};
 
 #[derive(Deserialize, Serialize)]
 pub(super) enum Call {
@@ -21,6 +22,10 @@ pub(super) enum Call {
     Match(MatchRequest),
     /// To a pool's node. The answer is the message for the client.
     List(Pool, ListRooms),
+    /// To a game's owner. The answer may come later, and is an `Option<Outcome>`.
+    Backend(crate::backend::Call),
+    /// To every node, with their revision in the store. The answer is empty.
+    Bans(ServerBans, u64),
 }
 
 /// What takes an answer.
@@ -31,6 +36,8 @@ pub(super) enum Caller {
     Move,
     Match(ConnKey),
     List(ConnKey),
+    Backend(u64),
+    Bans(u64),
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
@@ -68,7 +75,12 @@ impl Node<'_, '_, '_> {
     }
 
     pub(super) fn take_call(&mut self, from: ChannelId, id: u64, body: &[u8]) {
-        let answer = from_json(body).map(|call| self.answer(call));
+        let answer = match from_json(body) {
+            Some(Call::Backend(call)) => {
+                return self.start_call(Asker::Remote(from.node, id), call);
+            }
+            call => call.map(|call| self.answer(call)),
+        };
         if answer.is_none() {
             self.count_drop(DropReason::Malformed);
         }
@@ -84,7 +96,11 @@ impl Node<'_, '_, '_> {
 
     fn answer(&mut self, call: Call) -> Vec<u8> {
         match call {
-            Call::Ping => Vec::new(),
+            Call::Ping | Call::Backend(_) => Vec::new(),
+            Call::Bans(bans, revision) => {
+                self.take_sent_bans(bans, revision);
+                Vec::new()
+            }
             Call::Match(request) => to_json(&self.assign(request)),
             Call::List(pool, request) => {
                 let page = self.games.directory.public.page(&pool, &request);
@@ -96,6 +112,8 @@ impl Node<'_, '_, '_> {
     fn give_answer(&mut self, caller: Caller, answer: &[u8]) {
         match caller {
             Caller::Sender(conn) => self.release_sender(conn),
+            Caller::Backend(key) => self.take_call_outcome(key, from_json(answer)),
+            Caller::Bans(revision) => self.take_bans_confirmation(revision),
             Caller::Move => self.cluster.moves.awaited_answers -= 1,
             Caller::Match(conn) => self.take_assignment(conn, from_json(answer)),
             Caller::List(conn) => self.take_list(conn, from_json(answer)),

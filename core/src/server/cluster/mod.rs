@@ -9,12 +9,15 @@
 //! | `remote`, `owner` | forwarding, on the game's owner |
 //! | `moves` | how a running game goes to another node |
 //! | `calls`, `matching` | what one node asks of another; lists and quick matches |
+//! | `backend`, `bans` | where a call of the game's backend goes; who is banned |
 //! | `tokens` | whether a connect token has been used |
 //! | `channel`, `store`, `wire` | what goes through the broker |
 //!
 //! The router gives each input to a [`Node`] in place of the games, and gives the games' output to
 //! a [`Forwarder`] as well as to the edge. Neither the edge nor a game knows of other nodes.
 
+mod backend;
+mod bans;
 mod calls;
 mod channel;
 mod dialled;
@@ -87,6 +90,8 @@ pub(crate) struct Cluster {
     /// Those that have no answer yet.
     calls: BTreeMap<(ChannelId, u64), Caller>,
     next_call: u64,
+    backend: backend::PendingCalls,
+    bans: bans::BanSync,
     pools: matching::Pools,
     moves: moves::Moves,
     budgets: packets::LookupBudgets,
@@ -142,6 +147,8 @@ impl Cluster {
             holds: Table::new(&mut random),
             calls: BTreeMap::new(),
             next_call: 0,
+            backend: Default::default(),
+            bans: Default::default(),
             pools: matching::Pools::new(&mut random),
             moves: moves::Moves::default(),
             budgets: packets::LookupBudgets::new(&config.neon, &mut random),
@@ -182,6 +189,7 @@ impl Cluster {
         let waits = self.entries.len() + self.leavers.len() + self.holds.len() + self.calls.len();
         ownership
             + waits
+            + self.backend.len()
             + self.pools.entries()
             + self.routes.entries()
             + self.forwarder.entries()
@@ -266,11 +274,13 @@ impl Node<'_, '_, '_> {
             Some(Purpose::Lookup(key)) => {
                 self.with_lookups(|it, cx| it.handle_response(cx, key, response))
             }
+            Some(Purpose::Bans) => self.handle_bans_response(response),
             Some(Purpose::Save(game)) => self.handle_saved(game, response),
             Some(Purpose::Token(conn)) => self.handle_token_response(ConnKey(conn), response),
             None => {}
         }
         self.check_lease();
+        self.sync_bans();
         self.finish_leaving();
     }
 
@@ -340,6 +350,7 @@ impl Node<'_, '_, '_> {
         cluster.moves.awaits_saves = false;
         self.with_lookups(Lookups::tick);
         self.check_lease();
+        self.sync_bans();
         self.look_for_games_to_move();
     }
 

@@ -22,6 +22,8 @@ const CLAIM_TIME: Duration = Duration::from_secs(3);
 pub(super) enum Waiter {
     /// A connection's request.
     Entry(ConnKey),
+    /// A call of the game's backend.
+    Call(u64),
     /// A Neon request.
     Packet(Peer, Box<[u8]>),
     /// A peer with no seat here, and the id that it gave.
@@ -135,6 +137,7 @@ impl Node<'_, '_, '_> {
     fn tell(&mut self, waiter: Waiter, name: &Name, found: Found) {
         let (lookup, found) = match (waiter, found) {
             (Waiter::Entry(conn), _) => return self.take_found_entry(conn, found),
+            (Waiter::Call(key), _) => return self.take_found_call(key, found),
             (Waiter::Packet(from, bytes), _) => return self.take_found_packet(from, &bytes, found),
             (Waiter::Stray(peer, id), _) => return self.take_stray(peer, id, found),
             (Waiter::Route(route), _) => return self.reroute(route, found),

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::nodes::{ChannelId, Nodes};
 use super::wire::{Message, RoomMessage};
+use crate::backend::Outcome;
 use crate::cluster::NodeId;
 use crate::collections::{Key, Slab};
 use crate::random::Random;
@@ -129,6 +130,17 @@ impl Forwarder {
 }
 
 impl RemoteOutput for Forwarder {
+    fn answer_call(&mut self, to: NodeId, id: u64, outcome: Option<&Outcome>) {
+        if let Some(channel) = self.nodes.living_channel(to) {
+            (self.nodes).send_for(
+                0,
+                channel,
+                &Message::Answer(id),
+                &super::calls::to_json(&outcome),
+            );
+        }
+    }
+
     fn save(&mut self, id: GameId, game: Option<&[u8]>) {
         self.saves.push_back((id, game.map(Vec::from)));
     }

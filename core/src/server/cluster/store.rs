@@ -19,6 +19,7 @@ pub(super) enum Purpose {
     Lookup(Key),
     Save(GameId),
     Token(Key),
+    Bans,
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Games. Each has a room, a Neon session or both, and knows nothing of sockets or clusters.
 
+mod bans;
 mod room;
 mod saves;
 mod session;
@@ -9,7 +10,9 @@ mod transfer;
 
 use std::time::Duration;
 
-pub(crate) use room::{Room, first_listing};
+use bans::Unchecked;
+pub(crate) use bans::{BANS_ID, ServerBans};
+pub(crate) use room::{Room, code_in_use, first_listing};
 pub(crate) use saves::Saves;
 pub use saves::StoreCounters;
 use session::Relay;
@@ -20,7 +23,8 @@ pub(crate) use transfer::Attachment;
 
 use super::WallClock;
 use super::directory::Directory;
-use super::messages::{ConnKey, Notice};
+use super::messages::{Asker, ConnKey, Notice};
+use crate::backend::Outcome;
 use crate::collections::{Key, Timers};
 use crate::limits::Rate;
 use crate::neon::RelayEvent;
@@ -35,6 +39,7 @@ pub(crate) trait Output {
     /// A Neon packet.
     fn send(&mut self, to: &[Peer], packet: &[u8]);
     fn report(&mut self, event: Event);
+    fn answer(&mut self, to: Asker, outcome: Box<Outcome>);
     /// A game for the store, or `None` to delete it. The outcome goes to [`Games::handle_saved`].
     fn save(&mut self, id: GameId, game: Option<&[u8]>);
 }
@@ -62,6 +67,8 @@ pub(crate) struct Games {
     pub plans: CounterSet<PlanKind>,
     /// If games are kept in a store.
     pub saves: Option<Box<Saves>>,
+    pub bans: ServerBans,
+    unchecked: Unchecked,
     timers: Timers<Key>,
     /// How much game data one room may carry.
     room_rate: Rate,
@@ -81,6 +88,8 @@ impl Games {
             random,
             plans: CounterSet::default(),
             saves: None,
+            bans: ServerBans::default(),
+            unchecked: Unchecked::default(),
             timers: Timers::default(),
             room_rate: Rate::new(
                 limits.max_room_relay_bytes,
@@ -118,7 +127,8 @@ impl Games {
 
     pub fn poll_timeout(&self) -> Option<Time> {
         let saves = self.saves.as_ref().and_then(|saves| saves.poll_timeout());
-        Time::earliest([self.timers.next(), self.relay_deadline(), saves])
+        let bans = self.has_unchecked().then_some(Time::ZERO);
+        Time::earliest([self.timers.next(), self.relay_deadline(), saves, bans])
     }
 
     /// Does one piece of the work that is due, if any is. Returns how many Neon seats it touched.
@@ -127,7 +137,8 @@ impl Games {
             return Some(0);
         }
         let Some(key) = self.timers.pop_due(cx.now) else {
-            return self.step_relay(cx);
+            let stepped = self.step_relay(cx);
+            return stepped.or_else(|| self.has_unchecked().then(|| self.step_bans(cx)));
         };
         *self.table.timer(key)? = None;
         let seats = self.seats_in(key);

@@ -7,10 +7,12 @@ use std::mem;
 use std::time::Duration;
 
 use super::{GameContext, Games};
+use crate::backend::Outcome;
 use crate::collections::{Table, Timers};
 use crate::limits::Rate;
 use crate::random::Random;
-use crate::server::messages::{ConnKey, Notice};
+use crate::server::backend::unavailable;
+use crate::server::messages::{Asker, ConnKey, Notice};
 use crate::{Event, GameId, Peer, Time};
 
 /// How long a change that nobody waits for may gather others.
@@ -50,6 +52,8 @@ pub(crate) enum Waiter {
     Connection(ConnKey),
     /// All that is sent to a Neon peer.
     Peer(Peer),
+    /// The outcome of a call of the game's backend.
+    Call(Asker, Box<Outcome>),
 }
 
 /// Changes that go to the store together.
@@ -209,6 +213,20 @@ impl Games {
         Ok(())
     }
 
+    pub fn answer_when_saved(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        id: GameId,
+        to: Asker,
+        outcome: Box<Outcome>,
+    ) {
+        if let Err(Waiter::Call(_, outcome)) =
+            self.await_save(cx.now, id, Waiter::Call(to, outcome))
+        {
+            cx.out.answer(to, outcome);
+        }
+    }
+
     /// Has a game written as soon as it can be.
     pub fn hurry_save(&mut self, now: Time, id: GameId) {
         if let Some(saves) = &mut self.saves {
@@ -228,7 +246,7 @@ impl Games {
                 Waiter::Reply(key, _) | Waiter::Connection(key) => {
                     conn.is_none_or(|conn| conn == key)
                 }
-                Waiter::Peer(_) => conn.is_none(),
+                Waiter::Peer(_) | Waiter::Call(..) => conn.is_none(),
             })
     }
 
@@ -253,8 +271,13 @@ impl Games {
             .into_iter()
             .chain(game.next);
         for waiter in batches.flat_map(|batch| batch.waiters) {
-            if let Waiter::Peer(peer) = waiter {
-                self.relay.out.discard_held(&peer);
+            match waiter {
+                Waiter::Peer(peer) => self.relay.out.discard_held(&peer),
+                Waiter::Call(asker, _) => {
+                    let error = unavailable("the game left its node before the change was stored");
+                    cx.out.answer(asker, Box::new(Err(error)));
+                }
+                Waiter::Reply(..) | Waiter::Connection(_) => {}
             }
         }
         self.finish_waiting(cx, Vec::new());
@@ -370,6 +393,7 @@ impl Games {
                 Waiter::Reply(conn, notice) => cx.out.notify(&[conn], *notice),
                 Waiter::Connection(conn) => cx.out.notify(&[conn], Notice::ReleaseOutput),
                 Waiter::Peer(peer) => self.release_peer(cx, peer),
+                Waiter::Call(asker, outcome) => cx.out.answer(asker, outcome),
             }
         }
     }

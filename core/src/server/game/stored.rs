@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::room::StoredRoom;
 use super::session::StoredSession;
-use super::{GameContext, Games};
+use super::{BANS_ID, GameContext, Games, ServerBans};
 use crate::rooms::wire::Uuid;
 use crate::server::WallClock;
 use crate::server::messages::ConnKey;
@@ -20,6 +20,7 @@ use crate::{GameId, Peer, Time};
 const FORMAT: u32 = 1;
 
 /// One game, with a room, a Neon session or both, taken out of a [`Server`](crate::Server).
+/// The one with id 0 holds the server's bans instead.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Game {
@@ -27,6 +28,7 @@ pub struct Game {
     id: GameId,
     room: Option<Box<StoredRoom>>,
     session: Option<StoredSession>,
+    bans: Option<ServerBans>,
 }
 
 /// Why a game could not be read, or put into a server.
@@ -85,6 +87,7 @@ impl Game {
         }
         let flaw = match (&self.room, &self.session) {
             (Some(room), _) if self.id.0 < 0 => room.flaw(self.id),
+            (None, None) if self.id == BANS_ID && self.bans.is_some() => None,
             (None, Some(_)) if self.id.0 > 0 => None,
             _ => Some("its id does not suit its parts"),
         };
@@ -111,12 +114,22 @@ impl Attachments<'static> {
 
 impl Games {
     pub fn export(&self, now: Time, clock: &WallClock, id: GameId) -> Option<Game> {
+        if id == BANS_ID {
+            return (!self.bans.is_empty()).then(|| Game {
+                format: FORMAT,
+                id,
+                room: None,
+                session: None,
+                bans: Some(self.bans.clone()),
+            });
+        }
         let key = *self.directory.sessions.get(&id.0)?;
         Some(Game {
             format: FORMAT,
             id,
             room: (self.table.room(key)).map(|room| Box::new(room.export(now, clock))),
             session: self.table.session(key).map(|session| session.export()),
+            bans: None,
         })
     }
 
@@ -127,6 +140,10 @@ impl Games {
         attached: &Attachments<'_>,
     ) -> Result<(), GameError> {
         game.check()?;
+        if game.id == BANS_ID {
+            self.replace_bans(game.bans.unwrap_or_default());
+            return Ok(());
+        }
         let is_taken = self.directory.sessions.get(&game.id.0).is_some()
             || (game.room.as_ref()).is_some_and(|room| room.clashes_with(&self.directory));
         if is_taken {
@@ -143,6 +160,7 @@ impl Games {
             self.import_room(cx, key, *room, attached);
         }
         self.saves = saves;
+        self.check_arrival(key);
         Ok(())
     }
 }

@@ -85,6 +85,10 @@ impl GameTable {
         self.games.get_mut(key)?.room.take()
     }
 
+    pub fn keys_after(&self, cursor: Option<Key>) -> impl Iterator<Item = Key> {
+        self.games.iter_after(cursor).map(|(key, _)| key)
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = GameId> {
         self.games.iter_after(None).filter_map(|(_, game)| {
             let room = game.room.as_ref().map(|room| GameId::of(room.id));

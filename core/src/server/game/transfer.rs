@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::{GameContext, Games};
+use super::{GameContext, Games, Room};
 use crate::collections::Key;
 use crate::rooms::wire::Uuid;
 use crate::server::directory::JoinKey;
@@ -43,8 +43,12 @@ impl Games {
         Some((&room.game, &room.code))
     }
 
+    pub fn room_with_id(&self, game: GameId) -> Option<&Room> {
+        self.table.room(self.key_of(game)?)
+    }
+
     pub fn room_ref(&self, game: GameId) -> Option<RoomRef> {
-        Some(self.table.room(self.key_of(game)?)?.reference())
+        Some(self.room_with_id(game)?.reference())
     }
 
     pub fn has_members(&self, game: GameId) -> bool {

@@ -290,6 +290,8 @@ impl NeonChecks {
             Departure::GaveWay => !path.proved,
             Departure::Replaced => true,
             Departure::Shutdown => is_shutting_down,
+            // No actor is an operator.
+            Departure::Removed => false,
         };
         ensure!(
             has_reason,

@@ -1,28 +1,47 @@
 use lanternfish_core::Event;
+use lanternfish_core::backend::{Answer, CallError, NewRoom, Outcome, RoomChange};
 use lanternfish_core::rooms::wire::{ErrorCode, Uuid};
-use lanternfish_core::rooms::{NewRoom, RoomCommand, RoomError, ServerEvent};
 use serde_json::{Value, json};
 
 use super::users::{sign_in, world_with_tokens};
 use super::*;
 use crate::world::v2;
 
-fn create_room(world: &mut World, fill: impl FnOnce(&mut NewRoom)) -> Result<String, RoomError> {
-    let (mut room, mut outcome) = (NewRoom::new("app", "coop"), None);
+pub fn start_call(world: &mut World, call: Value) {
+    let call = serde_json::from_value(call).unwrap();
+    world.call(|server, now, actions| server.call(now, 7, call, actions));
+}
+
+pub fn call(world: &mut World, call: Value) -> Outcome {
+    start_call(world, call);
+    world.advance(std::time::Duration::ZERO);
+    let [(7, outcome)] = std::mem::take(&mut world.answers).try_into().unwrap() else {
+        panic!("the answer has another id");
+    };
+    outcome
+}
+
+pub fn create_room(
+    world: &mut World,
+    fill: impl FnOnce(&mut NewRoom),
+) -> Result<String, CallError> {
+    let mut room = NewRoom::new("coop");
+    room.app = Some("app".into());
     fill(&mut room);
-    world.call(|server, now, actions| outcome = Some(server.create_room(now, room, actions)));
-    outcome.unwrap()
+    match call(world, json!({"CreateRoom": room}))? {
+        Answer::Room(room) => Ok(room.code),
+        other => panic!("{other:?}"),
+    }
 }
 
 fn command(world: &mut World, code: &str, command: Value) -> Result<(), ErrorCode> {
-    let (command, mut outcome): (RoomCommand, _) = (serde_json::from_value(command).unwrap(), None);
-    world.call(|server, now, actions| {
-        outcome = Some(server.command_room(now, "coop", code, command, actions))
-    });
-    outcome.unwrap().map_err(|error| error.code)
+    let room = json!({"game": "coop", "code": code, "command": command});
+    call(world, json!({"Room": room}))
+        .map(drop)
+        .map_err(|error| error.code)
 }
 
-fn user(world: &mut World, user: &str, code: &str) -> Result<Player, Refused> {
+pub fn user(world: &mut World, user: &str, code: &str) -> Result<Player, Refused> {
     sign_in(world, member(), json!({ "sub": user }), code)
 }
 
@@ -44,7 +63,12 @@ fn an_empty_room_keeps_seats_for_its_users() {
     let ann = user(&mut world, "ann", code).unwrap();
     world.send(ann.conn, "LeaveRoom", Value::Null);
     assert_refused(user(&mut world, "joe", code), "ROOM_FULL", "");
-    command(&mut world, code, json!({"SetOptions": {"locked": true}})).unwrap();
+    command(
+        &mut world,
+        code,
+        json!({"Update": {"options": {"locked": true}}}),
+    )
+    .unwrap();
     user(&mut world, "ann", code).unwrap();
     sign_in(&mut world, v2(), json!({"sub": "bob"}), code).unwrap();
 }
@@ -56,7 +80,7 @@ fn the_backends_lock_holds_for_an_empty_room() {
     command(
         &mut world,
         "ROOM01",
-        json!({"SetOptions": {"locked": true}}),
+        json!({"Update": {"options": {"locked": true}}}),
     )
     .unwrap();
     world.send(ann.conn, "LeaveRoom", Value::Null);
@@ -111,7 +135,7 @@ fn the_backend_writes_bans_and_closes_with_no_seat() {
     command(
         &mut world,
         "room01",
-        json!({"SetProperties": {"changes": {"round": 2}}}),
+        json!({"Update": {"properties": {"changes": {"round": 2}}}}),
     )
     .unwrap();
     assert_eq!(
@@ -160,24 +184,89 @@ fn joins_leaves_and_matches_are_reported_in_order() {
     }
     command(&mut world, "ROOM01", json!({"Close": {}})).unwrap();
     let id: Uuid = serde_json::from_value(host.id().clone()).unwrap();
-    let names = world.events.iter().filter_map(|event| match event {
-        Event::Rooms(event) => Some(match event {
-            ServerEvent::RoomCreated { .. } => "created",
-            ServerEvent::PlayerJoined { player, user, .. }
-                if (*player, user.as_deref()) == (id, Some("ann")) =>
-            {
-                "joined"
-            }
-            ServerEvent::GameStarted { .. } => "started",
-            ServerEvent::GameEnded { .. } => "ended",
-            ServerEvent::PlayerLeft { player, .. } if *player == id => "left",
-            ServerEvent::RoomClosed { .. } => "closed",
-            _ => return None,
-        }),
+    let events = world.events.iter().filter_map(|event| match event {
+        Event::Room(event) => Some(event),
         _ => None,
+    });
+    let names = events.zip(1..).map(|(event, sequence)| {
+        assert_eq!((&*event.code, event.sequence), ("ROOM01", sequence));
+        assert!(!format!("{event:?}").contains("ROOM01"));
+        match &event.change {
+            RoomChange::Created => "created",
+            RoomChange::Joined { player, user, .. } if *player == id && user == "ann" => "joined",
+            RoomChange::MatchStarted => "started",
+            RoomChange::MatchEnded => "ended",
+            RoomChange::Left { player, .. } if *player == id => "left",
+            RoomChange::Closed => "closed",
+            other => panic!("{other:?}"),
+        }
     });
     let expected = [
         "created", "joined", "started", "ended", "started", "ended", "left", "closed",
     ];
     assert_eq!(names.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn an_update_is_whole_or_nothing() {
+    let mut world = world_with_tokens();
+    let ann = user(&mut world, "ann", "ROOM01").unwrap();
+    world.clear();
+    let write = |expected: Value| json!({"changes": {"round": 2}, "expected": expected});
+    for (update, code) in [
+        (
+            json!({"properties": write(json!({"round": 1})), "options": {"locked": true}}),
+            ErrorCode::PropertyConflict,
+        ),
+        (
+            json!({"properties": write(json!({})), "options": {"listed": [""]}}),
+            ErrorCode::InvalidProperties,
+        ),
+    ] {
+        assert_eq!(
+            command(&mut world, "ROOM01", json!({"Update": update})),
+            Err(code)
+        );
+    }
+    assert!(world.kinds(ann.conn).is_empty());
+}
+
+#[test]
+fn a_room_waits_for_as_long_as_the_backend_says() {
+    let mut world = World::new(json!({}));
+    let code = create_room(&mut world, |it| it.empty_timeout = Some(3600)).unwrap();
+    world.wait(3599);
+    assert!(world.server.room("coop", &code).is_some());
+    world.wait(2);
+    assert_eq!(world.server.entries(), 0);
+}
+
+#[test]
+fn a_new_room_has_the_only_app() {
+    let apps = |ids: &[&str]| Value::from_iter(ids.iter().map(|id| json!({"app_id": id})));
+    for (ids, expected) in [
+        (&[][..], Ok("default")),
+        (&["a"], Ok("a")),
+        (&["a", "b"], Err("app")),
+    ] {
+        let mut world = World::new(json!({"security": {"allowed_apps": apps(ids)}}));
+        let app = create_room(&mut world, |it| it.app = None)
+            .map(|code| world.server.room("coop", &code).unwrap().app.unwrap())
+            .map_err(|error| error.field.unwrap());
+        assert_eq!(app, expected.map(String::from).map_err(String::from));
+    }
+}
+
+#[test]
+fn a_change_is_answered_once_it_is_stored() {
+    let mut world = World::new(json!({}));
+    world.server.keep_games();
+    world.store_is_slow = true;
+    start_call(&mut world, json!({"CreateRoom": NewRoom::new("coop")}));
+    world.advance(std::time::Duration::from_millis(900));
+    assert!(world.answers.is_empty());
+    world.store_is_slow = false;
+    world.advance(std::time::Duration::from_millis(1));
+    assert!(matches!(world.answers[..], [(_, Ok(Answer::Room(_)))]));
+    assert_eq!(world.store.len(), 1);
 }

@@ -5,6 +5,7 @@ mod host;
 mod lists;
 mod matching;
 mod moving;
+mod operator;
 mod properties;
 mod users;
 

@@ -52,7 +52,7 @@ impl Bans {
 }
 
 impl Room {
-    fn records(&self) -> impl Iterator<Item = &PlayerRecord> {
+    pub(super) fn records(&self) -> impl Iterator<Item = &PlayerRecord> {
         let seated = self.players.iter().map(|seated| &seated.record);
         seated.chain(self.absences.records())
     }

@@ -7,6 +7,7 @@ use super::shared::SharedState;
 use super::state::Room;
 use super::{Requester, RoomContext, matching};
 use crate::Time;
+use crate::backend::RoomChange;
 use crate::collections::Key;
 use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerEvent};
@@ -149,7 +150,7 @@ pub(super) fn create(
     let id = shared.draw_room_id();
     let key = shared.table.insert();
 
-    let room = Room {
+    let mut room = Room {
         key,
         id,
         app: app.clone(),
@@ -181,7 +182,8 @@ pub(super) fn create(
         last_active: cx.now,
     };
     shared.directory.add_room(key, room.names());
-    shared.table.put_room(key, Box::new(room));
+    room.report(cx, RoomChange::Created);
+    cx.games.table.put_room(key, Box::new(room));
     cx.report(ServerEvent::RoomCreated {
         room: id,
         game: game.clone(),

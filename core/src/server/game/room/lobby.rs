@@ -2,7 +2,7 @@
 
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
-use crate::rooms::ServerEvent;
+use crate::backend::RoomChange;
 use crate::rooms::wire::{LobbyState, PeerConnection, ServerMessage};
 use crate::server::messages::{Checked, Notice, ensure};
 
@@ -80,7 +80,7 @@ impl Room {
             .for_each(|seated| seated.record.ready = false);
         self.unready_the_absent();
         self.announce_lobby(cx);
-        cx.report(ServerEvent::GameEnded { room: self.id });
+        self.report(cx, RoomChange::MatchEnded);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use super::absence::Absent;
 use super::presence::Presence;
 use super::state::{PlayerRecord, Room, SeatedPlayer, SeatedSpectator, timestamp};
 use super::{Requester, RoomContext};
+use crate::backend::RoomChange;
 use crate::rooms::wire::{
     LobbyState, Replay, ServerMessage, Snapshot, Spectator, SpectatorReason, SpectatorSnapshot,
     Stamp, Uuid, Watermark,
@@ -238,12 +239,7 @@ impl Room {
             .is_some();
         self.last_active = cx.now;
         self.note_leaver(cx, &seated.record);
-        let user = seated.record.identity.user.as_deref().map(String::from);
-        cx.report(ServerEvent::PlayerLeft {
-            room: self.id,
-            player: id,
-            user,
-        });
+        self.report(cx, seated.record.left());
         if let Some(join_key) = seated.record.join_key.take() {
             cx.games.directory.join_keys.remove(&join_key);
         }
@@ -302,6 +298,7 @@ impl Room {
         self.spectators.push(SeatedSpectator {
             conn,
             spectator: spectator.clone(),
+            identity: Some(joiner.identity.clone()),
             code: self.code.clone(),
         });
         self.announce_spectating(cx, conn, id, joiner.epoch);
@@ -408,7 +405,7 @@ impl Room {
         cx.games.directory.remove_room(self.names());
         self.shared.info.public = false;
         if self.plan.is_some() {
-            cx.report(ServerEvent::GameEnded { room: self.id });
+            self.report(cx, RoomChange::MatchEnded);
         }
         for SeatedSpectator { conn, .. } in std::mem::take(&mut self.spectators) {
             self.remove_from_spectating(
@@ -426,6 +423,7 @@ impl Room {
             self.depart(cx, seat, Departure::Shutdown, None);
         }
         self.absences.forget(cx, |_| true);
+        self.report(cx, RoomChange::Closed);
         cx.report(ServerEvent::RoomClosed { room: self.id });
     }
 }

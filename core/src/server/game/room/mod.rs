@@ -25,6 +25,7 @@ mod stored;
 
 use std::time::Duration;
 
+pub(crate) use backend::code_in_use;
 pub(crate) use matching::first_listing;
 pub(crate) use state::Room;
 pub(super) use stored::StoredRoom;
@@ -229,20 +230,23 @@ impl Games {
             }
             Body::Enter(entry) => {
                 let (joiner, entry) = *entry;
+                let allowed = cx.games.bans.check(cx.unix_time(), &joiner.identity);
                 let (outcome, kind) = match entry {
                     Entry::Join(join, creation) => (
-                        entry::join(cx, requester, joiner, join, creation),
+                        allowed.and_then(|()| entry::join(cx, requester, joiner, join, creation)),
                         ReplyKind::Join,
                     ),
                     Entry::Spectate(join) => (
-                        entry::spectate(cx, requester, joiner, join),
+                        allowed.and_then(|()| entry::spectate(cx, requester, joiner, join)),
                         ReplyKind::Spectate,
                     ),
                     Entry::Reconnect {
                         request,
                         same_process,
                     } => (
-                        entry::reconnect(cx, requester, joiner, &request, same_process),
+                        allowed.and_then(|()| {
+                            entry::reconnect(cx, requester, joiner, &request, same_process)
+                        }),
                         ReplyKind::Reconnect,
                     ),
                 };

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
+use crate::backend::RoomChange;
 use crate::rooms::wire::{
     ConnectionInfo, DirectEndpoint, PlanPeer, ServerMessage, SessionPlan, Topology, Transport, Uuid,
 };
@@ -65,6 +66,7 @@ impl Room {
             room: self.id,
             plan: plan.kind,
         });
+        self.report(cx, RoomChange::MatchStarted);
         self.plan = Some(plan);
         self.send_plans(cx);
     }

@@ -9,13 +9,12 @@ use super::RoomContext;
 use super::state::{PlayerRecord, Room};
 use crate::Config;
 use crate::limits::Rate;
-use crate::rooms::ServerEvent;
 use crate::rooms::wire::{
     JoinOptions, LobbySnapshot, MemberInfo, PropertyWrite, RoomInfo, RoomOptions, ServerMessage,
 };
 use crate::server::filter;
 use crate::server::messages::{Checked, ConnKey, Notice, ensure};
-use crate::server::properties::{PropertyLimits, PropertyStore, check_key};
+use crate::server::properties::{PropertyLimits, PropertyStore, check_listed};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct SharedState {
@@ -26,6 +25,11 @@ pub(super) struct SharedState {
     /// Whether the backend created the room or has set its options.
     #[serde(default)]
     pub is_managed: bool,
+    /// In seconds, if the backend chose it.
+    pub empty_timeout: Option<u32>,
+    /// How many events the backend has been told of.
+    #[serde(default)]
+    pub events: u64,
 }
 
 impl SharedState {
@@ -49,7 +53,7 @@ impl SharedState {
             info,
             version,
             properties,
-            is_managed: false,
+            ..Self::default()
         })
     }
 
@@ -134,15 +138,10 @@ impl Room {
     }
 
     /// Reports a player that has got a seat, and tells the members who it is if it is one of them.
-    pub(super) fn introduce(&self, cx: &mut RoomContext<'_>, seat: usize) {
+    pub(super) fn introduce(&mut self, cx: &mut RoomContext<'_>, seat: usize) {
+        self.report(cx, self.players[seat].record.joined());
         let seated = &self.players[seat];
         let record = &seated.record;
-        cx.report(ServerEvent::PlayerJoined {
-            room: self.id,
-            player: record.id,
-            name: record.name.as_str().into(),
-            user: record.identity.user.as_deref().map(String::from),
-        });
         if seated.is_member() {
             self.tell_members(
                 cx,
@@ -164,15 +163,7 @@ impl Room {
     ) -> Checked {
         let mut info = self.shared.info.clone();
         if let Some(mut listed) = options.listed {
-            let limit = cx.config.protocol.max_room_properties;
-            listed.sort_unstable();
-            listed.dedup();
-            ensure!(
-                listed.len() <= limit,
-                InvalidProperties,
-                "a room lists at most {limit} properties (max_room_properties)"
-            );
-            listed.iter().try_for_each(|key| check_key(key))?;
+            check_listed(&cx.config.protocol, &mut listed)?;
             info.listed = listed;
         }
         info.public = options.public.unwrap_or(info.public);

@@ -118,6 +118,8 @@ impl SeatedPlayer {
 pub(crate) struct SeatedSpectator {
     pub conn: ConnKey,
     pub spectator: Spectator,
+    /// Absent in a game that an earlier version stored.
+    pub identity: Option<Identity>,
     /// The code that it came in by.
     pub code: String,
 }
@@ -203,7 +205,7 @@ impl Room {
     /// When the room ends unless something happens in it. It outlasts every reconnection window.
     pub fn expires_at(&self, config: &Config) -> Time {
         let timeout = match self.players.is_empty() {
-            true => config.server.empty_room_timeout,
+            true => (self.shared.empty_timeout).map_or(config.server.empty_room_timeout, u64::from),
             false => config.server.inactive_room_timeout,
         };
         (self.last_active + Duration::from_secs(timeout)).max(self.absences.last_window())

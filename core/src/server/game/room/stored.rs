@@ -87,6 +87,7 @@ struct StoredPlayer {
 #[derive(Clone, Deserialize, Serialize)]
 struct StoredSpectator {
     spectator: Spectator,
+    identity: Option<Identity>,
     code: String,
 }
 
@@ -291,6 +292,7 @@ impl Room {
         };
         let spectator = |it: &SeatedSpectator| StoredSpectator {
             spectator: it.spectator.clone(),
+            identity: it.identity.clone(),
             code: it.code.clone(),
         };
         let absent = |it: &Absent| StoredAbsent {
@@ -360,11 +362,16 @@ impl Room {
                 record: stored.record.into_record(),
             }
         };
-        let spectator = |StoredSpectator { spectator, code }| {
+        let spectator = |StoredSpectator {
+                             spectator,
+                             identity,
+                             code,
+                         }| {
             let conn = (attached.conn)(spectator.id)?;
             Some(SeatedSpectator {
                 conn,
                 spectator,
+                identity,
                 code,
             })
         };

@@ -34,7 +34,7 @@ impl Games {
             return self.relay.out.addresses.forget_one(cx.now).then_some(0);
         };
         let seats = self.seats_in(key);
-        self.shut_down_session(cx, key);
+        self.shut_down_session(cx, key, Departure::Shutdown);
         Some(seats)
     }
 
@@ -216,7 +216,12 @@ impl Games {
         *cursor
     }
 
-    fn shut_down_session(&mut self, cx: &mut GameContext<'_>, key: Key) {
+    pub(super) fn shut_down_session(
+        &mut self,
+        cx: &mut GameContext<'_>,
+        key: Key,
+        cause: Departure,
+    ) {
         let Some(session) = self.table.session_mut(key) else {
             return;
         };
@@ -232,14 +237,14 @@ impl Games {
                     session: key,
                     id: HOST,
                 },
-                Departure::Shutdown,
+                cause,
             );
         }
         for seat in session.seats_mut() {
             self.relay.out.notice(cx, seat, EVERYONE);
         }
         for id in ids {
-            self.unseat(cx, SeatRef { session: key, id }, Departure::Shutdown);
+            self.unseat(cx, SeatRef { session: key, id }, cause);
         }
     }
 

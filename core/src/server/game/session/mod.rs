@@ -8,6 +8,7 @@
 //! | `tickets` | who sits in a room's session |
 //! | `seating`, `addresses` | who holds which id, within which limits |
 //! | `liveness` | who is pinged, evicted and announced |
+//! | `removal` | what the operator ends or bans |
 //! | `stored` | what outlasts the server |
 //! | `output` | what may be sent to whom |
 
@@ -17,6 +18,7 @@ mod hosting;
 mod liveness;
 mod output;
 mod prefetch;
+mod removal;
 mod route;
 mod seat;
 mod seating;
@@ -126,9 +128,11 @@ impl Games {
     }
 
     pub fn session(&self, id: i32) -> Option<SessionStatus> {
-        self.table
-            .session(*self.directory.sessions.get(&id)?)
-            .map(status)
+        self.session_at(*self.directory.sessions.get(&id)?)
+    }
+
+    pub fn session_at(&self, key: Key) -> Option<SessionStatus> {
+        self.table.session(key).map(status)
     }
 
     /// Starts a game that is only a session.

@@ -95,8 +95,11 @@ impl Games {
             Some(at) => _ = self.charge_and_inspect(cx, at, &packet, len)?,
             None => inspect(&mut self.relay.filter, &from, None, &packet)?,
         }
+        let (unix_time, address) = (cx.clock.at(cx.now), from.remote().ip().into());
+        let is_banned = self.bans.check_address(unix_time, address).is_err();
         let outcome = match packet.body {
             _ if self.relay.shutdown.is_some() => Err(Refusal::Draining),
+            _ if is_banned => Err(Refusal::Banned),
             Body::HostRegister { token, .. } => self.register_host(cx, from, session, token, len),
             Body::ReconnectRequest { token, client, .. } if session < 0 => {
                 self.redeem_ticket(cx, from, (session, client), token, len)

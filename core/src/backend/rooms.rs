@@ -1,17 +1,16 @@
-//! What a game's backend or an operator may ask of the server's rooms.
-
 use serde::{Deserialize, Serialize};
 
-use super::wire::{ErrorCode, Properties, PropertyWrite, RoomOptions, Uuid};
+use crate::rooms::wire::{Properties, PropertyWrite, RoomOptions, Uuid};
 
-/// An empty room for [`Server::create_room`](crate::Server::create_room).
+/// An empty room to create.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct NewRoom {
-    /// The app whose players may enter it.
-    pub app: String,
     /// Its game.
     pub game: String,
+    /// The app whose players may enter it. Absent means the server's only app, or `default` if it
+    /// lists none.
+    pub app: Option<String>,
     /// Absent means a random one.
     pub code: Option<String>,
     /// Absent means `server.default_max_players`, or as many as `users` if that is more.
@@ -20,34 +19,44 @@ pub struct NewRoom {
     pub version: Option<String>,
     /// Whether it is listed and matched.
     pub public: bool,
+    /// Whether only `users` may enter.
+    pub locked: bool,
     /// Whether it is still matched after the start.
     pub late_joins: bool,
     /// Its properties, all of which are listed.
     pub properties: Properties,
     /// The users that have a seat reserved for as long as it lasts. A lock does not stop them.
     pub users: Vec<String>,
+    /// The seconds that it lasts while empty, up to a week. Absent means `server.empty_room_timeout`.
+    pub empty_timeout: Option<u32>,
 }
 
 impl NewRoom {
     /// A private room with a random code.
-    pub fn new(app: &str, game: &str) -> Self {
+    pub fn new(game: &str) -> Self {
         Self {
-            app: app.into(),
             game: game.into(),
             ..Self::default()
         }
     }
 }
 
-/// For [`Server::command_room`](crate::Server::command_room). Players are shown a `reason`, of up
-/// to 256 bytes.
+/// A change to a room, which takes effect whole or not at all.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct RoomUpdate {
+    /// To its properties.
+    pub properties: PropertyWrite,
+    /// To who finds it and who may enter it.
+    pub options: RoomOptions,
+}
+
+/// What to do to a room. Players are shown a `reason`, of up to 256 bytes.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
 pub enum RoomCommand {
-    /// Writes the room's properties.
-    SetProperties(PropertyWrite),
-    /// Changes who finds the room and who may enter it.
-    SetOptions(RoomOptions),
+    /// Changes its properties and options.
+    Update(RoomUpdate),
     /// Removes a player.
     Kick {
         /// A player who is seated, or who could still reconnect.
@@ -74,14 +83,4 @@ pub enum RoomCommand {
         /// Why.
         reason: Option<String>,
     },
-}
-
-/// Why a room was not created or changed.
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize, thiserror::Error)]
-#[error("{reason}")]
-pub struct RoomError {
-    /// The cause, for programs.
-    pub code: ErrorCode,
-    /// The cause, for people.
-    pub reason: String,
 }
