@@ -2,6 +2,7 @@
 // The comments on arguments are help text, not Markdown.
 #![allow(rustdoc::bare_urls, rustdoc::broken_intra_doc_links)]
 
+mod api;
 mod bench;
 mod check;
 mod cluster;
@@ -9,6 +10,7 @@ mod peer;
 mod serve;
 mod sim;
 mod web;
+mod webhooks;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -19,7 +19,7 @@ pub use client::*;
 pub use lanternfish_core::{
     Config, ConfigError, CounterSet, Event, Label, Peer, Server, Transport,
 };
-pub use lanternfish_core::{config, crossplay, neon, rooms};
+pub use lanternfish_core::{backend, config, crossplay, neon, rooms};
 pub use lanternfish_runtime::secure::{DtlsCounters, FingerprintError, Identity, PemError};
 #[cfg(feature = "state")]
 pub use lanternfish_runtime::server::StateFolder;

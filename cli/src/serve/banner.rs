@@ -38,6 +38,9 @@ pub fn show(
     }
     let (page, key) = (browsable(http), status_key(token));
     lines.push(format!("  Status          {web}://{page}/status{key}"));
+    if settings.config.security.api_token.is_some() {
+        lines.push(format!("  API             {web}://{page}/api/openapi.json"));
+    }
     lines.push(format!(
         "  Games           {}",
         where_games_are(server, settings)
@@ -61,7 +64,8 @@ pub fn show(
 fn where_games_are(server: &Handle, settings: &Settings) -> String {
     match (&settings.store, server.counters().core.store) {
         (Some(store), _) => {
-            let restored = server.inspect(|server| server.game_ids().count());
+            let restored =
+                server.inspect(|server| server.game_ids().filter(|id| id.0 != 0).count());
             tracing::info!(%store, restored, "keeping games");
             format!("kept in {store} ({restored} restored)")
         }

@@ -38,6 +38,7 @@ pub struct Own {
     pub logging: Logging,
     state: State,
     pub cluster: crate::cluster::Settings,
+    pub webhooks: crate::webhooks::Settings,
 }
 
 #[derive(Default, Deserialize, Serialize)]

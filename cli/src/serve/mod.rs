@@ -24,8 +24,10 @@ use config::{Configuration, Runtime};
 use supervisor::Signals;
 use token::Token;
 
+use crate::api::Api;
 use crate::cluster;
 use crate::web::{self, RecentWarnings};
+use crate::webhooks::Webhooks;
 
 /// The flags, which override the file and the environment.
 #[derive(clap::Args)]
@@ -79,6 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
     configuration.warn();
     let mut settings = configuration.settings();
     configuration.own.cluster.check()?;
+    let webhooks = Webhooks::new(&configuration.own.webhooks)?;
     if args.validate_config || args.print_config {
         settings.check()?;
         let report = match args.print_config {
@@ -89,7 +92,10 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let token = Token::new(&settings.config)?;
-    settings.routes = Some(web::routes(token.secret(), recent_warnings));
+    let sent = webhooks.as_ref().map(|it| it.counters.clone());
+    settings.routes = Some(web::routes(token.secret(), recent_warnings, sent));
+    let (api, handoff) = Api::new(&settings.config);
+    settings.handoff = Some(handoff);
     if let Some(folder) = configuration.state_folder() {
         settings.store = Some(Arc::new(StateFolder::open(folder)?));
     }
@@ -103,6 +109,9 @@ pub fn run(args: &Args) -> Result<()> {
         let signals = Signals::listen()?;
         let server = start(runtime, settings.clone())?;
         let events = server.events();
+        let webhooks = webhooks.map(|it| it.start(server.room_events()));
+        let webhooks = webhooks.transpose()?;
+        api.serve(server.clone())?;
         banner::show(&server, &settings, &token, runtime, open_files);
         let nats = nats
             .take()
@@ -111,6 +120,7 @@ pub fn run(args: &Args) -> Result<()> {
         let nats = nats.transpose()?;
         supervisor::supervise(&server, args, signals, events, &mut log).await?;
         let _ = nats.map(JoinHandle::join);
+        let _ = webhooks.map(JoinHandle::join);
         Ok(())
     })
 }

@@ -13,14 +13,25 @@ use lanternfish_runtime::server::{Handle, Routes};
 
 pub use warnings::RecentWarnings;
 
+use crate::webhooks;
+
 struct Site {
     token: Option<Secret>,
     warnings: RecentWarnings,
+    webhooks: Option<Arc<webhooks::Counters>>,
 }
 
 /// The routes. With a `token`, metrics and status are only for those who bear it.
-pub fn routes(token: Option<Secret>, warnings: RecentWarnings) -> Routes {
-    let site = Site { token, warnings };
+pub fn routes(
+    token: Option<Secret>,
+    warnings: RecentWarnings,
+    webhooks: Option<Arc<webhooks::Counters>>,
+) -> Routes {
+    let site = Site {
+        token,
+        warnings,
+        webhooks,
+    };
     Arc::new(move |request, server| site.route(request, server))
 }
 
@@ -33,7 +44,7 @@ impl Site {
                 let advice = "send `Authorization: Bearer` with security.metrics_auth_token";
                 Some(challenge(text(StatusCode::OK, advice)))
             }
-            "/metrics" | "/metrics/prom" => Some(metrics::scrape(server)),
+            "/metrics" | "/metrics/prom" => Some(metrics::scrape(server, self.webhooks.as_deref())),
             "/status/data" => Some(status::report(request, server, &self.warnings)),
             // The page holds no data. A browser shows it even with a 401, and it asks for the token.
             "/status" if !self.admits(request) => files::serve("/status/index.html").map(challenge),
@@ -48,15 +59,19 @@ impl Site {
     }
 
     fn admits(&self, request: &Request) -> bool {
-        let Some(token) = &self.token else {
-            return true;
-        };
-        let given = request.headers().get(header::AUTHORIZATION);
-        let given = given.and_then(|value| value.as_bytes().split_at_checked("bearer ".len()));
-        given.is_some_and(|(scheme, guess)| {
-            scheme.eq_ignore_ascii_case(b"bearer ") && token.matches(guess.trim_ascii())
-        })
+        self.token
+            .as_ref()
+            .is_none_or(|token| bears(request, token))
     }
+}
+
+/// Whether a request has this bearer token.
+pub fn bears(request: &Request, token: &Secret) -> bool {
+    let given = request.headers().get(header::AUTHORIZATION);
+    let given = given.and_then(|value| value.as_bytes().split_at_checked("bearer ".len()));
+    given.is_some_and(|(scheme, guess)| {
+        scheme.eq_ignore_ascii_case(b"bearer ") && token.matches(guess.trim_ascii())
+    })
 }
 
 fn challenge(mut response: Response) -> Response {

@@ -45,7 +45,7 @@ impl Server {
         Self::start_at(self.state.as_deref(), &self.udp, &self.http, &[])
     }
 
-    fn start_at(
+    pub fn start_at(
         state: Option<&Path>,
         udp: &str,
         http: &str,

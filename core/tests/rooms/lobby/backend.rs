@@ -14,10 +14,9 @@ pub fn start_call(world: &mut World, call: Value) {
 
 pub fn call(world: &mut World, call: Value) -> Outcome {
     start_call(world, call);
-    world.advance(std::time::Duration::ZERO);
-    let [(7, outcome)] = std::mem::take(&mut world.answers).try_into().unwrap() else {
-        panic!("the answer has another id");
-    };
+    world.advance(std::time::Duration::from_millis(1));
+    let (id, outcome) = world.answers.pop().expect("an answer");
+    assert_eq!((id, world.answers.len()), (7, 0));
     outcome
 }
 
