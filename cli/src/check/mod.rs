@@ -68,17 +68,21 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Stops at a step that the others need.
-fn check(args: &Args, address: &Address, report: &mut Report) -> Option<()> {
+fn check(args: &Args, address: &Address, report: &mut Report) {
     let timeout = Duration::from_secs(args.timeout);
     let remote = address.resolve_rooms().map_err(upgrade::diagnose);
     let opened = remote.and_then(|remote| upgrade::open(&remote, None, timeout).map(|()| remote));
-    let remote = report.step("WebSocket", opened, Remote::to_string)?;
+    let Some(remote) = report.step("WebSocket", opened, Remote::to_string) else {
+        return;
+    };
     check_origin(args, &remote, timeout, report);
 
     let started = Game::start(address, &args.app, &args.connect_tokens, timeout);
-    let (mut game, _) = report.step("Rooms", started, |(_, time)| round_trip(time))?;
+    let Some((mut game, _)) = report.step("Rooms", started, |(_, time)| round_trip(time)) else {
+        return;
+    };
     report.step("/neon", play_on_websocket(&mut game, &remote), round_trip);
-    check_datagrams(&mut game, &remote, report)
+    check_datagrams(&mut game, &remote, report);
 }
 
 /// A game may have no use for the server's own pages, so their refusal is only remarked on.
@@ -120,13 +124,15 @@ fn play_on_websocket(game: &mut Game, remote: &Remote) -> Verdict<Duration> {
     })
 }
 
-fn check_datagrams(game: &mut Game, remote: &Remote, report: &mut Report) -> Option<()> {
+fn check_datagrams(game: &mut Game, remote: &Remote, report: &mut Report) {
     let mut ticket = game.ticket();
     if remote.transport().is_encrypted() {
         ticket.require_encryption();
     }
     let host = ticket.udp_host.as_deref().unwrap_or(remote.host());
-    let (host, port) = (host.trim_matches(['[', ']']), ticket.udp_port?);
+    let (host, Some(port)) = (host.trim_matches(['[', ']']), ticket.udp_port) else {
+        return;
+    };
     let blocked = format!(
         "UDP to {host} port {port} is blocked or not forwarded, or the server's --udp is loopback. \
          An HTTP proxy carries no UDP: see listen.public_udp_host and listen.public_udp_port. \
@@ -151,7 +157,6 @@ fn check_datagrams(game: &mut Game, remote: &Remote, report: &mut Report) -> Opt
         Fault::new(symptom, cause)
     });
     report.step(if ticket.dtls { "DTLS" } else { "UDP" }, played, round_trip);
-    Some(())
 }
 
 fn datagram_address(host: &str, port: u16, ticket: &RelayTicket) -> Result<Address> {
