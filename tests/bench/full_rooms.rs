@@ -1,10 +1,11 @@
 //! Rooms of native players that all broadcast at 60 Hz through a server on its default settings,
 //! on loopback, as a Markdown table. Linux only.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use lanternfish_mio::crossplay::{ClientConfig, Event, Path, SendOptions, To};
 use lanternfish_mio::{Address, Player, Settings};
 
@@ -24,17 +25,21 @@ fn main() -> Result<()> {
     run(4, 8, 6)
 }
 
-/// The CPU time of this process's server threads.
-fn server_cpu() -> Result<Duration> {
+/// The threads of this process other than the first.
+fn other_threads() -> Result<Vec<PathBuf>> {
+    let threads = fs::read_dir("/proc/self/task")?
+        .flatten()
+        .map(|it| it.path());
+    let first = std::process::id().to_string();
+    Ok(threads.filter(|path| !path.ends_with(&first)).collect())
+}
+
+fn cpu_time(threads: &[PathBuf]) -> Result<Duration> {
     let mut nanos = 0;
-    for task in fs::read_dir("/proc/self/task")? {
-        let task = task?.path();
-        if fs::read_to_string(task.join("comm"))?.starts_with("lanternfish-") {
-            let times = fs::read_to_string(task.join("schedstat"))?;
-            nanos += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
-        }
+    for thread in threads {
+        let times = fs::read_to_string(thread.join("schedstat"))?;
+        nanos += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
     }
-    ensure!(nanos > 0, "found no server thread");
     Ok(Duration::from_nanos(nanos))
 }
 
@@ -61,7 +66,10 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
     let mut settings = Settings::default();
     settings.udp = ([127, 0, 0, 1], 0).into();
     settings.http = settings.udp;
+    let earlier_threads = other_threads()?;
     let server = lanternfish_mio::spawn(settings)?;
+    let mut server_threads = other_threads()?;
+    server_threads.retain(|it| !earlier_threads.contains(it));
     let mut players = seat(&server.http_addr().into(), rooms, size)?;
     let count = players.len() as u32;
 
@@ -74,7 +82,7 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
     while delays.len() < expected && start.elapsed() < limit {
         while turn < turns && FRAME * turn / count <= start.elapsed() {
             if turn == WARM_UP_FRAMES * count {
-                cpu_before = server_cpu()?;
+                cpu_before = cpu_time(&server_threads)?;
             }
             // Delay counts from when the message was due.
             let mut message = [0; 100];
@@ -98,7 +106,7 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
         }
         thread::sleep(POLL_INTERVAL);
     }
-    let cpu = (server_cpu()? - cpu_before).as_secs_f64() / delays.len() as f64;
+    let cpu = (cpu_time(&server_threads)? - cpu_before).as_secs_f64() / delays.len() as f64;
     let drops = server.inspect(|it| it.counters().neon.drops.total());
     delays.sort();
     sends.sort();
@@ -109,5 +117,7 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
         cpu * 1e6,
         sends[sends.len() / 2].as_secs_f64() * 1e6,
     );
+    drop(players);
+    server.shut_down();
     Ok(())
 }

@@ -31,7 +31,7 @@ async function play(players, frames, warmUp) {
 
 inEachBrowser("a full room", 1, (test) => {
   test(`${PLAYERS} players at 60 Hz`, async (t) => {
-    const server = await startServer(t);
+    const server = await startServer(t, { config: { security: { require_metrics_auth: false } } });
     const pages = [await openPlayer(t, server.url(), { name: "0", maxPlayers: PLAYERS })];
     while (pages.length < PLAYERS) {
       pages.push(
@@ -43,8 +43,8 @@ inEachBrowser("a full room", 1, (test) => {
     const delays = results.flatMap((it) => it.delays).sort((a, b) => a - b);
     const at = (share) => delays[Math.floor(delays.length * share)].toFixed(1);
     const arrived = (100 * delays.length) / (FRAMES * PLAYERS * (PLAYERS - 1));
-    const metrics = await (await fetch(`${server.url()}metrics`)).text();
-    const drops = metrics.match(/^\w*neon\w*drop\w*\{.*\} [1-9].*/gm) ?? ["no drops"];
+    const metrics = await (await fetch(`${server.url()}metrics/prom`)).text();
+    const drops = metrics.match(/^\w*drops\w*\{.*\} [1-9].*/gm) ?? ["no drops"];
     t.diagnostic(`${results[0].rate.toFixed(0)} Hz, ${arrived}% arrived, ${drops.join(", ")}`);
     t.diagnostic(`median ${at(0.5)} ms, p99 ${at(0.99)} ms`);
   });

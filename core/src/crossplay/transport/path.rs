@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::Time;
 
 const PACKET: f64 = 1200.0;
-const INITIAL_WINDOW: f64 = 12.0 * PACKET;
+const INITIAL_WINDOW: f64 = 14.0 * PACKET;
 const MIN_WINDOW: f64 = 2.0 * PACKET;
 const MAX_WINDOW: f64 = 2_000_000.0;
 /// Pacing sets the rate. Acks come in clumps, so more than the window may be in flight.
@@ -19,10 +19,11 @@ const SMALL_ALLOWANCE: f64 = 16.0 * PACKET;
 const QUEUED_TARGET: f64 = 3.0 * PACKET;
 /// With less queueing delay than this, in seconds, the link has room to spare.
 const IDLE_QUEUE: f64 = 0.003;
-/// After this many such rounds, the window grows by this share each round. The queue shows a round
-/// late, so faster growth would overfill it.
+/// After this many such rounds, the window grows by a share of itself each round.
 const IDLE_ROUNDS: u32 = 4;
-const FAST_GROWTH: f64 = 0.2;
+/// That share, for each second of round trip and at its least and most. The queue shows a round
+/// late, so fast growth overfills it; but on a long path slow growth takes too many seconds.
+const FAST_GROWTH: (f64, f64, f64) = (2.0, 0.18, 0.35);
 /// A queue that stays longer than this is another sender's, which will not yield.
 const FOREIGN_QUEUE: f64 = 0.05;
 const INITIAL_ROUND_TRIP: f64 = 0.1;
@@ -214,7 +215,8 @@ impl Path {
         let target = (QUEUED_TARGET / transfers.max(1) as f64).max(PACKET) + contest;
         let mut growth = 0.5 * (target / self.window - self.queueing / self.seconds()).max(-1.0);
         if self.queueing < IDLE_QUEUE && self.is_clean && self.idle_rounds >= IDLE_ROUNDS {
-            growth = growth.max(FAST_GROWTH);
+            let (per_second, least, most) = FAST_GROWTH;
+            growth = growth.max((per_second * self.latest).clamp(least, most));
         }
         let is_used = (self.filled_at).is_some_and(|at| now.since(at) < 2 * self.timeout());
         if is_used && !self.is_draining {
