@@ -56,6 +56,8 @@ labels! {
         TooManyConnections = "too_many_connections",
         /// 1000: the player reconnected on another socket.
         Replaced = "replaced",
+        /// 1000: the same process resumed on another socket. If it still uses this one, it should resume.
+        Resumed = "resumed",
         /// 1008: the handshake was refused or skipped.
         Refused = "unregistered",
         /// 1009: a message was over twice the size limit.
@@ -90,7 +92,7 @@ impl ServerCloseReason {
     pub fn code(self) -> Option<u16> {
         Some(match self {
             Self::ByClient | Self::Unloaded | Self::Lost | Self::TooManyConnections => return None,
-            Self::Replaced => 1000,
+            Self::Replaced | Self::Resumed => 1000,
             Self::Refused => 1008,
             Self::InboundTooLarge | Self::OutboundTooLarge => 1009,
             Self::RoomUnreachable | Self::Restarting => 1012,

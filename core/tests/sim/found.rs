@@ -27,6 +27,15 @@ fn server() -> (Server, Peer) {
     (server, SocketAddr::from(([192, 0, 2, 1], 1)).into())
 }
 
+fn neon_upgrade() -> Upgrade<'static> {
+    Upgrade {
+        route: Route::Neon,
+        remote: [192, 0, 2, 2].into(),
+        host: "relay.test",
+        encrypted: true,
+    }
+}
+
 fn join(session: i32) -> Vec<u8> {
     let body = Body::ConnectRequest {
         version: 1,
@@ -71,13 +80,7 @@ fn an_applicant_whose_socket_has_closed_keeps_no_seat() {
     let ((mut server, host), now, conn) = (server(), Time::ZERO, ConnId(1));
     let from_host = |body| Packet::new(HOST, EVERYONE, body).to_vec();
     server.handle_datagram(now, host, &from_host(REGISTER), &mut |_| ());
-    let upgrade = Upgrade {
-        route: Route::Neon,
-        remote: [192, 0, 2, 2].into(),
-        host: "relay.test",
-        encrypted: true,
-    };
-    server.handle_open(now, conn, upgrade, &mut |_| ());
+    server.handle_open(now, conn, neon_upgrade(), &mut |_| ());
     server.handle_frame(now, conn, Frame::Binary(&join(1)), &mut |_| ());
     server.handle_close(now, conn, Closure::Clean, &mut |_| ());
 
@@ -229,7 +232,7 @@ fn a_client_that_missed_several_accepts_returns_with_its_first_token() {
 
 #[test]
 fn a_player_ignores_packets_for_the_seat_that_its_port_had_before() {
-    let (mut sim, [ada, bob]) = room(["Ada", "Bob"]);
+    let (mut sim, [ada, bob, cy]) = room(["Ada", "Bob", "Cy"]);
     let (now, to) = (sim.now(), To::Player(sim[bob].client.room().unwrap().me));
     sim[ada].client.send_reliable(now, to, b"for Bob").unwrap();
     sim[ada].client.handle_timeout(now + SECOND / 100);
@@ -239,20 +242,18 @@ fn a_player_ignores_packets_for_the_seat_that_its_port_had_before() {
             sent.push(bytes.to_vec());
         }
     }
-    let mut is_received_as = |destination| {
-        for bytes in &sent {
-            let packet = Packet {
-                destination,
-                ..Packet::parse(bytes).unwrap()
-            };
-            sim[bob]
-                .client
-                .handle_packet(now, Path::Udp, &packet.to_vec());
-        }
-        std::iter::from_fn(|| sim[bob].client.poll_event())
-            .any(|event| matches!(event, crossplay::Event::Message { .. }))
-    };
-    assert_eq!([9, 3].map(&mut is_received_as), [false, true]);
+    let is_received = [cy, bob].map(|player| {
+        let client = &mut sim[player].client;
+        sent.iter()
+            .for_each(|bytes| client.handle_packet(now, Path::Udp, bytes));
+        std::iter::from_fn(|| client.poll_event()).any(|event| {
+            matches!(
+                event,
+                crossplay::Event::Message { .. } | crossplay::Event::Gap { .. }
+            )
+        })
+    });
+    assert_eq!(is_received, [false, true]);
 }
 
 #[test]
@@ -314,4 +315,16 @@ fn a_direct_plan_does_not_name_a_host_that_came_back_without_its_endpoint() {
     assert_eq!(transport_after(&mut sim), Transport::Direct);
     sim.move_games().unwrap();
     assert_eq!(transport_after(&mut sim), Transport::Relay);
+}
+
+#[test]
+fn a_server_that_is_stopping_sleeps_until_its_store_has_answered() {
+    let ((mut server, _), now, conn) = (server(), Time::from(SECOND), ConnId(1));
+    server.keep_games();
+    server.handle_open(now, conn, neon_upgrade(), &mut |_| ());
+    let register = Packet::new(HOST, EVERYONE, REGISTER).to_vec();
+    server.handle_frame(now, conn, Frame::Binary(&register), &mut |_| ());
+    server.shut_down(now, &mut |_| ());
+    (0..10).for_each(|_| server.handle_timeout(now, &mut |_| ()));
+    assert!(!server.is_finished() && server.poll_timeout() > Some(now));
 }

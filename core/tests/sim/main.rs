@@ -1,6 +1,7 @@
 //! The simulator, and the faults that it has found.
 
 mod found;
+mod found_members;
 mod games;
 mod scenarios;
 

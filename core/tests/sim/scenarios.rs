@@ -18,6 +18,11 @@ fn rooms_of_sixteen_break_no_rule() {
 }
 
 #[test]
+fn clusters_of_three_break_no_rule() {
+    (0..20).for_each(|seed| assert_passes(Scenario::with_nodes(seed, 3)));
+}
+
+#[test]
 fn a_seed_decides_every_byte_and_tracing_changes_none() {
     let mut digests = Vec::new();
     for seed in 0..10 {

@@ -56,6 +56,10 @@ impl Node<'_, '_, '_> {
         self.send_request(key, &request);
         if is_last {
             self.close_route(key);
+            // The owner's answer to a request to leave will find no route.
+            if self.awaits_owner(request.from) {
+                self.finish_entry(request.from, true);
+            }
         } else if entry::is_awaited(&request.body) {
             self.await_owner(request);
         }

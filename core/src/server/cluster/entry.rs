@@ -410,7 +410,7 @@ impl Node<'_, '_, '_> {
     }
 
     /// Lets the connection go on, here or on its node.
-    fn finish_entry(&mut self, conn: ConnKey, has_game: bool) {
+    pub(super) fn finish_entry(&mut self, conn: ConnKey, has_game: bool) {
         self.cluster.entries.remove(&conn);
         self.release(conn, Hold::Entry);
         if let Some(remote) = self.cluster.forwarder.get(conn) {

@@ -115,7 +115,10 @@ impl RoomsChecks {
             self.gone.remove(&member.me);
         }
         self.connections.remove(&conn);
-        self.behind.remove(&conn);
+        if self.behind.remove(&conn).is_some() {
+            // Its queue may have held the answer to a join.
+            self.gone.clear();
+        }
         self.paused.remove(&conn)
     }
 

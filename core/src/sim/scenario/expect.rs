@@ -35,13 +35,14 @@ impl Scenario {
                 )
             };
             config.server.max_rooms = groups + 2 + self.actors.iter().filter(is_matched).count();
-            (
-                config.server.empty_room_timeout,
-                config.server.reconnection_window,
-            ) = (10, 40);
             config.server.event_buffer_size = 4;
             config.websocket.max_queue_bytes = 8 << 10;
             config.websocket.max_total_queue_bytes = 16 << 10;
+        }
+        // A cluster is never idle, so each second that it takes to forget a game costs time.
+        if self.server.limits == Limits::Tight || self.server.deployment.nodes > 1 {
+            config.server.empty_room_timeout = 10;
+            config.server.reconnection_window = 40;
         }
         config
     }

@@ -13,7 +13,7 @@ use crate::{Time, Transport};
 
 pub(super) const LATENCY_MS: RangeInclusive<usize> = 1..=120;
 /// A cluster costs several times as much to run as a lone server.
-const CLUSTER_ODDS: usize = 24;
+const CLUSTER_ODDS: usize = 32;
 const MOST_STEPS: usize = 200;
 
 #[derive(Clone, Copy)]

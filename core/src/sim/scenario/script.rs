@@ -68,7 +68,7 @@ impl Generator {
     fn command(&mut self, role: Role) -> Command {
         match (self.rng.below(4), role) {
             (0 | 1, Role::Rogue) => Command::Repeat(match self.scenario.server.limits {
-                Limits::Slow => self.rng.pick(&[20, 400]),
+                Limits::Slow => self.rng.pick(&[20, 300]),
                 _ => self.rng.pick(&[4, 20]),
             }),
             (_, Role::Rogue) => self.chat(),

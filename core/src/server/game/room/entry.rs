@@ -292,13 +292,17 @@ impl Room {
             player: id,
             ..joiner
         };
+        let mut has_spent_token = false;
         if let Some(record) = record {
-            record
-                .token
-                .iter_mut()
-                .for_each(|it| it.learn(shown.into_bytes()));
+            if let Some(token) = &mut record.token {
+                token.learn(shown.into_bytes());
+                has_spent_token = token.is_current(shown.into_bytes()) && token.confirm();
+            }
             record.identity.address = joiner.identity.address;
             joiner.identity = record.identity.clone();
+        }
+        if has_spent_token {
+            cx.note_change(self);
         }
         match seat {
             Some(seat) if self.players[seat].is_member() && profile.has_crossplay() => {

@@ -16,7 +16,8 @@ impl Room {
         profile: Profile,
         answer: fn(Box<Snapshot>) -> ServerMessage,
     ) {
-        self.expel(cx, seat, ServerCloseReason::Replaced, None);
+        // The request may be a late one from a socket that was given up, so the other must dial again.
+        self.expel(cx, seat, ServerCloseReason::Resumed, None);
         let id = self.players[seat].record.id;
         let seated = &mut self.players[seat];
         // A stored token is only a digest, so one that was not shown must be replaced.
