@@ -13,7 +13,7 @@ use socket2::SockRef;
 
 use super::handshakes::TlsStep;
 use super::inbox::Input;
-use super::worker::Turn;
+use super::worker::Context;
 use super::{Claim, Count, Detached};
 use crate::http::{
     self, Outcome, ProxyHeader, ProxyReader, Request, RequestReader, Response, Sender,
@@ -94,8 +94,8 @@ enum Phase {
 }
 
 impl<R: Reactor> Connection<R> {
-    pub fn new(socket: R::Socket, id: ConnId, peer: IpAddr, turn: &Turn<'_>) -> Self {
-        let shared = turn.shared();
+    pub fn new(socket: R::Socket, id: ConnId, peer: IpAddr, cx: &Context<'_>) -> Self {
+        let shared = cx.shared();
         Self {
             socket,
             id,
@@ -107,7 +107,7 @@ impl<R: Reactor> Connection<R> {
                 false => Phase::Silent,
             },
             unsent: VecDeque::new(),
-            deadline: Some(turn.now + shared.request_timeout),
+            deadline: Some(cx.now + shared.request_timeout),
             has_unread: false,
         }
     }
@@ -178,9 +178,9 @@ impl<R: Reactor> Connection<R> {
     }
 
     /// Takes one turn's share of input. Returns false if the connection is over.
-    pub fn read(&mut self, reactor: &mut R, buffers: &mut Buffers, turn: &mut Turn<'_>) -> bool {
+    pub fn read(&mut self, reactor: &mut R, buffers: &mut Buffers, cx: &mut Context<'_>) -> bool {
         if self.has_undecoded() {
-            self.take_frames(&mut [], turn);
+            self.take_frames(&mut [], cx);
             return !self.has_ended_tls();
         }
         let Buffers {
@@ -211,7 +211,7 @@ impl<R: Reactor> Connection<R> {
                 }
                 Err(_) => {
                     let refusal = http::refuse_missing_proxy_header(self.peer);
-                    self.respond(&refusal, true, reactor, wire, turn);
+                    self.respond(&refusal, true, reactor, wire, cx);
                     return true;
                 }
             }
@@ -222,30 +222,27 @@ impl<R: Reactor> Connection<R> {
         let is_first = matches!(self.phase, Phase::Silent);
         if is_first {
             self.phase = Phase::Request(RequestReader::default());
-            let identity = (input[0] == TLS_HANDSHAKE).then(|| turn.shared().certificate());
+            let identity = (input[0] == TLS_HANDSHAKE).then(|| cx.shared().certificate());
             self.tls = (identity.flatten()).and_then(|it| Tls::server(&it).ok().map(Box::new));
         }
         if let Some(tls) = self.tls.take_if(|tls| tls.is_handshaking()) {
-            let (bytes, handshakes) = (
-                tls.buffered_bytes() + input.len(),
-                &turn.shared().handshakes,
-            );
+            let (bytes, handshakes) = (tls.buffered_bytes() + input.len(), &cx.shared().handshakes);
             let Some(step) = handshakes.queue_tls(self.id, self.peer, tls, input, is_first) else {
-                turn.count(Count::Shed, 1);
+                cx.count(Count::Shed, 1);
                 return false;
             };
             self.phase = Phase::HandshakeStep { step, bytes };
             return true;
         }
         let Some(tls) = &mut self.tls else {
-            self.take(input, reactor, wire, turn);
+            self.take(input, reactor, wire, cx);
             return true;
         };
         decrypted.clear();
         wire.clear();
         let outcome = tls.receive(input, decrypted, wire);
         self.transmit(reactor, wire);
-        self.take_decrypted(outcome.map(|()| &mut decrypted[..]), reactor, wire, turn)
+        self.take_decrypted(outcome.map(|()| &mut decrypted[..]), reactor, wire, cx)
     }
 
     /// Takes the TLS back from a handshake thread. Returns false if the connection is over.
@@ -253,7 +250,7 @@ impl<R: Reactor> Connection<R> {
         &mut self,
         reactor: &mut R,
         wire: &mut Vec<u8>,
-        turn: &mut Turn<'_>,
+        cx: &mut Context<'_>,
     ) -> bool {
         let next = Phase::Request(RequestReader::default());
         let Phase::HandshakeStep { step, .. } = mem::replace(&mut self.phase, next) else {
@@ -265,7 +262,7 @@ impl<R: Reactor> Connection<R> {
         self.tls = Some(step.tls);
         self.transmit(reactor, &step.reply);
         let decrypted = step.outcome.map(|()| &mut step.decrypted[..]);
-        self.take_decrypted(decrypted, reactor, wire, turn)
+        self.take_decrypted(decrypted, reactor, wire, cx)
     }
 
     fn take_decrypted(
@@ -273,13 +270,13 @@ impl<R: Reactor> Connection<R> {
         decrypted: io::Result<&mut [u8]>,
         reactor: &mut R,
         wire: &mut Vec<u8>,
-        turn: &mut Turn<'_>,
+        cx: &mut Context<'_>,
     ) -> bool {
         match decrypted {
-            Ok(input) => self.take(input, reactor, wire, turn),
+            Ok(input) => self.take(input, reactor, wire, cx),
             Err(error) => {
                 tracing::debug!(peer = %self.peer, %error, "TLS failed");
-                turn.count(Count::TlsErrors, 1);
+                cx.count(Count::TlsErrors, 1);
                 return false;
             }
         }
@@ -292,26 +289,32 @@ impl<R: Reactor> Connection<R> {
         is_closed && self.is_open() && !self.has_undecoded()
     }
 
-    fn take(&mut self, input: &mut [u8], reactor: &mut R, wire: &mut Vec<u8>, turn: &mut Turn<'_>) {
+    fn take(
+        &mut self,
+        input: &mut [u8],
+        reactor: &mut R,
+        wire: &mut Vec<u8>,
+        cx: &mut Context<'_>,
+    ) {
         let Phase::Request(reader) = &mut self.phase else {
-            return self.take_frames(input, turn);
+            return self.take_frames(input, cx);
         };
         let (response, with_body) = match reader.read(input) {
             Ok(None) => return,
-            Ok(Some((mut request, used))) => match self.route(&mut request, turn) {
+            Ok(Some((mut request, used))) => match self.route(&mut request, cx) {
                 Some(Claim::Respond(response)) => (response, request.method() != "HEAD"),
                 Some(Claim::Take(taker)) => {
                     if let Phase::Request(reader) = mem::replace(&mut self.phase, Phase::Silent) {
                         let received = [&reader.into_head(), &input[used..]].concat();
                         self.phase = Phase::Claimed(received, taker);
                     }
-                    return turn.count(Count::RequestsServed, 1);
+                    return cx.count(Count::RequestsServed, 1);
                 }
-                None => return self.take_frames(&mut input[used..], turn),
+                None => return self.take_frames(&mut input[used..], cx),
             },
             Err(bad) => (bad.response(), true),
         };
-        self.respond(&response, with_body, reactor, wire, turn);
+        self.respond(&response, with_body, reactor, wire, cx);
     }
 
     fn respond(
@@ -320,22 +323,22 @@ impl<R: Reactor> Connection<R> {
         with_body: bool,
         reactor: &mut R,
         wire: &mut Vec<u8>,
-        turn: &Turn<'_>,
+        cx: &Context<'_>,
     ) {
         let count = match response.status().as_u16() {
             ..400 => Count::RequestsServed,
             _ => Count::RequestsRefused,
         };
-        turn.count(count, 1);
-        let deadline = turn.now + turn.shared().request_timeout;
+        cx.count(count, 1);
+        let deadline = cx.now + cx.shared().request_timeout;
         let response = http::serialize(response, with_body);
         let sealed = self.seal(&response, true, wire);
         self.write(reactor, sealed.unwrap_or(&response), Some(deadline));
     }
 
     /// Returns what to do with the request, or opens a WebSocket.
-    fn route(&mut self, request: &mut Request, turn: &mut Turn<'_>) -> Option<Claim> {
-        let (handle, shared) = (turn.handle, turn.shared());
+    fn route(&mut self, request: &mut Request, cx: &mut Context<'_>) -> Option<Claim> {
+        let (handle, shared) = (cx.handle, cx.shared());
         let state = handle.inspect(|server| (server.is_ready(), server.is_draining()));
         let fallback = |request: &Request| shared.routes.as_ref()?(request, handle);
         let from = Sender {
@@ -358,27 +361,27 @@ impl<R: Reactor> Connection<R> {
             paused: false,
         };
         self.deadline = None;
-        turn.count(Count::Upgrades, 1);
-        turn.inbox.push(self.id, Input::Opened(Box::new(opening)));
+        cx.count(Count::Upgrades, 1);
+        cx.inbox.push(self.id, Input::Opened(Box::new(opening)));
         None
     }
 
-    fn take_frames(&mut self, input: &mut [u8], turn: &mut Turn<'_>) {
+    fn take_frames(&mut self, input: &mut [u8], cx: &mut Context<'_>) {
         let Phase::Open { decoder, .. } = &mut self.phase else {
             return;
         };
         let answer_pings = self.unsent.len() < BACKLOG_WITH_PONGS;
         let mut end = None;
         let decoded = decoder.decode_at_most(FRAMES_IN_A_TURN, input, |message| match message {
-            Message::Frame(frame) => turn.inbox.push_frame(self.id, frame, answer_pings),
+            Message::Frame(frame) => cx.inbox.push_frame(self.id, frame, answer_pings),
             Message::Close { code, .. } => end = Some(Input::Closed(code, "")),
         });
         if let Err(violation) = decoded {
-            turn.count(Count::BadFrames, 1);
+            cx.count(Count::BadFrames, 1);
             end = Some(Input::Closed(Some(violation.code()), violation.reason()));
         }
         if let Some(end) = end {
-            turn.inbox.push(self.id, end);
+            cx.inbox.push(self.id, end);
             self.phase = Phase::Ending;
         }
     }
@@ -454,18 +457,18 @@ impl<R: Reactor> Connection<R> {
     }
 
     /// Acts on a change in whether anything is unsent.
-    pub fn update_state(&mut self, turn: &mut Turn<'_>) {
+    pub fn update_state(&mut self, cx: &mut Context<'_>) {
         let has_unsent = self.has_unsent();
         match &mut self.phase {
             Phase::Open { blocked, .. } if *blocked != has_unsent => {
                 *blocked = has_unsent;
-                turn.count(Count::Blocked, has_unsent.into());
+                cx.count(Count::Blocked, has_unsent.into());
                 let input = if has_unsent {
                     Input::Blocked
                 } else {
                     Input::Writable
                 };
-                turn.inbox.push(self.id, input);
+                cx.inbox.push(self.id, input);
             }
             Phase::Closing { flushed } if !*flushed && !has_unsent => {
                 *flushed = true;

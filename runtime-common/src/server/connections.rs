@@ -15,7 +15,7 @@ use super::inbox::Input;
 use super::mailbox::Writes;
 use super::memory::{MemoryBudget, Usage};
 use super::ring::{self, Offer, RING_SIZE};
-use super::worker::Turn;
+use super::worker::Context;
 use crate::reactor::{Reactor, Ready, Source, Token};
 use crate::secure::Quota;
 
@@ -128,22 +128,22 @@ impl<R: Reactor> Connections<R> {
         (slot.connection.id == conn).then_some((key, slot))
     }
 
-    pub fn adopt(&mut self, reactor: &mut R, turn: &mut Turn<'_>, new: (TcpStream, SocketAddr)) {
+    pub fn adopt(&mut self, reactor: &mut R, cx: &mut Context<'_>, new: (TcpStream, SocketAddr)) {
         let (stream, peer) = (new.0, new.1.ip().to_canonical());
-        let has_room = may_wait(&self.waiting, peer, turn);
+        let has_room = may_wait(&self.waiting, peer, cx);
         if has_room && self.waiting.total() >= MOST_WAITING {
-            self.shed_oldest(turn);
+            self.shed_oldest(cx);
         }
-        let (worker, slot) = (turn.worker, self.slots.vacant_key());
+        let (worker, slot) = (cx.worker, self.slots.vacant_key());
         let _ = stream.set_nodelay(true);
         let register = || reactor.register(Source::Stream(stream), Token(slot));
         let Some(Ok(socket)) = (has_room && slot < 1 << SLOT_BITS).then(register) else {
-            turn.count(Count::Shed, 1);
-            return turn.count(Count::Closed, 1);
+            cx.count(Count::Shed, 1);
+            return cx.count(Count::Closed, 1);
         };
         self.serial = self.serial.wrapping_add(1);
         let id = Address { worker, slot }.id(self.serial);
-        let connection = Connection::new(socket, id, peer, turn);
+        let connection = Connection::new(socket, id, peer, cx);
         (self.deadlines).extend(connection.deadline.map(|deadline| (deadline, slot)));
         self.waiting.take(quota_key(peer));
         self.slots.insert(Slot {
@@ -156,59 +156,59 @@ impl<R: Reactor> Connections<R> {
         });
     }
 
-    fn shed_oldest(&mut self, turn: &mut Turn<'_>) {
+    fn shed_oldest(&mut self, cx: &mut Context<'_>) {
         if let Some(&(_, slot)) = self.deadlines.first() {
-            turn.count(Count::Shed, 1);
-            self.remove(slot, turn);
+            cx.count(Count::Shed, 1);
+            self.remove(slot, cx);
         }
     }
 
-    pub fn handle_ready(&mut self, reactor: &mut R, turn: &mut Turn<'_>, ready: Ready) {
-        self.update(ready.token.0, turn, |connection, buffers, turn| {
+    pub fn handle_ready(&mut self, reactor: &mut R, cx: &mut Context<'_>, ready: Ready) {
+        self.update(ready.token.0, cx, |connection, buffers, cx| {
             if ready.writable && connection.has_unsent() {
                 connection.resume(reactor);
             }
             let may_read = connection.is_open() && !connection.is_paused();
             let reads_now = ready.readable && may_read && !connection.wants_read();
             connection.has_unread |= ready.readable && !reads_now;
-            !reads_now || connection.read(reactor, buffers, turn)
+            !reads_now || connection.read(reactor, buffers, cx)
         });
     }
 
     /// Reads the connection that has waited longest for that.
-    pub fn read_queued(&mut self, reactor: &mut R, turn: &mut Turn<'_>) {
+    pub fn read_queued(&mut self, reactor: &mut R, cx: &mut Context<'_>) {
         if let Some((key, slot)) = self.read_queue.pop_front().and_then(|it| self.find(it)) {
             slot.is_in_read_queue = false;
-            self.update(key, turn, |connection, buffers, turn| {
-                !connection.wants_read() || connection.read(reactor, buffers, turn)
+            self.update(key, cx, |connection, buffers, cx| {
+                !connection.wants_read() || connection.read(reactor, buffers, cx)
             });
-            self.hand_off_if_claimed(reactor, turn, key);
+            self.hand_off_if_claimed(reactor, cx, key);
         }
     }
 
-    pub fn finish_handshake_step(&mut self, reactor: &mut R, turn: &mut Turn<'_>, conn: ConnId) {
+    pub fn finish_handshake_step(&mut self, reactor: &mut R, cx: &mut Context<'_>, conn: ConnId) {
         if let Some((key, _)) = self.find(conn) {
-            self.update(key, turn, |connection, buffers, turn| {
-                connection.finish_handshake_step(reactor, &mut buffers.wire, turn)
+            self.update(key, cx, |connection, buffers, cx| {
+                connection.finish_handshake_step(reactor, &mut buffers.wire, cx)
             });
-            self.hand_off_if_claimed(reactor, turn, key);
+            self.hand_off_if_claimed(reactor, cx, key);
         }
     }
 
-    fn hand_off_if_claimed(&mut self, reactor: &mut R, turn: &mut Turn<'_>, key: usize) {
+    fn hand_off_if_claimed(&mut self, reactor: &mut R, cx: &mut Context<'_>, key: usize) {
         if self
             .slots
             .get(key)
             .is_some_and(|it| it.connection.is_claimed())
         {
-            self.remove(key, turn).hand_off(reactor);
+            self.remove(key, cx).hand_off(reactor);
         }
     }
 
-    pub fn set_paused(&mut self, turn: &mut Turn<'_>, conn: ConnId, is_paused: bool) {
-        turn.count(Count::Paused, is_paused.into());
+    pub fn set_paused(&mut self, cx: &mut Context<'_>, conn: ConnId, is_paused: bool) {
+        cx.count(Count::Paused, is_paused.into());
         if let Some((key, _)) = self.find(conn) {
-            self.update(key, turn, |connection, _, _| {
+            self.update(key, cx, |connection, _, _| {
                 connection.set_paused(is_paused);
                 true
             });
@@ -216,7 +216,7 @@ impl<R: Reactor> Connections<R> {
     }
 
     /// Writes each connection's share of `writes` at once, and clears them.
-    pub fn flush(&mut self, reactor: &mut R, turn: &mut Turn<'_>, writes: &mut Writes) {
+    pub fn flush(&mut self, reactor: &mut R, cx: &mut Context<'_>, writes: &mut Writes) {
         self.link(writes);
         let own_len = writes.bytes.len();
         for index in 0..self.addressed.len() {
@@ -225,7 +225,7 @@ impl<R: Reactor> Connections<R> {
                 || writes.bytes.len() > own_len + MOST_STAGED
                 || index + 1 == self.addressed.len()
             {
-                self.write_offers(reactor, turn, &writes.bytes);
+                self.write_offers(reactor, cx, &writes.bytes);
                 writes.bytes.truncate(own_len);
             }
         }
@@ -255,7 +255,7 @@ impl<R: Reactor> Connections<R> {
         });
     }
 
-    fn write_offers(&mut self, reactor: &mut R, turn: &mut Turn<'_>, bytes: &[u8]) {
+    fn write_offers(&mut self, reactor: &mut R, cx: &mut Context<'_>, bytes: &[u8]) {
         let mut offers = std::mem::take(&mut self.offers);
         let socket = |slot: usize| self.slots[slot].connection.clear_socket();
         ring::write(&mut offers, bytes, socket);
@@ -265,8 +265,8 @@ impl<R: Reactor> Connections<R> {
             closes,
         } in offers.drain(..)
         {
-            self.update(slot, turn, |connection, _, turn| {
-                connection.write(reactor, &bytes[range], closes.then(|| turn.now + LINGER));
+            self.update(slot, cx, |connection, _, cx| {
+                connection.write(reactor, &bytes[range], closes.then(|| cx.now + LINGER));
                 true
             });
         }
@@ -287,36 +287,36 @@ impl<R: Reactor> Connections<R> {
         }
     }
 
-    pub fn expire(&mut self, turn: &mut Turn<'_>) {
-        self.check_for_resets(turn);
+    pub fn expire(&mut self, cx: &mut Context<'_>) {
+        self.check_for_resets(cx);
         for _ in 0..EXPIRIES_IN_A_TURN {
-            let Some(&(_, slot)) = self.deadlines.first().filter(|&&(at, _)| at <= turn.now) else {
+            let Some(&(_, slot)) = self.deadlines.first().filter(|&&(at, _)| at <= cx.now) else {
                 return;
             };
             let was_closing = self.slots[slot].connection.is_closing();
-            turn.count(Count::RequestTimeouts, (!was_closing).into());
-            self.remove(slot, turn);
+            cx.count(Count::RequestTimeouts, (!was_closing).into());
+            self.remove(slot, cx);
         }
     }
 
-    fn check_for_resets(&mut self, turn: &mut Turn<'_>) {
+    fn check_for_resets(&mut self, cx: &mut Context<'_>) {
         for _ in 0..EXPIRIES_IN_A_TURN {
-            let Some((_, conn)) = self.reset_checks.pop_front_if(|it| it.0 <= turn.now) else {
+            let Some((_, conn)) = self.reset_checks.pop_front_if(|it| it.0 <= cx.now) else {
                 return;
             };
             if let Some((key, slot)) = self.find(conn) {
                 slot.is_in_reset_checks = false;
-                self.update(key, turn, |it, _, _| !(it.is_paused() && it.is_reset()));
+                self.update(key, cx, |it, _, _| !(it.is_paused() && it.is_reset()));
             }
         }
     }
 
     /// Drops every connection but those whose last bytes may still be on their way.
-    pub fn keep_only_closing(&mut self, turn: &mut Turn<'_>) {
+    pub fn keep_only_closing(&mut self, cx: &mut Context<'_>) {
         let others = self.slots.iter();
         let others = others.filter(|(_, slot)| !slot.connection.is_closing());
         for slot in others.map(|(key, _)| key).collect::<Vec<_>>() {
-            self.remove(slot, turn);
+            self.remove(slot, cx);
         }
     }
 
@@ -324,14 +324,14 @@ impl<R: Reactor> Connections<R> {
     fn update(
         &mut self,
         key: usize,
-        turn: &mut Turn<'_>,
-        step: impl FnOnce(&mut Connection<R>, &mut Buffers, &mut Turn<'_>) -> bool,
+        cx: &mut Context<'_>,
+        step: impl FnOnce(&mut Connection<R>, &mut Buffers, &mut Context<'_>) -> bool,
     ) {
         let Some(slot) = self.slots.get_mut(key) else {
             return;
         };
         let before = slot.connection.deadline;
-        let mut lives = step(&mut slot.connection, &mut self.buffers, turn);
+        let mut lives = step(&mut slot.connection, &mut self.buffers, cx);
         let after = slot.connection.deadline;
         if after != before {
             before.map(|deadline| self.deadlines.remove(&(deadline, key)));
@@ -346,40 +346,40 @@ impl<R: Reactor> Connections<R> {
             self.waiting.give_back(quota_key(old));
             // A PROXY header has named the client, whose own quota now applies.
             if after.is_some() {
-                let has_room = may_wait(&self.waiting, peer, turn);
-                turn.count(Count::Shed, (!has_room).into());
+                let has_room = may_wait(&self.waiting, peer, cx);
+                cx.count(Count::Shed, (!has_room).into());
                 lives &= has_room;
                 self.waiting.take(quota_key(peer));
                 slot.waiting_as = Some(peer);
             }
         }
         if !lives {
-            return drop(self.remove(key, turn));
+            return drop(self.remove(key, cx));
         }
-        connection.update_state(turn);
+        connection.update_state(cx);
         if connection.wants_read() && !mem::replace(&mut slot.is_in_read_queue, true) {
             self.read_queue.push_back(connection.id);
         }
         if connection.is_paused() && !mem::replace(&mut slot.is_in_reset_checks, true) {
-            (self.reset_checks).push_back((turn.now + RESET_CHECK, connection.id));
+            (self.reset_checks).push_back((cx.now + RESET_CHECK, connection.id));
         }
         for (index, bytes) in connection.buffered_bytes().into_iter().enumerate() {
-            self.memory[index].record(turn.now, key, &mut slot.memory[index], bytes);
+            self.memory[index].record(cx.now, key, &mut slot.memory[index], bytes);
         }
     }
 
     /// Closes connections until the memory that the rest take is within its limits.
-    pub fn enforce_memory_limits(&mut self, turn: &mut Turn<'_>) {
+    pub fn enforce_memory_limits(&mut self, cx: &mut Context<'_>) {
         while let Some(slot) = self.memory.iter().find_map(MemoryBudget::excess) {
-            turn.count(Count::OverMemory, 1);
-            self.remove(slot, turn);
+            cx.count(Count::OverMemory, 1);
+            self.remove(slot, cx);
         }
     }
 
-    fn remove(&mut self, key: usize, turn: &mut Turn<'_>) -> Connection<R> {
+    fn remove(&mut self, key: usize, cx: &mut Context<'_>) -> Connection<R> {
         let mut slot = self.slots.remove(key);
         for (budget, usage) in self.memory.iter_mut().zip(&mut slot.memory) {
-            budget.record(turn.now, key, usage, 0);
+            budget.record(cx.now, key, usage, 0);
         }
         if let Some(deadline) = slot.connection.deadline {
             self.deadlines.remove(&(deadline, key));
@@ -388,16 +388,16 @@ impl<R: Reactor> Connections<R> {
             self.waiting.give_back(quota_key(peer));
         }
         if slot.connection.is_open() {
-            turn.inbox.push(slot.connection.id, Input::Lost);
+            cx.inbox.push(slot.connection.id, Input::Lost);
         }
-        turn.count(Count::Closed, 1);
+        cx.count(Count::Closed, 1);
         slot.connection
     }
 }
 
 /// Whether `peer` may have another connection that is not yet a WebSocket.
-fn may_wait(waiting: &Quota, peer: IpAddr, turn: &Turn<'_>) -> bool {
-    let shared = turn.shared();
+fn may_wait(waiting: &Quota, peer: IpAddr, cx: &Context<'_>) -> bool {
+    let shared = cx.shared();
     let allowance = shared.max_connections_per_ip.max(WAITING_PER_ADDRESS);
     waiting.held_by(quota_key(peer)) < allowance || shared.site.trusts(peer)
 }

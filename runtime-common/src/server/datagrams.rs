@@ -4,7 +4,7 @@ use lanternfish_core::Peer;
 
 use super::Count;
 use super::mailbox::Mailbox;
-use super::worker::Turn;
+use super::worker::Context;
 use crate::secure::{DtlsOutput, is_dtls};
 use crate::stun;
 use crate::udp::{Datagrams, UdpPort};
@@ -17,7 +17,7 @@ const MOST_RECEIVES: usize = 16;
 pub(super) fn receive(
     port: &mut UdpPort,
     queue: Option<usize>,
-    turn: &mut Turn<'_>,
+    cx: &mut Context<'_>,
     replies: &mut Datagrams,
 ) -> bool {
     let (mut received, mut malformed, mut exhausted) = (0, 0, false);
@@ -25,9 +25,9 @@ pub(super) fn receive(
     for _ in 0..MOST_RECEIVES {
         let mut deliver = |from, via, datagram: &mut [u8]| {
             received += 1;
-            sort(from, datagram, turn, replies);
+            sort(from, datagram, cx, replies);
             if has_xdp {
-                let inbox = &mut *turn.inbox;
+                let inbox = &mut *cx.inbox;
                 inbox.arrivals.via.resize(inbox.datagrams.len(), via);
             }
         };
@@ -36,42 +36,42 @@ pub(super) fn receive(
             None => port.receive(|from, datagram| deliver(from, None, datagram)),
         };
         // Replies count toward no limit, so they are sent before more are made.
-        if exhausted || turn.inbox.is_full() || !replies.is_empty() {
+        if exhausted || cx.inbox.is_full() || !replies.is_empty() {
             break;
         }
     }
-    turn.count(Count::DatagramsReceived, received);
+    cx.count(Count::DatagramsReceived, received);
     if queue.is_some() {
-        turn.count(Count::XdpReceived, received);
-        turn.count(Count::XdpMalformed, malformed);
+        cx.count(Count::XdpReceived, received);
+        cx.count(Count::XdpMalformed, malformed);
     }
     exhausted
 }
 
-fn sort(from: Peer, datagram: &mut [u8], turn: &mut Turn<'_>, replies: &mut Datagrams) {
+fn sort(from: Peer, datagram: &mut [u8], cx: &mut Context<'_>, replies: &mut Datagrams) {
     if is_dtls(datagram) {
-        let Some(dtls) = &turn.shared().dtls else {
-            return turn.count(Count::UnexpectedDtls, 1);
+        let Some(dtls) = &cx.shared().dtls else {
+            return cx.count(Count::UnexpectedDtls, 1);
         };
-        dtls.open(turn.now, from, datagram, |output| match output {
-            DtlsOutput::Packet(peer, packet) => turn.inbox.datagrams.push([peer], packet),
+        dtls.open(cx.now, from, datagram, |output| match output {
+            DtlsOutput::Packet(peer, packet) => cx.inbox.datagrams.push([peer], packet),
             DtlsOutput::Reply(reply) => replies.push([from], reply),
-            DtlsOutput::HandshakeQueued => turn.shared().handshakes.wake(),
+            DtlsOutput::HandshakeQueued => cx.shared().handshakes.wake(),
         });
     } else if !stun::is_stun(datagram) {
-        turn.inbox.datagrams.push([from], datagram);
+        cx.inbox.datagrams.push([from], datagram);
     } else if let Some(answer) = stun::answer(datagram, from.remote()) {
         replies.push([from], &answer);
-        turn.count(Count::StunAnswered, 1);
+        cx.count(Count::StunAnswered, 1);
     } else {
-        turn.count(Count::StunDropped, 1);
+        cx.count(Count::StunDropped, 1);
     }
 }
 
 /// Encrypts and sends a mailbox's datagrams.
-pub(super) fn send_mail(port: &mut UdpPort, turn: &Turn<'_>, mailbox: &mut Mailbox) {
+pub(super) fn send_mail(port: &mut UdpPort, cx: &Context<'_>, mailbox: &mut Mailbox) {
     mailbox.plain.join_member_packets();
-    if let Some(dtls) = &turn.shared().dtls {
+    if let Some(dtls) = &cx.shared().dtls {
         mailbox.for_dtls.join_member_packets();
         for (to, packet) in mailbox.for_dtls.iter() {
             mailbox
@@ -80,10 +80,10 @@ pub(super) fn send_mail(port: &mut UdpPort, turn: &Turn<'_>, mailbox: &mut Mailb
         }
         mailbox.for_dtls.clear();
     }
-    send(port, turn, &mut mailbox.plain);
+    send(port, cx, &mut mailbox.plain);
 }
 
-pub(super) fn send(port: &mut UdpPort, turn: &Turn<'_>, datagrams: &mut Datagrams) {
+pub(super) fn send(port: &mut UdpPort, cx: &Context<'_>, datagrams: &mut Datagrams) {
     if datagrams.is_empty() {
         return;
     }
@@ -92,9 +92,9 @@ pub(super) fn send(port: &mut UdpPort, turn: &Turn<'_>, datagrams: &mut Datagram
     if let Some(xdp) = &mut port.xdp {
         let sent;
         (sent, refused) = xdp.send(datagrams, can_segment);
-        turn.count(Count::XdpSent, sent);
+        cx.count(Count::XdpSent, sent);
     }
     refused += port.send(datagrams);
-    turn.count(Count::DatagramsSent, offered - refused);
-    turn.count(Count::SendErrors, refused);
+    cx.count(Count::DatagramsSent, offered - refused);
+    cx.count(Count::SendErrors, refused);
 }

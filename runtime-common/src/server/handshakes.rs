@@ -125,7 +125,9 @@ fn advance_tls(shared: &Shared, step: &Weak<Mutex<TlsStep>>) {
     });
     if let Some(conn) = done {
         let worker = Address::of(conn).worker;
-        shared.hub.post(worker, |it| it.handshake_steps.push(conn));
+        shared
+            .hub
+            .add_mail(worker, |it| it.handshake_steps.push(conn));
     }
 }
 
@@ -136,7 +138,7 @@ fn advance_dtls(shared: &Shared, worker: usize) -> bool {
     let dtls = shared.dtls.as_ref();
     let has_worked = dtls.is_some_and(|dtls| dtls.advance_handshake(shared.hub.now(), send));
     if !flight.is_empty() {
-        shared.hub.post(worker, |mailbox| {
+        shared.hub.add_mail(worker, |mailbox| {
             (flight.iter()).for_each(|(to, datagram)| mailbox.plain.push([*to], datagram));
         });
     }

@@ -12,7 +12,7 @@ use super::Error;
 use super::broker::{self, Queues};
 use super::events::{self, Events};
 use super::inbox::Inbox;
-use super::mailbox::{Mailbox, Post};
+use super::mailbox::{Mailbox, Mailboxes};
 use super::store::WriteQueue;
 
 /// The core's wall clock is corrected once it has moved this far, which an absence always moves it.
@@ -28,7 +28,7 @@ pub(super) struct Hub {
 
 struct State {
     server: Server,
-    post: Post,
+    mailboxes: Mailboxes,
     wall_clock_set: Duration,
     /// One bit for each worker that has been woken and has not yet collected its mail.
     woken: u64,
@@ -49,18 +49,18 @@ pub(super) struct Status {
 
 impl Hub {
     pub fn new(config: Config, cluster: bool, wakers: Vec<Waker>) -> Result<Self, Error> {
-        let (mut server, mut post) = (
+        let (mut server, mut mailboxes) = (
             Server::new(config, seed()?, Time::ZERO, unix_time())?,
-            Post::new(wakers.len()),
+            Mailboxes::new(wakers.len()),
         );
         let mut broker = None;
         if cluster {
             let (outbox, queues) = broker::queues(server.join_cluster(seed()?, Time::ZERO)?);
-            (post.broker, broker) = (Some(outbox), Some(queues));
+            (mailboxes.broker, broker) = (Some(outbox), Some(queues));
         }
         let state = State {
             server,
-            post,
+            mailboxes,
             wall_clock_set: Duration::ZERO,
             woken: 0,
             end: None,
@@ -93,18 +93,20 @@ impl Hub {
         // Read under the lock, the time never runs backwards from one worker's batch to another's.
         let now = self.now();
         state.correct_wall_clock(now);
-        let State { server, post, .. } = &mut *state;
-        inbox.feed(now, server, post, worker);
+        let State {
+            server, mailboxes, ..
+        } = &mut *state;
+        inbox.feed(now, server, mailboxes, worker);
         let mut deadline = server.poll_timeout();
         if deadline.is_some_and(|deadline| deadline <= now) {
-            server.handle_timeout(now, &mut |action| post.take(worker, action));
+            server.handle_timeout(now, &mut |action| mailboxes.take(worker, action));
             deadline = server.poll_timeout();
         }
         let deadline = self.clock.lock().plan_wake_up(deadline);
         if server.is_finished() {
             state.end(End::Finished);
         }
-        state.post.collect(worker, mailbox);
+        state.mailboxes.collect(worker, mailbox);
         state.woken &= !(1 << worker);
         let has_ended = state.end.is_some();
         self.unlock(state);
@@ -120,9 +122,11 @@ impl Hub {
         let mut state = self.state.lock();
         let now = self.now();
         state.correct_wall_clock(now);
-        let State { server, post, .. } = &mut *state;
-        call(server, now, &mut |action| post.take(0, action));
-        post.mailbox(0);
+        let State {
+            server, mailboxes, ..
+        } = &mut *state;
+        call(server, now, &mut |action| mailboxes.take(0, action));
+        mailboxes.mailbox(0);
         self.unlock(state);
     }
 
@@ -134,12 +138,14 @@ impl Hub {
         if state.end.is_none() {
             let now = self.now();
             state.correct_wall_clock(now);
-            let State { server, post, .. } = &mut *state;
-            let id = post.callers.insert(sender) as u64;
-            server.call(now, id, call, &mut |action| post.take(0, action));
+            let State {
+                server, mailboxes, ..
+            } = &mut *state;
+            let id = mailboxes.callers.insert(sender) as u64;
+            server.call(now, id, call, &mut |action| mailboxes.take(0, action));
             // A list that was answered at once leaves the workers nothing to do.
             if !is_list || receiver.is_empty() {
-                post.mailbox(0);
+                mailboxes.mailbox(0);
             }
         }
         // A search locks again at once, and must not get ahead of a worker that is waiting.
@@ -148,34 +154,34 @@ impl Hub {
     }
 
     /// Adds to a worker's mailbox, and wakes the worker.
-    pub fn post(&self, worker: usize, add: impl FnOnce(&mut Mailbox)) {
+    pub fn add_mail(&self, worker: usize, add: impl FnOnce(&mut Mailbox)) {
         let mut state = self.state.lock();
-        add(state.post.mailbox(worker));
+        add(state.mailboxes.mailbox(worker));
         self.unlock(state);
     }
 
     pub fn set_write_queue(&self, queue: WriteQueue) {
-        self.state.lock().post.store = Some(queue);
+        self.state.lock().mailboxes.store = Some(queue);
     }
 
     pub fn subscribe(&self, wants: fn(&Event) -> bool) -> Events {
         let (sender, receiver) = events::subscription(wants);
         let mut state = self.state.lock();
         if state.end.is_none() {
-            state.post.subscribers.push(sender);
+            state.mailboxes.subscribers.push(sender);
         }
         receiver
     }
 
     pub fn events_missed(&self) -> u64 {
-        self.state.lock().post.events_missed
+        self.state.lock().mailboxes.events_missed
     }
 
     /// Takes word that a worker is gone. If that is early, the rest must not go on without it.
     pub fn leave(&self, worker: usize) {
         let mut state = self.state.lock();
         state.end(End::Aborted);
-        state.post.collect(worker, &mut Mailbox::default());
+        state.mailboxes.collect(worker, &mut Mailbox::default());
         self.unlock(state);
     }
 
@@ -196,7 +202,7 @@ impl Hub {
         mut state: MutexGuard<'a, State>,
         release: impl FnOnce(MutexGuard<'a, State>),
     ) {
-        let mut asleep = mem::take(&mut state.post.filled) & !state.woken;
+        let mut asleep = mem::take(&mut state.mailboxes.filled) & !state.woken;
         state.woken |= asleep;
         release(state);
         while asleep != 0 {
@@ -219,7 +225,7 @@ impl State {
     fn end(&mut self, end: End) {
         if self.end.is_none() {
             self.end = Some(end);
-            self.post.close();
+            self.mailboxes.close();
         }
     }
 }

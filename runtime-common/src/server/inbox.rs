@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lanternfish_core::{Action, Closure, ConnId, Frame, Server, Time};
 
-use super::mailbox::Post;
+use super::mailbox::Mailboxes;
 use crate::http::Opening;
 use crate::udp::Datagrams;
 use crate::websocket::Message;
@@ -80,7 +80,13 @@ impl Inbox {
     }
 
     /// Gives the core everything, in order, on behalf of `worker`.
-    pub fn feed(&mut self, now: Time, server: &mut Server, post: &mut Post, worker: usize) {
+    pub fn feed(
+        &mut self,
+        now: Time,
+        server: &mut Server,
+        mailboxes: &mut Mailboxes,
+        worker: usize,
+    ) {
         let starts_run =
             |index: usize, len| index.is_multiple_of(Server::PREFETCH) && index + 1 < len;
         let mut ahead = self.datagrams.borrowed();
@@ -88,7 +94,9 @@ impl Inbox {
             if starts_run(index, self.datagrams.len()) {
                 server.prefetch_datagrams(&mut ahead);
             }
-            if server.handle_datagram(now, from, bytes, &mut |action| post.take(worker, action)) {
+            if server.handle_datagram(now, from, bytes, &mut |action| {
+                mailboxes.take(worker, action)
+            }) {
                 self.arrivals.accept(index, from);
             }
         }
@@ -96,8 +104,8 @@ impl Inbox {
             if starts_run(index, self.inputs.len()) {
                 server.prefetch_frames(self.inputs[index..].iter().map(|&(conn, _)| conn));
             }
-            self.answer(conn, input, post);
-            let actions = &mut |action: Action<'_>| post.take(worker, action);
+            self.answer(conn, input, mailboxes);
+            let actions = &mut |action: Action<'_>| mailboxes.take(worker, action);
             let bytes = |range: &Range<usize>| &self.bytes[range.clone()];
             let mut frame = |frame| server.handle_frame(now, conn, frame, actions);
             match input {
@@ -117,17 +125,17 @@ impl Inbox {
     }
 
     /// Posts what the WebSocket protocol itself owes, in its place among the core's frames.
-    fn answer(&self, conn: ConnId, input: &Input, post: &mut Post) {
+    fn answer(&self, conn: ConnId, input: &Input, mailboxes: &mut Mailboxes) {
         match *input {
-            Input::Opened(ref opening) => post.send_raw(conn, opening.response.as_bytes()),
+            Input::Opened(ref opening) => mailboxes.send_raw(conn, opening.response.as_bytes()),
             Input::Ping {
                 ref payload,
                 answer: true,
             } => {
                 let pong = Frame::Pong(&self.bytes[payload.clone()]);
-                post.send(&[conn], Message::Frame(pong));
+                mailboxes.send(&[conn], Message::Frame(pong));
             }
-            Input::Closed(code, reason) => post.send(&[conn], Message::Close { code, reason }),
+            Input::Closed(code, reason) => mailboxes.send(&[conn], Message::Close { code, reason }),
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use lanternfish_core::Time;
 use socket2::Type;
 
 use super::Count;
-use super::worker::Turn;
+use super::worker::Context;
 use crate::reactor::Reactor;
 
 /// The system lowers this to its own limit.
@@ -46,29 +46,29 @@ impl<R: Reactor> Listener<R> {
     }
 
     /// Accepts if the port was reported, or a pause has ended.
-    pub fn accept(&mut self, reactor: &mut R, turn: &Turn<'_>, was_reported: bool) {
-        if !self.paused_until.map_or(was_reported, |at| at <= turn.now) {
+    pub fn accept(&mut self, reactor: &mut R, cx: &Context<'_>, was_reported: bool) {
+        if !self.paused_until.map_or(was_reported, |at| at <= cx.now) {
             return;
         }
         self.paused_until = None;
         for _ in 0..ACCEPTS_IN_A_TURN {
             match reactor.accept(&mut self.socket) {
                 Ok(accepted) => {
-                    turn.count(Count::Accepted, 1);
-                    turn.shared()
+                    cx.count(Count::Accepted, 1);
+                    cx.shared()
                         .hub
-                        .post(self.next_worker, |it| it.accepted.push(accepted));
-                    self.next_worker = (self.next_worker + 1) % turn.shared().counts.len();
+                        .add_mail(self.next_worker, |it| it.accepted.push(accepted));
+                    self.next_worker = (self.next_worker + 1) % cx.shared().counts.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 Err(error) if is_one_clients(&error) => {
                     // The reactor will not report the rest of the backlog, should this be the last.
-                    self.paused_until = Some(turn.now);
+                    self.paused_until = Some(cx.now);
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept connections for now; check `ulimit -n`");
-                    turn.count(Count::AcceptErrors, 1);
-                    self.paused_until = Some(turn.now + PAUSE);
+                    cx.count(Count::AcceptErrors, 1);
+                    self.paused_until = Some(cx.now + PAUSE);
                     return;
                 }
             }

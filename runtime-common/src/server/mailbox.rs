@@ -79,7 +79,7 @@ impl Writes {
 }
 
 /// Every worker's mailbox, and the subscribers to events.
-pub(super) struct Post {
+pub(super) struct Mailboxes {
     mailboxes: Vec<Mailbox>,
     /// One bit for each worker that has been sent something since this was last cleared.
     pub filled: u64,
@@ -91,7 +91,7 @@ pub(super) struct Post {
     pub store: Option<WriteQueue>,
 }
 
-impl Post {
+impl Mailboxes {
     pub fn new(workers: usize) -> Self {
         Self {
             mailboxes: (0..workers).map(|_| Mailbox::default()).collect(),

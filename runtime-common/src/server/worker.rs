@@ -61,14 +61,14 @@ struct Sockets<R: Reactor> {
 }
 
 /// What the parts of a worker share during a turn.
-pub(super) struct Turn<'a> {
+pub(super) struct Context<'a> {
     pub worker: usize,
     pub handle: &'a Handle,
     pub inbox: &'a mut Inbox,
     pub now: Time,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Context<'a> {
     pub fn shared(&self) -> &'a Shared {
         &self.handle.shared
     }
@@ -128,14 +128,14 @@ impl<R: Reactor> Worker<R> {
     pub fn turn(&mut self, ready: &[Ready]) -> ControlFlow<(), Option<Instant>> {
         let (sockets, shared) = (&mut self.sockets, &*self.handle.shared);
         let started = shared.hub.now();
-        let turn = &mut Turn {
+        let cx = &mut Context {
             worker: self.index,
             handle: &self.handle,
             inbox: &mut self.inbox,
             now: started,
         };
-        sockets.read(turn, ready);
-        let status = sockets.exchange(turn);
+        sockets.read(cx, ready);
+        let status = sockets.exchange(cx);
         let dtls_deadline = shared.dtls.as_ref().and_then(|dtls| {
             dtls.handle_timeout(started);
             dtls.poll_timeout()
@@ -144,20 +144,20 @@ impl<R: Reactor> Worker<R> {
             let keeps_games = self.handle.inspect(|it| it.counters().store.is_some());
             self.stop_at = Some(started + if keeps_games { RESTART_LINGER } else { LINGER });
             sockets.listener = None;
-            sockets.connections.keep_only_closing(turn);
+            sockets.connections.keep_only_closing(cx);
         }
         let has_unsent = sockets.port.xdp.as_mut().is_some_and(|xdp| !xdp.flush());
         let ended = shared.hub.now();
         let buffered_bytes = &shared.counts[self.index].buffered_bytes;
         buffered_bytes.store(sockets.connections.buffered_bytes() as u64, Relaxed);
-        turn.count(Count::Turns, 1);
-        turn.count(Count::BusyNanoseconds, ended.since(started).as_nanos() as _);
+        cx.count(Count::Turns, 1);
+        cx.count(Count::BusyNanoseconds, ended.since(started).as_nanos() as _);
         if (self.stop_at).is_some_and(|at| at <= ended || sockets.connections.is_empty()) {
             return ControlFlow::Break(());
         }
         let deadline = Time::earliest([
             // Writing may have found sockets blocked, which the core must hear at once.
-            (!turn.inbox.is_empty()).then_some(ended),
+            (!cx.inbox.is_empty()).then_some(ended),
             has_unsent.then(|| ended + XDP_RETRY),
             status.deadline,
             dtls_deadline,
@@ -177,80 +177,80 @@ impl<R: Reactor> Drop for Worker<R> {
 }
 
 impl<R: Reactor> Sockets<R> {
-    fn read(&mut self, turn: &mut Turn<'_>, ready: &[Ready]) {
+    fn read(&mut self, cx: &mut Context<'_>, ready: &[Ready]) {
         let mut has_backlog = false;
         for &ready in ready {
-            self.make_room(turn);
+            self.make_room(cx);
             match ready.token {
                 UDP => {
                     // Queues first, so that a large datagram does not overtake earlier small ones.
-                    (0..self.watched_queues.len()).for_each(|it| self.receive(turn, Some(it)));
-                    self.receive(turn, None);
+                    (0..self.watched_queues.len()).for_each(|it| self.receive(cx, Some(it)));
+                    self.receive(cx, None);
                 }
                 LISTENER => has_backlog = true,
-                Token(token @ QUEUES..) => self.receive(turn, Some(token - QUEUES)),
-                _ => (self.connections).handle_ready(&mut self.reactor, turn, ready),
+                Token(token @ QUEUES..) => self.receive(cx, Some(token - QUEUES)),
+                _ => (self.connections).handle_ready(&mut self.reactor, cx, ready),
             }
         }
         for _ in 0..self.connections.queued_reads().min(QUEUED_READS_IN_A_TURN) {
-            self.make_room(turn);
-            self.connections.read_queued(&mut self.reactor, turn);
+            self.make_room(cx);
+            self.connections.read_queued(&mut self.reactor, cx);
         }
         if let Some(listener) = &mut self.listener {
-            listener.accept(&mut self.reactor, turn, has_backlog);
+            listener.accept(&mut self.reactor, cx, has_backlog);
         }
-        self.connections.expire(turn);
+        self.connections.expire(cx);
     }
 
     /// Keeps what one turn holds bounded, however many sockets it reads.
     #[inline]
-    fn make_room(&mut self, turn: &mut Turn<'_>) {
-        if turn.inbox.is_full() {
-            self.exchange(turn);
-            turn.now = turn.shared().hub.now();
+    fn make_room(&mut self, cx: &mut Context<'_>) {
+        if cx.inbox.is_full() {
+            self.exchange(cx);
+            cx.now = cx.shared().hub.now();
         }
-        self.connections.enforce_memory_limits(turn);
+        self.connections.enforce_memory_limits(cx);
     }
 
     /// Reads an AF_XDP queue, or else the socket.
-    fn receive(&mut self, turn: &mut Turn<'_>, queue: Option<usize>) {
+    fn receive(&mut self, cx: &mut Context<'_>, queue: Option<usize>) {
         let watched_queue = queue.map(|queue| &mut self.watched_queues[queue]);
         let Some(watched) = watched_queue.or(self.watched_port.as_mut()) else {
             return;
         };
         let _ = self.reactor.try_io(watched, Direction::Read, |_| {
-            let exhausted = datagrams::receive(&mut self.port, queue, turn, &mut self.replies);
+            let exhausted = datagrams::receive(&mut self.port, queue, cx, &mut self.replies);
             Ok(Progress {
                 value: (),
                 exhausted,
             })
         });
-        datagrams::send(&mut self.port, turn, &mut self.replies);
+        datagrams::send(&mut self.port, cx, &mut self.replies);
     }
 
     /// Trades the inbox for mail, and carries that out.
-    fn exchange(&mut self, turn: &mut Turn<'_>) -> Status {
-        let hub = &turn.shared().hub;
-        let status = hub.exchange(turn.worker, turn.inbox, &mut self.mailbox);
+    fn exchange(&mut self, cx: &mut Context<'_>) -> Status {
+        let hub = &cx.shared().hub;
+        let status = hub.exchange(cx.worker, cx.inbox, &mut self.mailbox);
         if let Some(xdp) = &self.port.xdp {
-            xdp.learn(&mut turn.inbox.arrivals);
+            xdp.learn(&mut cx.inbox.arrivals);
         }
         let is_burst = self.mailbox.plain.len() + self.mailbox.for_dtls.len() >= BURST;
-        let mut send = || datagrams::send_mail(&mut self.port, turn, &mut self.mailbox);
+        let mut send = || datagrams::send_mail(&mut self.port, cx, &mut self.mailbox);
         match self.watched_port.as_mut().filter(|_| is_burst) {
             Some(watched) => self.reactor.send_burst(watched, send),
             None => send(),
         }
-        (self.connections).flush(&mut self.reactor, turn, &mut self.mailbox.writes);
+        (self.connections).flush(&mut self.reactor, cx, &mut self.mailbox.writes);
         for conn in self.mailbox.handshake_steps.drain(..) {
-            (self.connections).finish_handshake_step(&mut self.reactor, turn, conn);
+            (self.connections).finish_handshake_step(&mut self.reactor, cx, conn);
         }
         for (conn, is_paused) in self.mailbox.pauses.drain(..) {
-            self.connections.set_paused(turn, conn, is_paused);
+            self.connections.set_paused(cx, conn, is_paused);
         }
-        self.connections.enforce_memory_limits(turn);
+        self.connections.enforce_memory_limits(cx);
         for accepted in self.mailbox.accepted.drain(..) {
-            self.connections.adopt(&mut self.reactor, turn, accepted);
+            self.connections.adopt(&mut self.reactor, cx, accepted);
         }
         status
     }

@@ -296,7 +296,7 @@ impl Node<'_, '_, '_> {
 
     pub(super) fn cut_off(&mut self, conn: ConnKey) {
         let reason = ServerCloseReason::RoomUnreachable;
-        (self.edge.connections).dismiss(self.cx, conn, entry::unavailable(), reason);
+        (self.edge.connections).close_with_error(self.cx, conn, entry::unavailable(), reason);
     }
 
     fn find_owner(&mut self, key: Key) {

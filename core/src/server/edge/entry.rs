@@ -40,14 +40,14 @@ impl Connections {
     pub(crate) fn operate(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         id: Option<Uuid>,
         operation: Operation,
     ) -> Option<Request<'static>> {
-        if !self.may_visit(cx, link, &operation) {
+        if !self.may_visit(cx, conn_key, &operation) {
             return None;
         }
-        let conn = self.open.get(link.0)?;
+        let conn = self.open.get(conn_key.0)?;
         if conn.may_only_return
             && matches!(
                 operation,
@@ -56,9 +56,9 @@ impl Connections {
         {
             let text = "the connect token could not be checked; connect again with a new one";
             let refusal = Refusal::new(ErrorCode::ServiceUnavailable, text);
-            self.dismiss(
+            self.close_with_error(
                 cx,
-                link,
+                conn_key,
                 refusal,
                 crate::rooms::ServerCloseReason::RoomUnreachable,
             );
@@ -76,15 +76,15 @@ impl Connections {
         let leave = Command::Depart(Departure::Leave);
         let (body, kind) = match operation {
             Operation::JoinRoom(join) => (
-                self.check_join(cx, link, seat, join).map(enter),
+                self.check_join(cx, conn_key, seat, join).map(enter),
                 ReplyKind::Join,
             ),
             Operation::JoinAsSpectator(join) => (
-                self.check_spectate(cx, link, seat, join).map(enter),
+                self.check_spectate(cx, conn_key, seat, join).map(enter),
                 ReplyKind::Spectate,
             ),
             Operation::Reconnect(back) => (
-                self.check_reconnect(cx, link, seat, back).map(enter),
+                self.check_reconnect(cx, conn_key, seat, back).map(enter),
                 ReplyKind::Reconnect,
             ),
             Operation::LeaveRoom => match conn.act(leave) {
@@ -111,16 +111,21 @@ impl Connections {
                 (body, failure)
             }
         };
-        let body = body.map_err(|refusal| self.reply(cx, link, id, refusal.into_reply(kind)));
+        let body = body.map_err(|refusal| self.reply(cx, conn_key, id, refusal.into_reply(kind)));
         Some(Request {
-            from: link,
+            from: conn_key,
             operation: id,
             body: body.ok()?,
         })
     }
 
     /// Defers a request to enter while the sender's network is in debt for its visits to that room.
-    fn may_visit(&mut self, cx: &Context<'_, '_>, link: ConnKey, operation: &Operation) -> bool {
+    fn may_visit(
+        &mut self,
+        cx: &Context<'_, '_>,
+        conn_key: ConnKey,
+        operation: &Operation,
+    ) -> bool {
         let by_code = |game: &str, code: &str| format!("{game}/{}", lobby::canonical_code(code));
         let name = match operation {
             Operation::JoinRoom(join) => by_code(
@@ -131,7 +136,7 @@ impl Connections {
             Operation::Reconnect(back) => back.room_id.to_string(),
             _ => return true,
         };
-        let Some(conn) = self.open.get_mut(link.0).filter(|it| it.seat.is_none()) else {
+        let Some(conn) = self.open.get_mut(conn_key.0).filter(|it| it.seat.is_none()) else {
             return true;
         };
         let [a, b, c, d, ..] = sha256(name.as_bytes());
@@ -139,7 +144,7 @@ impl Connections {
         let bucket = conn.visits_account().map(|it| self.limiter.bucket(it));
         let ready_at = bucket.unwrap_or_default().ready_at(self.rates.cost.work);
         if ready_at > cx.now {
-            self.defer(link, ready_at);
+            self.defer(conn_key, ready_at);
         }
         ready_at <= cx.now
     }
@@ -148,10 +153,10 @@ impl Connections {
     pub(super) fn resume(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         back: Reconnect,
     ) -> Option<Request<'static>> {
-        let mut request = self.operate(cx, link, None, Operation::Reconnect(back))?;
+        let mut request = self.operate(cx, conn_key, None, Operation::Reconnect(back))?;
         if let Body::Enter(entry) = &mut request.body
             && let Entry::Reconnect { same_process, .. } = &mut entry.1
         {
@@ -160,21 +165,21 @@ impl Connections {
         Some(request)
     }
 
-    fn is_member(&self, link: ConnKey) -> bool {
+    fn is_member(&self, conn_key: ConnKey) -> bool {
         self.open
-            .get(link.0)
+            .get(conn_key.0)
             .is_some_and(|conn| conn.profile.has_crossplay())
     }
 
     fn check_join(
         &mut self,
         cx: &Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         seat: Option<Joined>,
         mut join: JoinRoom,
     ) -> Checked<Entry> {
-        let creation = self.check_creation(cx, link);
-        let (has_code, is_member) = (join.room_code.is_some(), self.is_member(link));
+        let creation = self.check_creation(cx, conn_key);
+        let (has_code, is_member) = (join.room_code.is_some(), self.is_member(conn_key));
         join.member_options.take_if(|_| !is_member);
         // Only the directory knows whether a code, a match or a repeated join creates a room.
         let creation = if has_code || join.member_options.is_some() {
@@ -182,7 +187,7 @@ impl Connections {
         } else {
             Ok(creation?)
         };
-        self.charge_attempt(cx, link)?;
+        self.charge_attempt(cx, conn_key)?;
         let protocol = &cx.config.protocol;
         check_game_name(protocol, &join.game_name)?;
         check_player_name(protocol, &mut join.player_name, is_member)?;
@@ -215,7 +220,7 @@ impl Connections {
         {
             self.cost.work += filter::cost(wanted);
         }
-        self.check_code(protocol, link, &join.game_name, join.room_code.as_mut())?;
+        self.check_code(protocol, conn_key, &join.game_name, join.room_code.as_mut())?;
         Ok(Entry::Join(join, creation))
     }
 
@@ -223,16 +228,19 @@ impl Connections {
     fn check_code(
         &self,
         protocol: &ProtocolConfig,
-        link: ConnKey,
+        conn_key: ConnKey,
         game: &str,
         mut code: Option<&mut String>,
     ) -> Checked {
         match &mut code {
-            Some(code) if self.is_member(link) => lobby::normalise_chosen_code(code)?,
+            Some(code) if self.is_member(conn_key) => lobby::normalise_chosen_code(code)?,
             Some(code) => normalise_code(protocol, code)?,
             None => {}
         }
-        let grant = self.open.get(link.0).and_then(|conn| conn.grant.as_ref());
+        let grant = self
+            .open
+            .get(conn_key.0)
+            .and_then(|conn| conn.grant.as_ref());
         grant.map_or(Ok(()), |grant| {
             grant.check_room(game, code.map(|it| it.as_str()))
         })
@@ -241,12 +249,12 @@ impl Connections {
     fn check_spectate(
         &mut self,
         cx: &Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         seat: Option<Joined>,
         mut join: JoinAsSpectator,
     ) -> Checked<Entry> {
         self.check_not_draining()?;
-        self.charge_attempt(cx, link)?;
+        self.charge_attempt(cx, conn_key)?;
         ensure!(
             seat.is_none_or(|seat| seat.spectating),
             SpectatorNotAllowed,
@@ -258,9 +266,14 @@ impl Connections {
             "this connection is spectating already"
         );
         let protocol = &cx.config.protocol;
-        check_player_name(protocol, &mut join.spectator_name, self.is_member(link))?;
+        check_player_name(protocol, &mut join.spectator_name, self.is_member(conn_key))?;
         check_game_name(protocol, &join.game_name)?;
-        self.check_code(protocol, link, &join.game_name, Some(&mut join.room_code))?;
+        self.check_code(
+            protocol,
+            conn_key,
+            &join.game_name,
+            Some(&mut join.room_code),
+        )?;
         check_password(join.password.as_deref())?;
         self.charge_password(join.password.is_some());
         Ok(Entry::Spectate(join))
@@ -269,11 +282,11 @@ impl Connections {
     fn check_reconnect(
         &mut self,
         cx: &Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         seat: Option<Joined>,
         request: Reconnect,
     ) -> Checked<Entry> {
-        if self.is_ending_rooms() && !self.is_member(link) {
+        if self.is_ending_rooms() && !self.is_member(conn_key) {
             self.check_not_draining()?;
         }
         ensure!(
@@ -286,7 +299,7 @@ impl Connections {
             ReconnectionFailed,
             "this connection is in a room already"
         );
-        self.charge_attempt(cx, link)?;
+        self.charge_attempt(cx, conn_key)?;
         Ok(Entry::Reconnect {
             request,
             same_process: false,
@@ -302,9 +315,9 @@ impl Connections {
         Ok(())
     }
 
-    fn check_creation(&self, cx: &Context<'_, '_>, link: ConnKey) -> Checked {
+    fn check_creation(&self, cx: &Context<'_, '_>, conn_key: ConnKey) -> Checked {
         self.check_not_draining()?;
-        let within = self.open.get(link.0).is_some_and(|conn| {
+        let within = self.open.get(conn_key.0).is_some_and(|conn| {
             let account = Account::Creations(conn.remote.into());
             has_one(conn.buckets.creations, cx.now, self.rates.creations)
                 && self
@@ -319,8 +332,8 @@ impl Connections {
         Ok(())
     }
 
-    pub(crate) fn charge_creation(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
-        if let Some(conn) = self.open.get_mut(link.0) {
+    pub(crate) fn charge_creation(&mut self, cx: &Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get_mut(conn_key.0) {
             conn.buckets.creations.take(cx.now, self.rates.creations, 1);
             let account = Account::Creations(conn.remote.into());
             self.limiter
@@ -328,8 +341,8 @@ impl Connections {
         }
     }
 
-    fn charge_attempt(&mut self, cx: &Context<'_, '_>, link: ConnKey) -> Checked {
-        let within = self.open.get_mut(link.0).is_some_and(|conn| {
+    fn charge_attempt(&mut self, cx: &Context<'_, '_>, conn_key: ConnKey) -> Checked {
+        let within = self.open.get_mut(conn_key.0).is_some_and(|conn| {
             let account = Account::Joins(conn.remote.into());
             conn.buckets.joins.take(cx.now, self.rates.joins, 1)
                 && self

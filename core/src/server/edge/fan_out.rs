@@ -35,7 +35,7 @@ impl FanOut {
         match (notice, to) {
             (Notice::Data(data), _) => self.send_data(cx, connections, to, &data),
             (Notice::Event(message), _) => connections.broadcast(cx, to, message),
-            (notice, &[link]) => connections.take_notice(cx, link, notice),
+            (notice, &[conn_key]) => connections.take_notice(cx, conn_key, notice),
             _ => debug_assert!(false, "only data and events go to several connections"),
         }
     }
@@ -66,8 +66,8 @@ impl FanOut {
             Payload::MessagePack(_) => None,
         };
         let is_binary = data.payload.encoding() == Encoding::MessagePack;
-        for &link in to {
-            let Some(conn) = connections.open.get_mut(link.0) else {
+        for &conn_key in to {
+            let Some(conn) = connections.open.get_mut(conn_key.0) else {
                 continue;
             };
             let audiences = if is_binary && conn.profile.encoding == Encoding::MessagePack {
@@ -75,7 +75,7 @@ impl FanOut {
             } else if json.is_some() {
                 &mut self.text_audiences
             } else {
-                connections.report_unreadable(cx, link, origin);
+                connections.report_unreadable(cx, conn_key, origin);
                 continue;
             };
             audiences[usize::from(conn.profile.is_v3())].add(conn);
@@ -109,8 +109,8 @@ impl FanOut {
 impl Connections {
     /// Returns their games.
     pub fn prefetch_senders(&self, senders: impl Iterator<Item = ConnId>) -> Step<Key> {
-        let links: Step<_> = senders.filter_map(|id| self.key_of(id)).collect();
-        let senders = links.iter().filter_map(|link| self.open.get(link.0));
+        let keys: Step<_> = senders.filter_map(|id| self.key_of(id)).collect();
+        let senders = keys.iter().filter_map(|conn_key| self.open.get(conn_key.0));
         let senders =
             senders.inspect(|conn| _ = black_box((conn.held.is_some(), conn.buckets.relay_bytes)));
         senders
@@ -119,23 +119,23 @@ impl Connections {
     }
 
     #[inline]
-    pub fn prefetch_recipient(&self, link: ConnKey) {
-        if let Some(conn) = self.open.get(link.0) {
+    pub fn prefetch_recipient(&self, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get(conn_key.0) {
             black_box((conn.id, conn.profile.encoding, conn.delivered[0]));
         }
     }
 
-    fn any_reads_only_json(&self, links: &[ConnKey]) -> bool {
-        let mut connections = links.iter().filter_map(|link| self.open.get(link.0));
+    fn any_reads_only_json(&self, keys: &[ConnKey]) -> bool {
+        let mut connections = keys.iter().filter_map(|conn_key| self.open.get(conn_key.0));
         connections.any(|conn| conn.profile.encoding == Encoding::Json)
     }
 
-    fn take_notice(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, notice: Notice<'_>) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+    fn take_notice(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, notice: Notice<'_>) {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         match notice {
-            Notice::Reply { operation, message } => self.reply(cx, link, operation, message),
+            Notice::Reply { operation, message } => self.reply(cx, conn_key, operation, message),
             Notice::Entered {
                 seat,
                 player,
@@ -152,11 +152,11 @@ impl Connections {
                 }
             }
             Notice::Left => (conn.seat, conn.is_paused, self.is_visit) = (None, false, true),
-            Notice::ChargeCreation => self.charge_creation(cx, link),
+            Notice::ChargeCreation => self.charge_creation(cx, conn_key),
             Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
-            Notice::SignalRefused(refusal) => self.refuse_signal(cx, link, refusal),
-            Notice::HoldOutput => self.hold_output(cx, link),
-            Notice::ReleaseOutput => self.release_output(cx, link),
+            Notice::SignalRefused(refusal) => self.refuse_signal(cx, conn_key, refusal),
+            Notice::HoldOutput => self.hold_output(cx, conn_key),
+            Notice::ReleaseOutput => self.release_output(cx, conn_key),
             Notice::Probe => {
                 if conn.backlog.is_none() {
                     (cx.actions)(crate::Action::Frame {
@@ -165,7 +165,7 @@ impl Connections {
                     });
                     self.broadcast(
                         cx,
-                        &[link],
+                        &[conn_key],
                         crate::rooms::wire::ServerMessage::HeartbeatRequest,
                     );
                 }
@@ -173,8 +173,8 @@ impl Connections {
             Notice::Expel(reason, refusal) => {
                 conn.seat = None;
                 match refusal {
-                    Some(refusal) => self.dismiss(cx, link, refusal, reason),
-                    None => self.close(cx, link, reason),
+                    Some(refusal) => self.close_with_error(cx, conn_key, refusal, reason),
+                    None => self.close(cx, conn_key, reason),
                 }
             }
             Notice::Data(_) | Notice::Event(_) => {}

@@ -43,49 +43,60 @@ impl Connections {
     pub(crate) fn authenticate(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         request: Authenticate,
     ) {
-        let Some(conn) = self.open.get(link.0) else {
+        let Some(conn) = self.open.get(conn_key.0) else {
             return;
         };
         if !conn.fresh {
             let text = "Authenticate must come first, and only once";
-            return self.refuse(cx, link, Refusal::new(ErrorCode::InvalidInput, text));
+            return self.refuse(cx, conn_key, Refusal::new(ErrorCode::InvalidInput, text));
         }
         let (remote, by_path) = (conn.remote, if conn.profile.is_v3() { 3 } else { 2 });
-        if request.connect_token.is_some() && !self.may_check_token(cx, link) {
+        if request.connect_token.is_some() && !self.may_check_token(cx, conn_key) {
             return;
         }
         let asked = request.protocol_version.unwrap_or(by_path);
         match self.check_handshake(cx, remote.into(), &request, asked) {
             Ok((version, Some((nonce, grant)))) if self.shares_tokens => {
-                if let Some(conn) = self.open.get_mut(link.0) {
+                if let Some(conn) = self.open.get_mut(conn_key.0) {
                     self.token_to_spend = Some(nonce);
                     conn.unfinished_handshake = Some(Box::new((request, version, grant)));
                 }
             }
-            Ok((version, token)) => self.accept(cx, link, request, version, token.map(|it| it.1)),
-            Err(refusal) => self.refuse_handshake(cx, link, refusal),
+            Ok((version, token)) => {
+                self.accept(cx, conn_key, request, version, token.map(|it| it.1))
+            }
+            Err(refusal) => self.refuse_handshake(cx, conn_key, refusal),
         }
     }
 
     /// Takes word of whether the token that was last put in `token_to_spend` for this connection
     /// had been used on another server.
-    pub fn finish_handshake(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, token: TokenUse) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+    pub fn finish_handshake(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        conn_key: ConnKey,
+        token: TokenUse,
+    ) {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         conn.may_only_return = token == TokenUse::Unknown;
         match conn.unfinished_handshake.take() {
-            Some(_) if token == TokenUse::Repeated => self.refuse_handshake(cx, link, used_token()),
-            Some(handshake) => self.accept(cx, link, handshake.0, handshake.1, Some(handshake.2)),
+            Some(_) if token == TokenUse::Repeated => {
+                self.refuse_handshake(cx, conn_key, used_token())
+            }
+            Some(handshake) => {
+                self.accept(cx, conn_key, handshake.0, handshake.1, Some(handshake.2))
+            }
             None => {}
         }
     }
 
-    fn refuse_handshake(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, refusal: Refusal) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+    fn refuse_handshake(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, refusal: Refusal) {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         let (code, remote) = (refusal.code, conn.remote);
@@ -95,7 +106,7 @@ impl Connections {
         cx.report(ServerEvent::HandshakeRefused { remote, code });
         self.reply(
             cx,
-            link,
+            conn_key,
             None,
             refusal.into_reply(ReplyKind::Authentication),
         );
@@ -106,13 +117,13 @@ impl Connections {
             _ => true,
         };
         if !may_retry {
-            self.close(cx, link, ServerCloseReason::Refused);
+            self.close(cx, conn_key, ServerCloseReason::Refused);
         }
     }
 
     /// Signatures are checked at a set pace, in order of arrival. Defers the message if it must wait.
-    fn may_check_token(&mut self, cx: &Context<'_, '_>, link: ConnKey) -> bool {
-        let Some(conn) = self.open.get_mut(link.0) else {
+    fn may_check_token(&mut self, cx: &Context<'_, '_>, conn_key: ConnKey) -> bool {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return false;
         };
         if !std::mem::take(&mut conn.awaits_token_check) {
@@ -120,12 +131,12 @@ impl Connections {
             self.token_checks.charge(cx.now, self.rates.token_checks, 1);
             if its_turn > cx.now {
                 conn.awaits_token_check = true;
-                self.defer(link, its_turn);
+                self.defer(conn_key, its_turn);
                 return false;
             }
         }
         self.cost.work += TOKEN_CHECK_WORK;
-        self.arm(cx, link);
+        self.arm(cx, conn_key);
         true
     }
 
@@ -191,12 +202,12 @@ impl Connections {
     fn accept(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         request: Authenticate,
         version: u16,
         grant: Option<token::Grant>,
     ) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         let config = cx.config;
@@ -220,14 +231,19 @@ impl Connections {
             let text = "that game data format is not served, so this connection uses JSON";
             self.refuse(
                 cx,
-                link,
+                conn_key,
                 Refusal::new(ErrorCode::UnsupportedGameDataFormat, text),
             );
         }
-        self.reply(cx, link, None, authenticated(config, app));
+        self.reply(cx, conn_key, None, authenticated(config, app));
         let info = protocol_info(config, request, profile, version);
-        self.reply(cx, link, None, ServerMessage::ProtocolInfo(Box::new(info)));
-        self.warn_of_drain(cx, link);
+        self.reply(
+            cx,
+            conn_key,
+            None,
+            ServerMessage::ProtocolInfo(Box::new(info)),
+        );
+        self.warn_of_drain(cx, conn_key);
     }
 }
 

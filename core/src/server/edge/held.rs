@@ -235,7 +235,7 @@ impl Connections {
         if held.bytes + size(frame) > messages.max(MIN_HELD_BYTES).min(room) {
             let text = "this connection sent too much while it had to wait";
             let refusal = Refusal::new(ErrorCode::RateLimitExceeded, text);
-            return self.dismiss(cx, key, refusal, ServerCloseReason::RateLimited);
+            return self.close_with_error(cx, key, refusal, ServerCloseReason::RateLimited);
         }
         push(&mut held.frames, HeldFrame::new(frame));
         held.bytes += size(frame);

@@ -26,16 +26,16 @@ impl Connections {
     pub fn handle_frame<'a>(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         frame: Frame<'a>,
     ) -> Option<Request<'a>> {
         if self.is_shutting_down() {
             return None;
         }
-        let conn = self.open.get_mut(link.0)?;
+        let conn = self.open.get_mut(conn_key.0)?;
         conn.last_seen = cx.now;
         let request = |body| Request {
-            from: link,
+            from: conn_key,
             operation: None,
             body,
         };
@@ -49,13 +49,13 @@ impl Connections {
         self.counters.messages_in += 1;
         self.counters.bytes_in += len as u64;
         if len > member::longest_message(cx.config, conn.profile.has_crossplay()) * 2 {
-            self.close(cx, link, ServerCloseReason::InboundTooLarge);
+            self.close(cx, conn_key, ServerCloseReason::InboundTooLarge);
             return None;
         }
         let body = match conn.read(cx, frame) {
             Err(refusal) => Err(refusal),
             Ok(Input::Message(ClientMessage::Authenticate(request))) => {
-                self.authenticate(cx, link, request);
+                self.authenticate(cx, conn_key, request);
                 return None;
             }
             Ok(_) if conn.fresh && cx.config.requires_authentication() => {
@@ -63,54 +63,60 @@ impl Connections {
                     ErrorCode::MissingAppId,
                     "this server needs Authenticate first",
                 );
-                self.dismiss(cx, link, refusal, ServerCloseReason::Refused);
+                self.close_with_error(cx, conn_key, refusal, ServerCloseReason::Refused);
                 return None;
             }
             Ok(input) => {
                 conn.fresh = false;
                 match input {
                     Input::Data(payload, class, key) => conn.game_data(cx, payload, class, key),
-                    Input::Message(message) => return self.handle_message(cx, link, message),
+                    Input::Message(message) => return self.handle_message(cx, conn_key, message),
                 }
             }
         };
         body.map(request)
-            .map_err(|refusal| self.refuse(cx, link, refusal))
+            .map_err(|refusal| self.refuse(cx, conn_key, refusal))
             .ok()
     }
 
     fn handle_message(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         message: ClientMessage,
     ) -> Option<Request<'static>> {
         use ClientMessage as M;
-        let conn = self.open.get_mut(link.0)?;
+        let conn = self.open.get_mut(conn_key.0)?;
         let mut kind = ReplyKind::Error;
         let body = match message {
-            M::JoinRoom(join) => return self.operate(cx, link, None, Operation::JoinRoom(join)),
-            M::JoinAsSpectator(join) => {
-                return self.operate(cx, link, None, Operation::JoinAsSpectator(join));
+            M::JoinRoom(join) => {
+                return self.operate(cx, conn_key, None, Operation::JoinRoom(join));
             }
-            M::Reconnect(back) => return self.operate(cx, link, None, Operation::Reconnect(back)),
-            M::LeaveRoom => return self.operate(cx, link, None, Operation::LeaveRoom),
-            M::LeaveSpectator => return self.operate(cx, link, None, Operation::LeaveSpectator),
+            M::JoinAsSpectator(join) => {
+                return self.operate(cx, conn_key, None, Operation::JoinAsSpectator(join));
+            }
+            M::Reconnect(back) => {
+                return self.operate(cx, conn_key, None, Operation::Reconnect(back));
+            }
+            M::LeaveRoom => return self.operate(cx, conn_key, None, Operation::LeaveRoom),
+            M::LeaveSpectator => {
+                return self.operate(cx, conn_key, None, Operation::LeaveSpectator);
+            }
             M::RoomOperation {
                 operation_id,
                 operation,
             } => match conn.check_operations() {
-                Ok(()) => return self.operate(cx, link, Some(operation_id), operation),
+                Ok(()) => return self.operate(cx, conn_key, Some(operation_id), operation),
                 Err(refusal) => Err(refusal),
             },
             M::Authenticate(_) => return None,
             M::Resume(request) => match conn.check_member() {
-                Ok(()) => return self.resume(cx, link, request),
+                Ok(()) => return self.resume(cx, conn_key, request),
                 Err(refusal) => Err(refusal),
             },
             M::Heartbeat { id, activity } => {
                 let body = conn.heartbeat(id, activity);
-                self.arm(cx, link);
+                self.arm(cx, conn_key);
                 body
             }
             M::Request { id, request } => {
@@ -119,7 +125,7 @@ impl Connections {
                 self.charge_password(has_password);
                 match checked {
                     Ok(Err(refusal)) => {
-                        self.reply(cx, link, None, Refusal::response(id, Err(refusal)));
+                        self.reply(cx, conn_key, None, Refusal::response(id, Err(refusal)));
                         return None;
                     }
                     checked => checked.flatten(),
@@ -127,11 +133,11 @@ impl Connections {
             }
             M::ListRooms(request) => conn.check_member().and_then(|()| {
                 kind = ReplyKind::List(request.id);
-                self.check_list(cx, link, *request)
+                self.check_list(cx, conn_key, *request)
             }),
             M::Ping => {
-                self.reply(cx, link, None, ServerMessage::Pong);
-                Ok(self.open.get(link.0)?.alive()?)
+                self.reply(cx, conn_key, None, ServerMessage::Pong);
+                Ok(self.open.get(conn_key.0)?.alive()?)
             }
             M::GameData { data, class, key } => conn.game_data(
                 cx,
@@ -152,7 +158,7 @@ impl Connections {
             M::TransportStatus {
                 transport,
                 connected,
-            } => Ok(self.transport_status(cx, link, transport, connected)?),
+            } => Ok(self.transport_status(cx, conn_key, transport, connected)?),
             M::Signal {
                 to,
                 generation,
@@ -168,13 +174,13 @@ impl Connections {
                     })
                 });
                 Ok(act
-                    .map_err(|refusal| self.refuse_signal(cx, link, refusal))
+                    .map_err(|refusal| self.refuse_signal(cx, conn_key, refusal))
                     .ok()?)
             }
         };
-        let body = body.map_err(|refusal| self.reply(cx, link, None, refusal.into_reply(kind)));
+        let body = body.map_err(|refusal| self.reply(cx, conn_key, None, refusal.into_reply(kind)));
         Some(Request {
-            from: link,
+            from: conn_key,
             operation: None,
             body: body.ok()?,
         })
@@ -184,11 +190,11 @@ impl Connections {
     fn transport_status(
         &mut self,
         cx: &Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         transport: Transport,
         connected: bool,
     ) -> Option<Body<'static>> {
-        let conn = self.open.get_mut(link.0)?;
+        let conn = self.open.get_mut(conn_key.0)?;
         let body = conn
             .act(Command::TransportStatus(transport, connected))
             .ok()?;
@@ -207,10 +213,10 @@ impl Connections {
     pub(crate) fn refuse_signal(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         mut refusal: Refusal,
     ) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         if refusal.code != ErrorCode::SignalRateLimited
@@ -221,7 +227,7 @@ impl Connections {
         {
             refusal = Refusal::new(ErrorCode::SignalRateLimited, "too many refused signals");
         }
-        self.refuse(cx, link, refusal);
+        self.refuse(cx, conn_key, refusal);
     }
 }
 

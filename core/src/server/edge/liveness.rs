@@ -100,12 +100,12 @@ impl Connection {
 impl Connections {
     /// Brings the connection's timer forward if need be. One that fires early is just set again,
     /// so frames never touch it.
-    pub(crate) fn arm(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
-        if let Some(conn) = self.open.get_mut(link.0)
+    pub(crate) fn arm(&mut self, cx: &Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get_mut(conn_key.0)
             && let Some((at, _)) = conn.next_due(cx.config)
             && conn.timer.is_none_or(|set_for| at < set_for)
         {
-            self.timers.set(link, &mut conn.timer, Some(at));
+            self.timers.set(conn_key, &mut conn.timer, Some(at));
         }
     }
 
@@ -121,12 +121,15 @@ impl Connections {
 
     /// Does one piece of each kind of work that is due, and says whether there was any.
     pub fn step(&mut self, cx: &mut Context<'_, '_>) -> bool {
-        let due = self.timers.pop_due(cx.now).map(|link| self.fire(cx, link));
+        let due = self
+            .timers
+            .pop_due(cx.now)
+            .map(|conn_key| self.fire(cx, conn_key));
         due.is_some() | self.visit_next(cx).is_some() | self.limiter.step(cx.now)
     }
 
-    fn fire(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+    fn fire(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         conn.timer = None;
@@ -147,30 +150,30 @@ impl Connections {
                     frame: Frame::Ping(&nonce),
                 });
             }
-            Some(Due::Release) => self.release_some(cx, link),
-            Some(Due::Stalled) => self.dismiss_slow(cx, link),
-            Some(Due::MissedPong) => self.close(cx, link, ServerCloseReason::ActivityTimeout),
+            Some(Due::Release) => self.release_some(cx, conn_key),
+            Some(Due::Stalled) => self.close_slow(cx, conn_key),
+            Some(Due::MissedPong) => self.close(cx, conn_key, ServerCloseReason::ActivityTimeout),
             Some(Due::AuthTimeout) => {
                 let refusal = Refusal::new(
                     ErrorCode::AuthenticationTimeout,
                     "Authenticate did not succeed in time",
                 );
-                self.dismiss(cx, link, refusal, ServerCloseReason::AuthTimeout);
+                self.close_with_error(cx, conn_key, refusal, ServerCloseReason::AuthTimeout);
             }
             Some(Due::Silent) => {
                 let refusal =
                     Refusal::new(ErrorCode::ActivityTimeout, "nothing arrived for too long");
-                self.dismiss(cx, link, refusal, ServerCloseReason::ActivityTimeout);
+                self.close_with_error(cx, conn_key, refusal, ServerCloseReason::ActivityTimeout);
             }
             Some(Due::Idle) => {
                 let refusal = Refusal::new(
                     ErrorCode::ConnectionIdleTimeout,
                     "the connection was idle for too long",
                 );
-                self.dismiss(cx, link, refusal, ServerCloseReason::IdleTimeout);
+                self.close_with_error(cx, conn_key, refusal, ServerCloseReason::IdleTimeout);
             }
         }
-        self.arm(cx, link);
+        self.arm(cx, conn_key);
     }
 
     pub fn drain(&mut self, cx: &Context<'_, '_>, deadline: Time) {
@@ -210,12 +213,12 @@ impl Connections {
     }
 
     /// A client must not be warned before its handshake, so one that is late is warned after it.
-    pub(crate) fn warn_of_drain(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+    pub(crate) fn warn_of_drain(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
         let warning = self.drain_warning();
         if let Some(warning) =
-            warning.filter(|_| self.open.get(link.0).is_some_and(|conn| !conn.fresh))
+            warning.filter(|_| self.open.get(conn_key.0).is_some_and(|conn| !conn.fresh))
         {
-            self.broadcast(cx, &[link], warning);
+            self.broadcast(cx, &[conn_key], warning);
         }
     }
 

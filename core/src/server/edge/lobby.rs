@@ -17,10 +17,10 @@ impl Connections {
     pub(super) fn check_list(
         &mut self,
         cx: &Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         request: ListRooms,
     ) -> Checked<Body<'static>> {
-        let conn = self.open.get(link.0);
+        let conn = self.open.get(conn_key.0);
         let account = conn.map(|conn| Account::Lists(conn.remote.into()));
         ensure!(
             account.is_some_and(|account| self.limiter.take_one(

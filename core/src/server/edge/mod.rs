@@ -174,8 +174,8 @@ impl Connections {
         tables + self.timers.len() + self.departures.len() + self.counters.queued_bytes
     }
 
-    pub fn status(&self, link: ConnKey) -> Option<ConnectionStatus> {
-        let conn = self.open.get(link.0)?;
+    pub fn status(&self, conn_key: ConnKey) -> Option<ConnectionStatus> {
+        let conn = self.open.get(conn_key.0)?;
         Some(ConnectionStatus {
             remote: conn.remote,
             round_trip: conn.round_trip,
@@ -193,7 +193,7 @@ impl Connections {
             _ => config.protocol.min_protocol_version,
         };
         let auth_timeout = Duration::from_secs(config.websocket.auth_timeout_secs);
-        let link = ConnKey(
+        let conn_key = ConnKey(
             self.open.insert(Connection {
                 id,
                 backlog: None,
@@ -240,12 +240,12 @@ impl Connections {
         // A member may resume in a drain, and dials this route for that.
         let may_be_resuming = upgrade.route == Route::RoomsV3 && !self.is_shutting_down();
         if self.stopping.is_some() && !may_be_resuming {
-            self.close(cx, link, self.stop_reason);
+            self.close(cx, conn_key, self.stop_reason);
         } else if let Err(cause) = within_limits {
             let refusal = Refusal::new(ErrorCode::TooManyConnections, cause);
-            self.dismiss(cx, link, refusal, ServerCloseReason::TooManyConnections);
+            self.close_with_error(cx, conn_key, refusal, ServerCloseReason::TooManyConnections);
         } else {
-            self.arm(cx, link);
+            self.arm(cx, conn_key);
         }
     }
 
@@ -255,8 +255,8 @@ impl Connections {
             Closure::GoingAway => ServerCloseReason::Unloaded,
             Closure::Lost => ServerCloseReason::Lost,
         };
-        if let Some(link) = self.key_of(id) {
-            self.forget(cx, link, reason);
+        if let Some(conn_key) = self.key_of(id) {
+            self.forget(cx, conn_key, reason);
         }
     }
 
@@ -266,8 +266,8 @@ impl Connections {
     }
 
     /// If the connection is open, the room that it is in.
-    pub fn room_of(&self, link: ConnKey) -> Option<Option<RoomRef>> {
-        Some(self.open.get(link.0)?.seat.map(|seat| seat.room))
+    pub fn room_of(&self, conn_key: ConnKey) -> Option<Option<RoomRef>> {
+        Some(self.open.get(conn_key.0)?.seat.map(|seat| seat.room))
     }
 
     /// The next room to tell that a member's connection has ended, and who pays for that.
@@ -284,25 +284,25 @@ impl Connections {
     }
 
     /// Closes a connection, after an `Error` that says why.
-    pub fn dismiss(
+    pub fn close_with_error(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         refusal: Refusal,
         reason: ServerCloseReason,
     ) {
-        self.flush(cx, link, reason);
-        if let Some(conn) = self.open.get(link.0).filter(|it| !it.has_ended()) {
+        self.flush(cx, conn_key, reason);
+        if let Some(conn) = self.open.get(conn_key.0).filter(|it| !it.has_ended()) {
             self.counters.refusals.add(refusal.code, 1);
             let text = refusal.into_reply(ReplyKind::Error).to_text();
             outbound::emit(cx, &mut self.counters, &[conn.id], Frame::Text(&text));
         }
-        self.close(cx, link, reason);
+        self.close(cx, conn_key, reason);
     }
 
-    fn close(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, reason: ServerCloseReason) {
-        self.flush(cx, link, reason);
-        let Some(conn) = self.open.get(link.0) else {
+    fn close(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, reason: ServerCloseReason) {
+        self.flush(cx, conn_key, reason);
+        let Some(conn) = self.open.get(conn_key.0) else {
             return;
         };
         let told =
@@ -319,16 +319,16 @@ impl Connections {
                 reason: code.map_or("", |_| told.name()),
             });
         }
-        self.forget(cx, link, reason);
+        self.forget(cx, conn_key, reason);
     }
 
-    fn forget(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, reason: ServerCloseReason) {
-        let Some(mut conn) = self.open.remove(link.0) else {
+    fn forget(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, reason: ServerCloseReason) {
+        let Some(mut conn) = self.open.remove(conn_key.0) else {
             return;
         };
-        self.timers.set(link, &mut conn.timer, None);
+        self.timers.set(conn_key, &mut conn.timer, None);
         if let Some(held) = &mut conn.held {
-            self.replays.set(link, &mut held.timer, None);
+            self.replays.set(conn_key, &mut held.timer, None);
             self.counters.queued_bytes -= held.bytes;
         }
         let account = conn.visits_account();
@@ -339,7 +339,7 @@ impl Connections {
         }
         let departure = self.departure_for(reason, conn.profile.has_crossplay());
         self.departures
-            .extend(conn.seat.map(|seat| (link, seat, departure, account)));
+            .extend(conn.seat.map(|seat| (conn_key, seat, departure, account)));
         self.counters.closes.add(reason, 1);
         cx.report(ServerEvent::ConnectionClosed {
             remote: conn.remote,

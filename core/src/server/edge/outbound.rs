@@ -55,19 +55,19 @@ pub(crate) fn emit(
 }
 
 impl Connections {
-    pub(crate) fn refuse(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, refusal: Refusal) {
-        self.reply(cx, link, None, refusal.into_reply(ReplyKind::Error));
+    pub(crate) fn refuse(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, refusal: Refusal) {
+        self.reply(cx, conn_key, None, refusal.into_reply(ReplyKind::Error));
     }
 
     /// Sends a message meant for this connection alone. Refusals and pongs cost it its budget.
     pub(crate) fn reply(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         operation: Option<Uuid>,
         mut message: ServerMessage,
     ) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         let code = message.error_code();
@@ -77,7 +77,7 @@ impl Connections {
                 ErrorCode::RateLimitExceeded,
                 "too many refused messages and pings",
             );
-            return self.dismiss(cx, link, refusal, ServerCloseReason::RateLimited);
+            return self.close_with_error(cx, conn_key, refusal, ServerCloseReason::RateLimited);
         }
         if let Some(code) = code {
             self.counters.refusals.add(code, 1);
@@ -90,7 +90,7 @@ impl Connections {
                 result: Box::new(message),
             };
         }
-        self.broadcast(cx, &[link], message);
+        self.broadcast(cx, &[conn_key], message);
     }
 
     /// Writes a control message once for each level present.
@@ -106,7 +106,7 @@ impl Connections {
             ProtocolLevel::Crossplay,
         ]
         .map(|level| (level, Audience::default()));
-        for conn in to.iter().filter_map(|link| self.open.get(link.0)) {
+        for conn in to.iter().filter_map(|conn_key| self.open.get(conn_key.0)) {
             audiences[conn.profile.level as usize].1.add(conn);
         }
         let present = audiences
@@ -138,8 +138,8 @@ impl Connections {
         self.cost += Cost::of_output(recipients, frame.payload().len(), weight);
         if frame.payload().len() > cx.config.security.max_outbound_message_size {
             for id in audience.direct.drain(..).chain(audience.behind.drain(..)) {
-                if let Some(link) = self.key_of(id) {
-                    self.close(cx, link, ServerCloseReason::OutboundTooLarge);
+                if let Some(conn_key) = self.key_of(id) {
+                    self.close(cx, conn_key, ServerCloseReason::OutboundTooLarge);
                 }
             }
         }
@@ -151,9 +151,9 @@ impl Connections {
             let shared = Shared::new(frame);
             let mut outruns_a_reader = false;
             for id in audience.behind.drain(..) {
-                if let Some(link) = self.key_of(id) {
-                    self.enqueue(cx, link, shared.clone(), origin);
-                    outruns_a_reader |= self.is_outrun(cx, link);
+                if let Some(conn_key) = self.key_of(id) {
+                    self.enqueue(cx, conn_key, shared.clone(), origin);
+                    outruns_a_reader |= self.is_outrun(cx, conn_key);
                 }
             }
             if outruns_a_reader {
@@ -164,8 +164,8 @@ impl Connections {
 
     /// Whether a connection reads, but is far behind all the same. Only such a one slows senders:
     /// one that has stopped reading would gain nothing by it.
-    fn is_outrun(&self, cx: &Context<'_, '_>, link: ConnKey) -> bool {
-        let backlog = self.open.get(link.0).and_then(|it| it.backlog.as_ref());
+    fn is_outrun(&self, cx: &Context<'_, '_>, conn_key: ConnKey) -> bool {
+        let backlog = self.open.get(conn_key.0).and_then(|it| it.backlog.as_ref());
         backlog.is_some_and(|backlog| {
             let has_stopped =
                 matches!(backlog.flow, Flow::BlockedSince(since) if since + STOPPED_AFTER < cx.now);
@@ -176,17 +176,17 @@ impl Connections {
     fn enqueue(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         frame: Shared,
         origin: Option<Origin>,
     ) {
         let now = cx.now;
-        let flow = self.change_backlog(cx, link, |backlog, limit, dropped| {
+        let flow = self.change_backlog(cx, conn_key, |backlog, limit, dropped| {
             backlog.push(now, frame, origin, limit, dropped)
         });
         // Only a report was waiting, and nothing may wait behind it.
         if matches!(flow, Some(Flow::ReleaseAt(at)) if at > now) {
-            self.release_some(cx, link);
+            self.release_some(cx, conn_key);
         }
     }
 
@@ -194,10 +194,10 @@ impl Connections {
     pub(crate) fn report_unreadable(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         origin: Origin,
     ) {
-        let Some(conn) = self.open.get_mut(link.0) else {
+        let Some(conn) = self.open.get_mut(conn_key.0) else {
             return;
         };
         self.counters.drops.add(GapReason::UnsupportedFormat, 1);
@@ -209,14 +209,14 @@ impl Connections {
             let flow = Flow::ReleaseAt(cx.now + REPORT_DELAY);
             conn.backlog
                 .get_or_insert_with(|| Box::new(Backlog::new(flow)));
-            self.change_backlog(cx, link, |backlog, limit, _| {
+            self.change_backlog(cx, conn_key, |backlog, limit, _| {
                 backlog.push_unreadable(origin, warn, limit)
             });
         }
         if warn {
             let text = format!("MessagePack from {} has no JSON form", origin.from);
             let refusal = Refusal::new(ErrorCode::UnsupportedGameDataFormat, text);
-            self.broadcast(cx, &[link], refusal.into_reply(ReplyKind::Error));
+            self.broadcast(cx, &[conn_key], refusal.into_reply(ReplyKind::Error));
         }
     }
 
@@ -224,10 +224,10 @@ impl Connections {
     fn change_backlog(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         change: impl FnOnce(&mut Backlog, usize, &mut dyn FnMut(GapReason)) -> Result<(), Overrun>,
     ) -> Option<Flow> {
-        let conn = self.open.get_mut(link.0)?;
+        let conn = self.open.get_mut(conn_key.0)?;
         let backlog = conn.backlog.as_mut()?;
         let (config, counters) = (&cx.config.websocket, &mut self.counters);
         let others = counters.queued_bytes - backlog.bytes();
@@ -243,22 +243,22 @@ impl Connections {
         counters.queued_bytes = others + backlog.bytes();
         let flow = backlog.flow;
         match outcome {
-            Ok(()) => self.arm(cx, link),
-            Err(Overrun) => self.dismiss_slow(cx, link),
+            Ok(()) => self.arm(cx, conn_key),
+            Err(Overrun) => self.close_slow(cx, conn_key),
         }
         Some(flow)
     }
 
-    pub(crate) fn dismiss_slow(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
+    pub(crate) fn close_slow(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
         let refusal = Refusal::new(
             ErrorCode::SlowConsumer,
             "this connection fell too far behind, or missed too much",
         );
-        self.dismiss(cx, link, refusal, ServerCloseReason::SlowConsumer);
+        self.close_with_error(cx, conn_key, refusal, ServerCloseReason::SlowConsumer);
     }
 
     pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
-        let Some((link, conn)) = self.find(id) else {
+        let Some((conn_key, conn)) = self.find(id) else {
             return;
         };
         let blocked = Flow::BlockedSince(cx.now);
@@ -268,16 +268,16 @@ impl Connections {
         if let Flow::ReleaseAt(_) = backlog.flow {
             backlog.flow = blocked;
         }
-        self.arm(cx, link);
+        self.arm(cx, conn_key);
     }
 
     pub fn handle_writable(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
-        if let Some((link, conn)) = self.find(id)
+        if let Some((conn_key, conn)) = self.find(id)
             && conn.backlog.is_some()
         {
             // A ping may be stuck behind what the client is still reading.
             conn.last_seen = cx.now;
-            self.release_some(cx, link);
+            self.release_some(cx, conn_key);
         }
     }
 
@@ -286,8 +286,8 @@ impl Connections {
         Some((ConnKey(key), conn))
     }
 
-    pub(super) fn hold_output(&mut self, cx: &Context<'_, '_>, link: ConnKey) {
-        if let Some(conn) = self.open.get_mut(link.0) {
+    pub(super) fn hold_output(&mut self, cx: &Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get_mut(conn_key.0) {
             conn.output_holds = conn.output_holds.saturating_add(1);
             let new = || Box::new(Backlog::new(Flow::ReleaseAt(cx.now)));
             conn.backlog.get_or_insert_with(new);
@@ -295,41 +295,45 @@ impl Connections {
     }
 
     /// For a connection whose room can no longer release them.
-    pub fn end_output_holds(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
-        if let Some(conn) = self.open.get_mut(link.0).filter(|it| it.output_holds > 0) {
+    pub fn end_output_holds(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self
+            .open
+            .get_mut(conn_key.0)
+            .filter(|it| it.output_holds > 0)
+        {
             conn.output_holds = 1;
-            self.release_output(cx, link);
+            self.release_output(cx, conn_key);
         }
     }
 
-    pub(super) fn release_output(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
-        if let Some(conn) = self.open.get_mut(link.0) {
+    pub(super) fn release_output(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get_mut(conn_key.0) {
             conn.output_holds = conn.output_holds.saturating_sub(1);
             if (conn.backlog.as_ref()).is_some_and(|it| matches!(it.flow, Flow::ReleaseAt(_))) {
-                self.release_some(cx, link);
+                self.release_some(cx, conn_key);
             }
         }
     }
 
-    pub(crate) fn release_some(&mut self, cx: &mut Context<'_, '_>, link: ConnKey) {
-        self.release(cx, link, RELEASE_BYTES);
+    pub(crate) fn release_some(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        self.release(cx, conn_key, RELEASE_BYTES);
     }
 
     /// Hands the driver all that is queued before a close, unless the queue is the cause.
     pub(crate) fn flush(
         &mut self,
         cx: &mut Context<'_, '_>,
-        link: ConnKey,
+        conn_key: ConnKey,
         reason: ServerCloseReason,
     ) {
         use ServerCloseReason::{ActivityTimeout, OutboundTooLarge, SlowConsumer};
         if !matches!(reason, SlowConsumer | OutboundTooLarge | ActivityTimeout) {
-            self.release(cx, link, usize::MAX);
+            self.release(cx, conn_key, usize::MAX);
         }
     }
 
-    fn release(&mut self, cx: &mut Context<'_, '_>, link: ConnKey, bytes: usize) {
-        let Some(conn) = self.open.get_mut(link.0).filter(|it| !it.has_ended()) else {
+    fn release(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey, bytes: usize) {
+        let Some(conn) = self.open.get_mut(conn_key.0).filter(|it| !it.has_ended()) else {
             return;
         };
         let Some(mut backlog) = conn.backlog.take() else {
@@ -367,9 +371,9 @@ impl Connections {
         backlog.flow = Flow::ReleaseAt(cx.now);
         conn.backlog = (backlog.len() > 0).then_some(backlog);
         if overrun {
-            self.dismiss_slow(cx, link);
+            self.close_slow(cx, conn_key);
         }
-        self.arm(cx, link);
+        self.arm(cx, conn_key);
     }
 }
 
