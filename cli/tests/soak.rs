@@ -102,7 +102,7 @@ fn start(driver: Driver, certificate: &Certificate, load: &Load) -> TestServer {
     Setup::new(driver, 2).start_with(|settings| {
         settings.config = serde_json::from_value(config).unwrap();
         settings.allow_plaintext = true;
-        settings.routes = Some(web::routes(None, web::RecentWarnings::default()));
+        settings.routes = Some(web::routes(None, web::RecentWarnings::default(), Vec::new));
         certificate.install(settings);
     })
 }

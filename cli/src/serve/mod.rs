@@ -93,6 +93,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let token = Token::new(&settings.config)?;
     let sent = webhooks.as_ref().map(|it| it.counters.clone());
+    let sent = move || sent.iter().flat_map(|it| it.metrics()).collect();
     settings.routes = Some(web::routes(token.secret(), recent_warnings, sent));
     let (api, handoff) = Api::new(&settings.config);
     settings.handoff = Some(handoff);

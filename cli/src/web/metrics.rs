@@ -14,8 +14,6 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
-use crate::webhooks;
-
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 const UDP_DROPS: [Count; 3] = [Count::SendErrors, Count::UnexpectedDtls, Count::StunDropped];
@@ -31,10 +29,12 @@ pub struct Family {
     kind: MetricType,
 }
 
-pub fn scrape(server: &Handle, webhooks: Option<&webhooks::Counters>) -> Response {
+pub fn scrape(server: &Handle, more: Vec<Metric>) -> Response {
     let mut registry = Registry::with_prefix("lanternfish");
-    let webhooks = webhooks.into_iter().flat_map(|it| it.metrics());
-    for metric in read(server).into_iter().chain(webhooks.map(Family::from)) {
+    for metric in read(server)
+        .into_iter()
+        .chain(more.into_iter().map(Family::from))
+    {
         registry.register_collector(Box::new(metric));
     }
     let mut body = String::new();

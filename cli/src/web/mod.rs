@@ -8,29 +8,28 @@ mod warnings;
 use std::sync::Arc;
 
 use lanternfish_core::config::Secret;
+use lanternfish_core::metrics::Metric;
 use lanternfish_runtime::http::{HeaderValue, Request, Response, StatusCode, header, text};
 use lanternfish_runtime::server::{Handle, Routes};
 
 pub use warnings::RecentWarnings;
 
-use crate::webhooks;
-
 struct Site {
     token: Option<Secret>,
     warnings: RecentWarnings,
-    webhooks: Option<Arc<webhooks::Counters>>,
+    more_metrics: Box<dyn Fn() -> Vec<Metric> + Send + Sync>,
 }
 
 /// The routes. With a `token`, metrics and status are only for those who bear it.
 pub fn routes(
     token: Option<Secret>,
     warnings: RecentWarnings,
-    webhooks: Option<Arc<webhooks::Counters>>,
+    more_metrics: impl Fn() -> Vec<Metric> + Send + Sync + 'static,
 ) -> Routes {
     let site = Site {
         token,
         warnings,
-        webhooks,
+        more_metrics: Box::new(more_metrics),
     };
     Arc::new(move |request, server| site.route(request, server))
 }
@@ -44,7 +43,7 @@ impl Site {
                 let advice = "send `Authorization: Bearer` with security.metrics_auth_token";
                 Some(challenge(text(StatusCode::OK, advice)))
             }
-            "/metrics" | "/metrics/prom" => Some(metrics::scrape(server, self.webhooks.as_deref())),
+            "/metrics" | "/metrics/prom" => Some(metrics::scrape(server, (self.more_metrics)())),
             "/status/data" => Some(status::report(request, server, &self.warnings)),
             // The page holds no data. A browser shows it even with a 401, and it asks for the token.
             "/status" if !self.admits(request) => files::serve("/status/index.html").map(challenge),

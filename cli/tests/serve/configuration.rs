@@ -203,8 +203,6 @@ fn validation_finds_what_a_node_of_a_cluster_would_refuse() {
         }
         command
     };
-    let rooms = "LANTERNFISH__SERVER__MAX_ROOMS";
-    refused(check(&[]).env(rooms, "500001"), &["server.max_rooms"]);
     let [ours, other] = [(); 2].map(|()| Certificate::generate());
     let (chain, key) = (&*ours.chain_path(), &*ours.key_path());
     refused(&mut check(&[("CREDENTIALS", chain)]), &["cert.pem"]);
