@@ -63,7 +63,9 @@ pub fn run(library: Library, load: &Load, seed: u64) -> Outcome {
                 flows[flow].ends[1 - side].receive(now, &datagram);
             }
         }
-        if (START_MS..stop).contains(&now) && (now - START_MS) % load.messages.interval_ms == 0 {
+        if (START_MS..stop).contains(&now)
+            && (now - START_MS).is_multiple_of(load.messages.interval_ms)
+        {
             for end in &mut flows[0].ends[..1 + usize::from(load.both_ways)] {
                 for _ in 0..load.messages.count {
                     let mut message = vec![0; load.messages.len];
