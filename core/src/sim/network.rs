@@ -90,6 +90,8 @@ pub(super) struct Machine {
     association_works: bool,
     /// The latest association that ended with a server.
     ended_association: u64,
+    /// The latest association that has sent anything, and to which node.
+    used_association: (u64, usize),
     offline_until: Time,
     udp_blocked_until: Time,
     pub unread_until: Time,
@@ -187,6 +189,7 @@ impl Network {
             association: 0,
             association_works: false,
             ended_association: 0,
+            used_association: (0, 0),
             offline_until: Time::ZERO,
             udp_blocked_until: Time::ZERO,
             unread_until: Time::ZERO,
@@ -238,8 +241,12 @@ impl Network {
 
     /// A node's DTLS associations end with its process.
     pub fn end_dtls(&mut self, node: usize) {
-        for machine in self.machines.iter_mut().filter(|it| it.node == Some(node)) {
-            machine.ended_association = machine.association;
+        for machine in self
+            .machines
+            .iter_mut()
+            .filter(|it| it.used_association.1 == node)
+        {
+            machine.ended_association = machine.used_association.0;
         }
     }
 
@@ -254,7 +261,9 @@ impl Network {
             let (from, bytes) = (machine.peer(dtls), Rc::from(bytes));
             let node = machine.node.filter(|node| self.running.contains(node));
             let node = node.unwrap_or_else(|| self.pick_node(index));
-            self.machines[index].node = Some(node);
+            let machine = &mut self.machines[index];
+            machine.node = Some(node);
+            machine.used_association = (machine.association, node);
             let arrival = |bytes| Arrival::Node(node, ToServer::Datagram(from, bytes));
             self.carry(index, "from", &bytes, arrival);
         }

@@ -32,8 +32,8 @@ impl<T> Copy for Handle<T> {}
 pub struct Simulation {
     pub(super) net: Network,
     pub(super) service: Service,
-    /// Whether a game may rightly run on two nodes, one of them cut off from the broker.
-    pub(super) may_split: bool,
+    /// Whether a failing store may set a game back to its former host, or let it run on two nodes.
+    pub(super) may_have_two_hosts: bool,
     seed: u64,
     rng: Rng,
     programs: Vec<Installed>,
@@ -78,7 +78,7 @@ impl Simulation {
         Ok(Self {
             service: Service::new(&mut net, config, deployment, Rng::new(rng.u64(), 0))?,
             net,
-            may_split: false,
+            may_have_two_hosts: false,
             seed,
             rng,
             programs: Vec::new(),
@@ -316,7 +316,7 @@ impl Simulation {
             let room = self.programs[index].program.hosted_room(self.now());
             room.filter(|_| machines[index].frozen_until != NEVER)
         };
-        let Some(room) = hosted(machine).filter(|_| !self.may_split) else {
+        let Some(room) = hosted(machine).filter(|_| !self.may_have_two_hosts) else {
             return Ok(());
         };
         for other in (0..machines.len()).filter(|&other| other != machine) {

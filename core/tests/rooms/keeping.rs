@@ -96,6 +96,22 @@ fn a_host_that_does_not_return_is_replaced() {
 }
 
 #[test]
+fn an_heir_is_not_told_before_the_store_has_it_as_the_host() {
+    let mut world = keeping();
+    let [a, b] = world.room([member(v3()), member(v3())]);
+    world.clear();
+    world.store_is_slow = true;
+    world.send(a.conn, "Heartbeat", json!({"id": 1, "activity": "frozen"}));
+    assert_eq!(news(&mut world, &b), [""; 0]);
+    world.store_is_slow = false;
+    world.advance(Duration::from_millis(10));
+    assert_eq!(
+        news(&mut world, &b),
+        ["AuthorityChanged", "host 3 away [2]"]
+    );
+}
+
+#[test]
 fn v3_players_reconnect_to_their_plan_and_v2_players_join_again() {
     let mut world = keeping();
     let [a, b] = world.room([webrtc("mesh"), webrtc("mesh")]);

@@ -63,7 +63,7 @@ impl Scenario {
     }
 
     /// Whether a node may go on with its games from memory while another takes them.
-    pub(super) fn may_split(&self) -> bool {
+    fn may_split(&self) -> bool {
         let pauses = || {
             self.node_faults()
                 .any(|it| matches!(it, NodeFault::Pause(_)))

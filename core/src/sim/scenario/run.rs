@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         if scenario.server.limits == Limits::Slow {
             sim.net.byte_time = SLOW_BYTE_TIME;
         }
-        sim.may_split = scenario.may_split();
+        sim.may_have_two_hosts = scenario.server.deployment.has_store() && !scenario.keeps_games();
         if !scenario.keeps_games() {
             sim.service.checks.allow_lost_writes();
         }

@@ -67,6 +67,11 @@ impl Room {
         let conn = self
             .seat_with_id(id)
             .and_then(|seat| self.players[seat].conn);
+        // Otherwise a crash could give the role back to the former host while this one has it.
+        cx.note_change(self);
+        if let Some(conn) = conn {
+            cx.hold_until_saved(self, conn);
+        }
         self.send_checkpoint(cx, conn);
         let inherits = std::mem::take(&mut self.members.heir_gets_authority)
             || self.players.iter().all(SeatedPlayer::is_member);
