@@ -293,3 +293,29 @@ fn players_of_a_node_that_stops_keep_their_seats() {
         "Reconnected"
     );
 }
+
+#[test]
+fn a_player_that_leaves_and_closes_at_once_is_forgotten_by_the_node_that_it_dialled() {
+    let mut world = World::new(json!({}));
+    let [owner, remote] = [0, 1].map(|at| world.join(at, "ROOM01").0);
+    world.send(remote, "Ping", Value::Null);
+    world.call(remote.0, |server, now, out| {
+        server.handle_frame(now, remote.1, Frame::Text(r#"{"type":"LeaveRoom"}"#), out);
+        server.handle_close(now, remote.1, lanternfish_core::Closure::Clean, out);
+    });
+    world.close(owner);
+    world.assert_forgets_all();
+}
+
+#[test]
+fn a_refusal_that_waits_for_the_store_reaches_a_player_on_another_node() {
+    let mut world = World::new(json!({}));
+    let (_, first) = world.join(0, "ROOM01");
+    let second = world.come_back(0, &first);
+    world.send(second, "PlayerReady", Value::Null);
+    let late = world.connect(1);
+    assert_eq!(
+        world.ask(late, "Reconnect", credentials(&first)),
+        "ReconnectionFailed RECONNECTION_TOKEN_INVALID"
+    );
+}

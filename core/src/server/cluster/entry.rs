@@ -440,7 +440,11 @@ impl Node<'_, '_, '_> {
         match self.edge.connections.room_of(conn) {
             // It closed before it could learn of its seat.
             None => self.withdraw(key),
-            Some(None) => self.close_route(key),
+            // The owner has forgotten it, and cannot release a refusal that it held back.
+            Some(None) => {
+                self.edge.connections.end_output_holds(self.cx, conn);
+                self.close_route(key);
+            }
             Some(Some(_)) => {}
         }
         match has_game && self.awaits_owner(conn) {

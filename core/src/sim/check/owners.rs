@@ -8,8 +8,8 @@ use crate::{GameId, Server, Time};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Time for the store to tell a node that a game which it has just created, or had before it lost
-/// its lease, is another's.
-const STORE_ROUND_TRIPS: Duration = Duration::from_secs(1);
+/// its lease, is another's. A write that was lost in the outage must time out first.
+const STORE_ROUND_TRIPS: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub(in crate::sim) struct Owners {

@@ -5,6 +5,7 @@ use super::{Requester, RoomContext};
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{Replay, ServerMessage, Snapshot, Uuid};
 use crate::server::messages::{Notice, Profile};
+use crate::token::RotatingToken;
 
 impl Room {
     /// The same process is back, and nobody else notices. `answer` wraps its snapshot.
@@ -67,7 +68,13 @@ impl Room {
         profile: Profile,
         shown: Uuid,
     ) {
-        self.expel(cx, seat, ServerCloseReason::Replaced, None);
+        // A repeat may be the late one, from a socket that was given up. Then the other socket has the
+        // current token, and must be able to resume with it.
+        let is_repeat =
+            |it: &RotatingToken<16>| !it.is_current(shown.into_bytes()) && it.current().is_some();
+        let kept_token = self.players[seat].record.token.filter(is_repeat);
+        let reason = kept_token.map_or(ServerCloseReason::Replaced, |_| ServerCloseReason::Resumed);
+        self.expel(cx, seat, reason, None);
         self.vacate_host(cx, seat);
         let old = self.players.remove(seat);
         let id = old.record.id;
@@ -93,6 +100,8 @@ impl Room {
             old.stamp.epoch,
             Some(shown),
         );
+        let token = &mut self.players[seat].record.token;
+        *token = kept_token.or(*token);
         let mut snapshot = self.snapshot(cx.config, &self.players[seat]);
         self.add_history(&mut snapshot, Vec::new(), Replay::Unavailable);
         cx.answer(requester, ServerMessage::Reconnected(snapshot));
