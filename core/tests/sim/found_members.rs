@@ -5,6 +5,7 @@ use std::time::Duration;
 use lanternfish_core::crossplay::{ClientConfig, CloseReason};
 use lanternfish_core::rooms::wire::ErrorCode;
 use lanternfish_core::sim::{Conditions, Fault, Handle, Player, Simulation};
+use lanternfish_core::{Config, ConnId, Frame, Route, Server, Time, Upgrade};
 
 use crate::{SECOND, room};
 
@@ -63,4 +64,44 @@ fn resuming_with_a_new_token_spends_the_one_before() {
     let invalid = ErrorCode::ReconnectionTokenInvalid;
     assert!(matches!(reason, Some(CloseReason::NoSeat { code, .. }) if *code == invalid));
     assert!(sim[second].client.is_connected());
+}
+
+#[test]
+fn a_member_that_pauses_and_then_leaves_is_still_timed_out() {
+    let mut server = Server::new(Config::default(), [0; 32], Time::ZERO, Duration::ZERO).unwrap();
+    let (conn, remote) = (ConnId(1), [192, 0, 2, 1].into());
+    let upgrade = Upgrade {
+        route: Route::RoomsV3,
+        remote,
+        host: "relay.test",
+        encrypted: true,
+    };
+    server.handle_open(Time::ZERO, conn, upgrade, &mut |_| ());
+    let run_until = |server: &mut Server, end: Time| {
+        while let Some(at) = server.poll_timeout().filter(|&at| at <= end) {
+            server.handle_timeout(at, &mut |_| ());
+        }
+    };
+    for (seconds, text) in [
+        (
+            0,
+            r#"{"type":"Authenticate","data":{"app_id":"app","requested_capabilities":["crossplay"]}}"#,
+        ),
+        (
+            0,
+            r#"{"type":"JoinRoom","data":{"game_name":"game","player_name":"Ada"}}"#,
+        ),
+        (
+            0,
+            r#"{"type":"Heartbeat","data":{"id":1,"activity":"paused"}}"#,
+        ),
+        (60, r#"{"type":"LeaveRoom"}"#),
+    ] {
+        let now = Time::from(seconds * SECOND);
+        run_until(&mut server, now);
+        assert_eq!(server.counters().rooms.connections, 1);
+        server.handle_frame(now, conn, Frame::Text(text), &mut |_| ());
+    }
+    run_until(&mut server, Time::from(3600 * SECOND));
+    assert_eq!(server.entries(), 0);
 }

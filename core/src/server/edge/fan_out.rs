@@ -151,7 +151,11 @@ impl Connections {
                     backlog.begin_visit();
                 }
             }
-            Notice::Left => (conn.seat, conn.is_paused, self.is_visit) = (None, false, true),
+            Notice::Left => {
+                (conn.seat, conn.is_paused, self.is_visit) = (None, false, true);
+                // A paused member has no timer.
+                self.arm(cx, conn_key);
+            }
             Notice::ChargeCreation => self.charge_creation(cx, conn_key),
             Notice::ChargeSignal => _ = conn.buckets.signals.take(cx.now, self.rates.signals, 1),
             Notice::SignalRefused(refusal) => self.refuse_signal(cx, conn_key, refusal),

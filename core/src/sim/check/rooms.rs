@@ -147,7 +147,9 @@ impl RoomsChecks {
                 request: wire::Request::SaveCheckpoint(state),
                 id,
             } => {
-                _ = connection.saving.insert(id, state);
+                connection.saving.insert(id, state);
+                // It may take effect, and its response be lost.
+                self.checkpoints.clear();
             }
             message => connection.unanswered.extend(Request::of(message)),
         }
