@@ -210,14 +210,7 @@ fn validation_finds_what_a_node_of_a_cluster_would_refuse() {
     let pair = |key| check(&[("CA", chain), ("CERTIFICATE", chain), ("PRIVATE_KEY", key)]);
     let other_key = other.key_path();
     refused(&mut pair(&other_key), &["key.pem"]);
-    assert!(
-        pair(key)
-            .env(rooms, "500000")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    assert!(pair(key).output().unwrap().status.success());
 }
 
 #[test]
