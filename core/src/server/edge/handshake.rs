@@ -216,7 +216,7 @@ impl Connections {
             encrypted: conn.profile.encrypted,
             ..negotiate(config, &request, version)
         };
-        (conn.fresh, conn.auth_deadline, conn.profile) = (false, None, profile);
+        (conn.fresh, conn.must_authenticate, conn.profile) = (false, false, profile);
         conn.app = Some(request.app_id.as_str().into());
         conn.grant = grant
             .filter(|it| *it != token::Grant::default())

@@ -55,7 +55,7 @@ impl Connection {
         let deadlines = [
             (release, Due::Release),
             (
-                self.auth_deadline.filter(|_| !self.awaits_token_check),
+                (self.must_authenticate && !self.awaits_token_check).then_some(self.auth_deadline),
                 Due::AuthTimeout,
             ),
             (
@@ -85,6 +85,11 @@ impl Connection {
             .min()
     }
 
+    pub(super) fn round_trip(&self) -> Option<Duration> {
+        self.round_trip_micros
+            .map(|micros| Duration::from_micros(micros.into()))
+    }
+
     pub(crate) fn time_pong(&mut self, now: Time, frame: Frame<'_>) {
         if self
             .ping
@@ -92,7 +97,8 @@ impl Connection {
             .take_if(|nonce| frame == Frame::Pong(nonce))
             .is_some()
         {
-            self.round_trip = Some(now.since(self.ping.sent));
+            let micros = now.since(self.ping.sent).as_micros();
+            self.round_trip_micros = Some(micros.try_into().unwrap_or(u32::MAX));
         }
     }
 }

@@ -113,7 +113,8 @@ struct Connection {
     dialled: SmolStr,
     /// A hash of the name by which it last asked for a room.
     room_name: Option<NonZeroU32>,
-    auth_deadline: Option<Time>,
+    must_authenticate: bool,
+    auth_deadline: Time,
     /// Whether it has a place in the queue for checking tokens.
     awaits_token_check: bool,
     /// With the version to speak.
@@ -125,7 +126,7 @@ struct Connection {
     /// How many writes to the store its output waits for.
     output_holds: u8,
     ping: Ping,
-    round_trip: Option<Duration>,
+    round_trip_micros: Option<u32>,
     timer: Option<Time>,
     /// The latest report in this room.
     transport_status: Option<(Transport, bool)>,
@@ -178,7 +179,7 @@ impl Connections {
         let conn = self.open.get(conn_key.0)?;
         Some(ConnectionStatus {
             remote: conn.remote,
-            round_trip: conn.round_trip,
+            round_trip: conn.round_trip(),
             dropped: conn.dropped(),
             is_behind: conn.backlog.is_some(),
             links_work: conn.transport_status.map(|(_, connected)| connected),
@@ -223,16 +224,15 @@ impl Connections {
                     .filter(|host| host.len() <= MAX_HOST)
                     .unwrap_or_default()
                     .into(),
-                auth_deadline: config
-                    .requires_authentication()
-                    .then(|| cx.now + auth_timeout),
+                must_authenticate: config.requires_authentication(),
+                auth_deadline: cx.now + auth_timeout,
                 ping: Ping {
                     sent: cx.now,
                     nonce: None,
                 },
                 is_paused: false,
                 output_holds: 0,
-                round_trip: None,
+                round_trip_micros: None,
                 timer: None,
                 transport_status: None,
             }),
@@ -345,7 +345,7 @@ impl Connections {
             remote: conn.remote,
             player: conn.player,
             reason,
-            round_trip: conn.round_trip,
+            round_trip: conn.round_trip(),
             dropped: conn.dropped(),
         });
     }

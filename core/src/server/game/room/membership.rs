@@ -37,7 +37,7 @@ impl Room {
             identity: joiner.identity.clone(),
             properties,
             seniority: self.joins,
-            joined_at: cx.unix_time(),
+            joined_at_ns: crate::Time::from(cx.unix_time()).as_nanos(),
             ready: false,
             token: None,
             client_id: None,

@@ -83,7 +83,7 @@ pub(crate) struct PlayerRecord {
     /// Its place among all who have joined the room.
     pub seniority: u64,
     /// Since the Unix epoch.
-    pub joined_at: Duration,
+    pub joined_at_ns: u64,
     pub ready: bool,
     pub token: Option<RotatingToken<16>>,
     /// Its id in the room's Neon session.
@@ -230,7 +230,7 @@ impl Room {
             name: seated.record.name.as_str().into(),
             is_authority: self.is_authority(seated),
             is_ready: seated.record.ready,
-            connected_at: Some(timestamp(seated.record.joined_at)),
+            connected_at: Some(timestamp(Duration::from_nanos(seated.record.joined_at_ns))),
             connection_info: seated.connection_info.clone(),
             epoch: Some(seated.stamp.epoch),
             seq: Some(seated.stamp.seq),
