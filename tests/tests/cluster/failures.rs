@@ -64,6 +64,17 @@ fn players_who_only_dialled_a_killed_node_resume_through_another() {
     });
 }
 
+fn wait_until_found(node: &Serving, code: &str) {
+    wait_until("the room is found", || {
+        let mut watcher = Player::connect(node, v3());
+        (watcher
+            .client
+            .join_as_spectator("demo".into(), code.into(), "W".into()))
+        .unwrap();
+        matches!(watcher.next("an answer"), Event::SpectatorJoined { .. })
+    });
+}
+
 #[test]
 fn games_on_their_owner_outlast_the_broker_and_the_rest_recovers() {
     on_both_drivers(|mut nats, nodes| {
@@ -82,6 +93,10 @@ fn games_on_their_owner_outlast_the_broker_and_the_rest_recovers() {
 
         nats.restart();
         wait_until_ready(&nodes);
+        // A node that has its lease again may still be meeting the others, and says to try again.
+        for node in [second, third] {
+            wait_until_found(node, &a.seat.code);
+        }
         let mut c = Player::reconnect(third, v3(), &c.seat);
         let mut d = Player::join(second, v3(), "D");
         all_hear_each_other(&mut [&mut a, &mut b, &mut c, &mut d]);
@@ -97,12 +112,7 @@ fn a_broker_that_comes_back_empty_is_filled_again() {
         nats.kill();
         nats.wipe();
         nats.restart();
-        wait_until("the room is found", || {
-            let mut watcher = Player::connect(&second, v3());
-            let (game, code) = ("demo".into(), creator.seat.code.clone());
-            (watcher.client.join_as_spectator(game, code, "W".into())).unwrap();
-            matches!(watcher.next("an answer"), Event::SpectatorJoined { .. })
-        });
+        wait_until_found(&second, &creator.seat.code);
         exchange(&host, &ada);
     });
 }

@@ -3,6 +3,7 @@
 use std::sync::Barrier;
 use std::thread;
 
+use lanternfish_core::cluster::Bucket;
 use lanternfish_tests::official::{Player, all_hear_each_other, v3};
 use lanternfish_tests::{Serving, wait_for, wait_until};
 use signal_fish_client::{JoinRoomParams, SignalFishEvent as Event};
@@ -77,7 +78,7 @@ fn replicas_can_be_raised_and_then_games_outlast_each_server_of_the_broker() {
     let mut players = room(nodes.each_ref());
     for index in 0..3 {
         wait_until("every bucket has three copies", || {
-            brokers.iter().all(|it| it.streams() == 4)
+            brokers.iter().all(|it| it.streams() == Bucket::ALL.len())
         });
         brokers[index].kill();
         all_hear_each_other(&mut players.each_mut());
