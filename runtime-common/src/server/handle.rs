@@ -68,12 +68,13 @@ impl Handle {
         (self.shared.hub).with_server(|server| server.set_packet_filter(filter));
     }
 
-    /// Subscribes to the events from now on.
+    /// Subscribes to the events from now on, other than those of [`Handle::room_events`].
     pub fn events(&self) -> Events {
-        self.shared.hub.subscribe(|_| true)
+        (self.shared.hub).subscribe(|event| !matches!(event, Event::Room(_)))
     }
 
-    /// Subscribes to [`Event::Room`] alone, so that no flood of other events can crowd those out.
+    /// Subscribes to [`Event::Room`] alone, which has room codes and users. No flood of other
+    /// events can crowd those out.
     pub fn room_events(&self) -> Events {
         (self.shared.hub).subscribe(|event| matches!(event, Event::Room(_)))
     }

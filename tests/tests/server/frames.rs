@@ -47,7 +47,8 @@ fn a_request_and_fragments_may_be_split_at_every_byte() {
 #[test]
 fn each_bad_frame_is_closed_with_its_code() {
     let huge = [&[0x81, 0xff][..], &(1_u64 << 40).to_be_bytes()].concat();
-    let endless = [frame(0x01, b""), frame(0x00, &[b' '; 125]).repeat(1100)].concat();
+    // On this route the limit allows for a member's checkpoint.
+    let endless = [frame(0x01, b""), frame(0x00, &[b' '; 125]).repeat(4300)].concat();
     let cases = [
         ("unmasked", vec![0x81, 0], 1002),
         ("reserved bit", frame(0xc1, b""), 1002),
