@@ -277,3 +277,19 @@ fn client_ids_outlast_more_absent_players_than_there_are_ids() {
         world.close(visitor.conn, Closure::Clean);
     }
 }
+
+#[test]
+fn a_late_answer_to_an_earlier_ping_does_not_spend_a_new_ticket() {
+    let mut world = world_with_udp();
+    let a = world.join(member(v3()), "ROOM01", "A");
+    let first = world.latest(a.conn, "RelayTicket");
+    assert!(redeem(&mut world, peer(1), &first));
+    let (_, ping) = world.datagrams.pop().unwrap();
+    assert_eq!(ping[3], 0x0b);
+    world.wait(1);
+    let back = crate::members::resume(&mut world, &a);
+    let second = world.latest(back.conn, "RelayTicket");
+    assert!(redeem(&mut world, peer(1), &second));
+    packet(&mut world, peer(1), [0x0c, 2, 0], &ping[8..]);
+    assert!(redeem(&mut world, peer(1), &second));
+}

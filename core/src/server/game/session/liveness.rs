@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::SeatRef;
 use super::admission::match_answer::SPACING;
 use super::hosting::challenge_deadline;
-use super::seat::Seat;
+use super::seat::{Seat, same_tick};
 use super::state::PendingDisconnects;
 use crate::collections::Key;
 use crate::neon::Departure;
@@ -79,12 +79,18 @@ impl Games {
         let Some(session) = self.table.session_mut(at.session) else {
             return false;
         };
+        let is_rooms = session.belongs_to_room();
         let Some(seat) = session.seat_mut(at.id) else {
             return false;
         };
         let Some(sent_at) = seat.echoed(cx.now, timestamp) else {
             return false;
         };
+        // A member that takes its seat again on the same path may answer an earlier ping, which does
+        // not show that it has its new token.
+        if is_rooms && sent_at < seat.seated_at && !same_tick(sent_at, seat.seated_at) {
+            return true;
+        }
         let (peer, first) = (seat.peer, !seat.answered);
         seat.note_answer(cx.now.since(sent_at));
         if first {
