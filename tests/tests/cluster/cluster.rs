@@ -1,6 +1,6 @@
 //! The broker, the nodes, and the games that the tests play on them.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -60,9 +60,26 @@ impl Nats {
         thread::spawn(move || log.iter().count());
     }
 
-    /// How many streams this server has a copy of.
-    pub fn streams(&self) -> usize {
-        fs::read_dir(self.folder.path().join("jetstream/$G/streams")).map_or(0, Iterator::count)
+    /// How many streams have a leader and two more copies that are up to date, as this server sees it.
+    pub fn replicated_streams(&self) -> usize {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(1)))
+            .unwrap();
+        let request = b"CONNECT {}\r\nSUB list 1\r\nPUB $JS.API.STREAM.LIST list 0\r\n\r\n";
+        socket.write_all(request).unwrap();
+        let mut lines = BufReader::new(socket).lines().map_while(Result::ok);
+        let answer = lines.find_map(|line| serde_json::from_str::<serde_json::Value>(&line).ok());
+        let streams = answer.as_ref().and_then(|it| it["streams"].as_array());
+        let is_replicated = |stream: &&serde_json::Value| {
+            let copies = stream["cluster"]["replicas"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            let current = copies.filter(|it| it["current"] == true && it["offline"] != true);
+            stream["cluster"]["leader"].is_string() && current.count() == 2
+        };
+        streams.into_iter().flatten().filter(is_replicated).count()
     }
 
     pub fn url(&self) -> String {

@@ -29,10 +29,21 @@ fn node(brokers: &[Nats; 3], replicas: u8) -> Serving {
     Serving::start(command.env("LANTERNFISH__CLUSTER__REPLICAS", replicas.to_string()))
 }
 
+/// While a bucket is gaining copies it refuses some requests, and it cannot lose a server yet.
+fn wait_until_replicated(brokers: &[Nats; 3]) {
+    wait_until("every bucket has three copies", || {
+        thread::sleep(std::time::Duration::from_millis(250));
+        brokers
+            .iter()
+            .all(|it| it.replicated_streams() == Bucket::ALL.len())
+    });
+}
+
 #[test]
 fn nodes_that_create_one_code_at_once_all_get_the_room() {
     let brokers = brokers();
     let nodes = [(); 3].map(|()| node(&brokers, 3));
+    wait_until_replicated(&brokers);
     wait_until_ready(&nodes);
     let start = &Barrier::new(3);
     let rooms = thread::scope(|scope| {
@@ -74,12 +85,11 @@ fn replicas_can_be_raised_and_then_games_outlast_each_server_of_the_broker() {
     let first = node(&brokers, 1);
     wait_until_ready(std::slice::from_ref(&first));
     let nodes = [first, node(&brokers, 3), node(&brokers, 3)];
+    wait_until_replicated(&brokers);
     wait_until_ready(&nodes);
     let mut players = room(nodes.each_ref());
     for index in 0..3 {
-        wait_until("every bucket has three copies", || {
-            brokers.iter().all(|it| it.streams() == Bucket::ALL.len())
-        });
+        wait_until_replicated(&brokers);
         brokers[index].kill();
         all_hear_each_other(&mut players.each_mut());
         wait_until("a room can be created", || {
