@@ -74,7 +74,12 @@ fn junk_is_counted_and_disturbs_nobody() {
         for junk in [&b""[..], b"E", &[0xff; 2000], &[0x16; 40]] {
             stranger.send(junk).unwrap();
         }
-        server.wait_for(Count::UnexpectedDtls, 1);
+        // A server that trusts a proxy, as those on AF_XDP do here, has a DTLS key of its own.
+        let bad_dtls = || match server.counters().dtls {
+            Some(dtls) => dtls.drops.total(),
+            None => server.count(Count::UnexpectedDtls),
+        };
+        lanternfish_tests::wait_until("the DTLS is dropped", || bad_dtls() == 1);
         let drops = || server.counters().core.neon.drops.get(DropReason::Malformed);
         lanternfish_tests::wait_until("the rest are dropped", || drops() == 3);
         host.send(GAME, 1, b"still here");
