@@ -26,20 +26,8 @@ async function annAndBo(t, { ownPage } = {}) {
   const bo = await openPlayer(t, server.url(), { name: "Bo", code: ann.code });
   await expectPaths(ann, { Bo: "relay" });
   await ann.evaluate(() => room.saveCheckpoint({ level: 1 }));
-  // While many pages load at once, one may be starved for long enough to be away.
-  await Promise.all([ann, bo].map((it) => expectEventually(() => forgetAbsences(it), true)));
   return { server, way, ann, bo };
 }
-
-/** Drops the `away` and `back` events so far, unless someone is still away. */
-const forgetAbsences = (player) =>
-  player.evaluate(() => {
-    const count = (name) => events.filter((it) => it[0] === name).length;
-    if (count("away") !== count("back")) return false;
-    const rest = events.filter(([name]) => name !== "away" && name !== "back");
-    events.splice(0, events.length, ...rest);
-    return true;
-  });
 
 /** The events that tell of who is in the room and who is the host, in order. */
 const story = (player) =>
