@@ -10,6 +10,8 @@ import { concat, Reader, u32 } from "./packet.js";
 export const TICK_MS = 500;
 /** While the relay answers, heartbeats only check the room's socket and the clock. */
 const TICKS_TO_HEARTBEAT = 4;
+/** In Chromium, a page that says at once that it has thawed is seen to come back twice. */
+const THAW_MS = 200;
 
 /**
  * @typedef {object} HeartbeatOwner
@@ -27,6 +29,7 @@ export class Heartbeat {
   #beatAt = 0;
   #isPingAnswered = false;
   #isFrozen = false;
+  #thaw = 0;
   #expiry = 0;
 
   /** @param {HeartbeatOwner} owner */
@@ -53,6 +56,7 @@ export class Heartbeat {
 
   /** Sends a heartbeat and a ping now. */
   beat() {
+    if (this.#thaw) return;
     const data = { id: this.#lease.nextId(), activity: this.#isFrozen ? "frozen" : "active" };
     if (this.#isFrozen) this.giveUpLease();
     this.#beatAt = performance.now();
@@ -63,7 +67,13 @@ export class Heartbeat {
   /** @param {boolean} isFrozen */
   setFrozen(isFrozen) {
     this.#isFrozen = isFrozen;
-    this.beat();
+    clearTimeout(this.#thaw);
+    const announce = () => {
+      this.#thaw = 0;
+      this.beat();
+    };
+    if (isFrozen) announce();
+    else this.#thaw = setTimeout(announce, THAW_MS);
   }
 
   giveUpLease() {
