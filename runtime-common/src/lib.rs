@@ -6,14 +6,22 @@
 //! [`server`] and [`client`] hold the I/O logic, written once over [`reactor`]. The other modules
 //! turn bytes into messages and back.
 
+// The clients share modules with the server, and use only part of them.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
 pub mod client;
+#[cfg(feature = "server")]
 pub mod http;
 pub mod reactor;
 pub mod secure;
+#[cfg(feature = "server")]
 pub mod server;
+#[cfg(feature = "server")]
 pub mod stun;
+#[cfg(feature = "server")]
 mod udp;
 pub mod websocket;
+#[cfg(feature = "server")]
 pub mod xdp;
 
 use std::io;

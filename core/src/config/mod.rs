@@ -29,10 +29,13 @@ pub use rooms::{
     SessionConfig, TurnConfig, WebSocketConfig,
 };
 pub use security::{
-    App, ConnectTokenConfig, Secret, SecurityConfig, TlsConfig, TokenBindingConfig,
-    TransportConfig, TrustedProxy,
+    App, ConnectTokenConfig, SecurityConfig, TlsConfig, TokenBindingConfig, TransportConfig,
+    TrustedProxy,
 };
 use serde_json::Value;
+
+pub use crate::config_error::ConfigError;
+pub use crate::secret::Secret;
 
 section! {
     /// Every setting of the server. Times are in seconds unless a key ends in `_ms`.
@@ -57,33 +60,6 @@ section! {
         websocket: WebSocketConfig = Default::default(),
         /// The `relay_type` label.
         relay_types: RelayTypesConfig = Default::default(),
-    }
-}
-
-/// A setting that cannot be used.
-#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
-#[error("{key}: {problem}")]
-pub struct ConfigError {
-    /// The setting, such as `server.max_rooms`.
-    pub key: String,
-    /// What is wrong with it.
-    pub problem: String,
-}
-
-impl ConfigError {
-    pub(crate) fn new(key: &str, problem: &str) -> Self {
-        Self {
-            key: key.into(),
-            problem: problem.into(),
-        }
-    }
-
-    pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), Self> {
-        if holds {
-            Ok(())
-        } else {
-            Err(Self::new(key, problem))
-        }
     }
 }
 

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
@@ -8,10 +7,10 @@ use base64::prelude::BASE64_STANDARD;
 use ed25519_dalek::VerifyingKey;
 use ipnet::IpNet;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize, Serializer};
-use subtle::ConstantTimeEq;
+use serde::{Deserialize, Serialize};
 
 use crate::rooms::wire::Encoding;
+use crate::secret::Secret;
 
 section! {
     /// Who may connect, and how much they may send.
@@ -179,41 +178,6 @@ where
     T: Deserialize<'de> + Default,
 {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Text that is hidden when printed or serialised, and compared in constant time.
-#[derive(Clone, Deserialize)]
-#[serde(transparent)]
-pub struct Secret(String);
-
-impl Secret {
-    /// The text itself.
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-
-    /// Whether `guess` is the secret.
-    pub fn matches(&self, guess: &[u8]) -> bool {
-        self.0.as_bytes().ct_eq(guess).into()
-    }
-}
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
-    }
-}
-
-impl Serialize for Secret {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{self:?}"))
-    }
 }
 
 /// An address, or a network in CIDR form.

@@ -33,6 +33,7 @@ impl Identity {
     }
 
     /// A new P-256 key with a self-signed certificate, which clients can trust only by pinning it.
+    #[cfg(feature = "dtls")]
     pub fn generate() -> io::Result<Self> {
         let names = ["lanternfish.invalid".to_owned()];
         let made = rcgen::generate_simple_self_signed(names).map_err(io::Error::other)?;

@@ -1,22 +1,24 @@
 //! Encryption, with no I/O: a server's [`Identity`], a client's [`Trust`], DTLS and TLS.
 
+#[cfg_attr(not(feature = "dtls"), path = "dtls/absent.rs")]
 mod dtls;
+#[cfg(feature = "server")]
 mod fair_queue;
 mod fingerprint;
 mod identity;
 mod pem;
+#[cfg(feature = "server")]
 mod quota;
 mod tls;
 mod trust;
 
-pub use dtls::{
-    DTLS_OVERHEAD, DtlsClient, DtlsCounters, DtlsDrop, DtlsLimits, DtlsOutput, DtlsServer,
-    HandshakeStep, MAX_DTLS_PACKET, is_dtls,
-};
+pub use dtls::*;
+#[cfg(feature = "server")]
 pub(crate) use fair_queue::FairQueue;
 pub use fingerprint::{Fingerprint, FingerprintError};
 pub use identity::Identity;
 pub use pem::PemError;
+#[cfg(feature = "server")]
 pub(crate) use quota::Quota;
 pub use tls::Tls;
 pub use trust::Trust;

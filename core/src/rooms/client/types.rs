@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use crate::Frame;
-use crate::config::Secret;
 use crate::rooms::wire::{DecodeError, Encoding, ErrorCode, ServerMessage, Topology, Transport};
+use crate::secret::Secret;
 
 /// What a [`Client`](super::Client) asks the server for, and its timeouts.
 #[derive(Clone, Debug)]

@@ -41,7 +41,7 @@ pub struct RoomView {
     pub members: BTreeMap<Uuid, Member>,
     /// How many seats it has. A spectator is not told, and has 0.
     pub max_players: u8,
-    token: Option<crate::config::Secret>,
+    token: Option<crate::secret::Secret>,
 }
 
 /// What members know of each other, besides what [`Player`] has.

@@ -4,20 +4,24 @@
 //! Before it stands a cookie exchange that keeps no state (`hello`). After it, the agreed keys
 //! move to a `Session`, which protects records in place at a tenth of the memory.
 
+#[cfg(feature = "server")]
 mod associations;
 mod client;
 mod counters;
 mod handshake;
 mod hello;
+#[cfg(feature = "server")]
 mod pending;
 mod provider;
 mod record;
 mod rewrite;
+#[cfg(feature = "server")]
 mod server;
 mod session;
 
 pub use client::DtlsClient;
 pub use counters::{DtlsCounters, DtlsDrop, HandshakeStep};
+#[cfg(feature = "server")]
 pub use server::{DtlsLimits, DtlsOutput, DtlsServer};
 pub use session::{DTLS_OVERHEAD, MAX_DTLS_PACKET};
 
