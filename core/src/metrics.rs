@@ -165,6 +165,8 @@ impl Counters {
             Metric::gauge("rooms", "Rooms, empty ones included").with(&[], number!(rooms.rooms)),
             Metric::gauge("sessions", "Neon sessions, those of rooms included")
                 .with(&[], number!(neon.sessions)),
+            Metric::gauge("hosted_sessions", "Neon sessions that hosts registered")
+                .with(&[], number!(neon.hosted_sessions)),
             Metric::gauge("peers", "Hosts and clients seated in them")
                 .with(&[], number!(neon.peers)),
             Metric::gauge("websockets", "Open WebSockets")

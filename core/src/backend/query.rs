@@ -28,6 +28,10 @@ pub struct Query {
     pub filter: Filter,
     /// In a cluster, leaves out the games of other nodes.
     pub this_node: bool,
+    /// Also pings the players that are found, so that the next answer has their round trips and
+    /// silences as they are now. A ping that is not answered costs a player nothing.
+    #[serde(default)]
+    pub ping: bool,
     /// The most games on the page, from 1 to 200. Absent means 50.
     pub limit: Option<usize>,
     /// The `next` of the page before.

@@ -11,6 +11,7 @@ use crate::{CounterSet, Peer, Transport};
 
 labels! {
     /// Why the relay dropped a packet.
+    #[derive(Deserialize, Serialize)]
     pub enum DropReason {
         /// It is not a Neon packet, or is cut short.
         Malformed = "malformed",
@@ -196,6 +197,8 @@ pub struct RelayCounters {
     pub departures: CounterSet<Departure>,
     /// Sessions now, those of rooms included.
     pub sessions: usize,
+    /// Of those, the ones that hosts registered, which `neon.max_sessions` limits.
+    pub hosted_sessions: usize,
     /// Peers seated now.
     pub peers: usize,
 }
@@ -235,6 +238,12 @@ pub struct SeatStatus {
     pub peer: Peer,
     /// To the relay and back, at the last ping that it answered.
     pub round_trip: Option<Duration>,
-    /// How many packets from it or for it were dropped.
+    /// How long ago a packet last came from it.
+    #[serde(default)]
+    pub silent_for: Duration,
+    /// How many packets were dropped because of what it sent, or because it could not take them.
     pub drops: u32,
+    /// Why the latest of them was.
+    #[serde(default)]
+    pub last_drop: Option<DropReason>,
 }

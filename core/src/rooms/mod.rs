@@ -11,5 +11,5 @@ pub use client::{
     Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, Credentials,
     CredentialsError, Member, RequestError, RequestId, RoomView, Transmit,
 };
-pub use report::{PlanKind, ServerCloseReason, ServerCounters, ServerEvent};
+pub use report::{JoinAttempt, PlanKind, ServerCloseReason, ServerCounters, ServerEvent};
 pub use status::{ConnectionStatus, PlayerStatus, RoomStatus};

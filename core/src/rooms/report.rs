@@ -108,7 +108,28 @@ impl ServerCloseReason {
     }
 }
 
-/// Something that happened in the rooms server. Room codes admit to rooms, so none appears here.
+/// What a refused join asked for, unchecked and cut to 64 bytes each. Its `Debug` form leaves out the
+/// code, so it may be logged.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub struct JoinAttempt {
+    /// The game.
+    pub game: String,
+    /// The room's code as it was typed, unless it asked for a new room or a match.
+    pub code: Option<String>,
+    /// The player's name.
+    pub name: String,
+}
+
+impl fmt::Debug for JoinAttempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinAttempt")
+            .field("game", &self.game)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Something that happened in the rooms server. Room codes admit to rooms, so none is printed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ServerEvent {
@@ -138,6 +159,17 @@ pub enum ServerEvent {
         /// What it was told.
         code: ErrorCode,
     },
+    /// A connection, a join or a reconnect was refused.
+    Refused {
+        /// The client's address.
+        remote: IpAddr,
+        /// What it was told, for programs.
+        code: ErrorCode,
+        /// What it was told, for people.
+        reason: String,
+        /// What it asked for, if it was a join.
+        join: Option<Box<JoinAttempt>>,
+    },
     /// A connection ended.
     ConnectionClosed {
         /// The client's address.
@@ -162,6 +194,7 @@ impl fmt::Display for ServerEvent {
             Self::HandshakeRefused { remote, code } => {
                 write!(f, "handshake from {remote} refused: {code}")
             }
+            Self::Refused { remote, code, .. } => write!(f, "refused {remote}: {code}"),
             Self::ConnectionClosed {
                 remote,
                 player,

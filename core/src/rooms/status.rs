@@ -69,6 +69,9 @@ pub struct PlayerStatus {
     pub client_id: Option<u8>,
     /// Its seat in that session, while it has a path for datagrams.
     pub seat: Option<SeatStatus>,
+    /// How many packets came for it since it lost its path for datagrams.
+    #[serde(default)]
+    pub missed: u32,
     /// Its WebSocket, if this server holds it.
     pub connection: Option<ConnectionStatus>,
 }
@@ -81,6 +84,9 @@ pub struct ConnectionStatus {
     pub remote: IpAddr,
     /// The time that its latest answer to a ping took.
     pub round_trip: Option<Duration>,
+    /// How long ago anything last came from it.
+    #[serde(default)]
+    pub silent_for: Duration,
     /// The game messages that did not reach it.
     pub dropped: u64,
     /// Whether messages are queued for it.

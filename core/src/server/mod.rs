@@ -60,6 +60,8 @@ pub struct Server {
     environment: Environment,
     router: Router,
     phase: Phase,
+    /// The time of the latest input.
+    now: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -86,6 +88,7 @@ impl Server {
                 udp: None,
             },
             phase: Phase::Serving,
+            now,
         })
     }
 
@@ -280,12 +283,12 @@ impl Server {
 
     /// Every Neon session. The iterator is lazy, so take only as many as are needed.
     pub fn sessions(&self) -> impl Iterator<Item = SessionStatus> {
-        self.router.games.sessions()
+        self.router.games.sessions(self.now)
     }
 
     /// One Neon session.
     pub fn session(&self, id: i32) -> Option<SessionStatus> {
-        self.router.games.session(id)
+        self.router.games.session(self.now, id)
     }
 
     /// Every room, the empty ones last. The iterator is lazy, so take
@@ -296,14 +299,14 @@ impl Server {
         let empty = rooms().filter(|room| room.players.is_empty());
         occupied
             .chain(empty)
-            .map(|room| self.router.room_status(room))
+            .map(|room| self.router.room_status(self.now, room))
     }
 
     /// One room.
     pub fn room(&self, game: &str, code: &str) -> Option<rooms::RoomStatus> {
         let games = &self.router.games;
         let key = games.directory.find(game, &code.to_ascii_uppercase())?;
-        Some(self.router.room_status(games.table.room(key)?))
+        Some(self.router.room_status(self.now, games.table.room(key)?))
     }
 
     /// How many entries all tables, queues and timers hold. Once everyone has left and every window
@@ -325,6 +328,7 @@ impl Server {
         now: Time,
         actions: &'a mut Actions<'b>,
     ) -> (&'a mut Router, Context<'a, 'b>) {
+        self.now = now;
         (&mut self.router, self.environment.context(now, actions))
     }
 }

@@ -9,7 +9,8 @@ use super::{Action, Context};
 use crate::neon::DropReason;
 use crate::neon::wire::MAX_PACKET_LEN;
 use crate::random::Random;
-use crate::rooms::{RoomStatus, ServerCloseReason, ServerCounters};
+use crate::rooms::wire::ErrorCode;
+use crate::rooms::{RoomStatus, ServerCloseReason, ServerCounters, ServerEvent};
 use crate::{Closure, Config, ConnId, Frame, Label, Peer, Route, Time, Upgrade};
 
 /// The timers that one call to `handle_timeout` may fire, plus the frames that they may send.
@@ -57,7 +58,13 @@ impl Router {
             return self.connections.handle_open(cx, conn, upgrade);
         }
         let sockets = &mut self.neon_sockets;
-        if !sockets.has_room_for(cx.config, upgrade.remote) {
+        if let Err(reason) = sockets.check_limits(cx.config, upgrade.remote) {
+            cx.report(ServerEvent::Refused {
+                remote: upgrade.remote.to_canonical(),
+                code: ErrorCode::TooManyConnections,
+                reason: reason.into(),
+                join: None,
+            });
             return (cx.actions)(Action::Close {
                 conn,
                 code: Some(1013),
@@ -215,8 +222,8 @@ impl Router {
         }
     }
 
-    pub fn room_status(&self, room: &Room) -> RoomStatus {
-        super::backend::list::room_status(&self.games, &self.connections, room, false)
+    pub fn room_status(&self, now: Time, room: &Room) -> RoomStatus {
+        super::backend::list::room_status(now, &self.games, &self.connections, room, false)
     }
 
     /// Takes a request to the room's owner.

@@ -20,4 +20,5 @@ mod replay;
 mod round_trip;
 mod settings;
 mod stored;
+mod watching;
 mod world;

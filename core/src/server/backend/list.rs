@@ -1,13 +1,13 @@
 //! Goes through the games in slices, each short enough that no player notices it.
 
 use super::search::Search;
-use crate::GameId;
 use crate::backend::{Cursor, GameKind, Page, Query};
 use crate::collections::Key;
 use crate::rooms::RoomStatus;
 use crate::server::edge::Connections;
 use crate::server::filter::Condition;
 use crate::server::game::{Games, Room};
+use crate::{GameId, Time};
 
 /// The work of one slice. Looking at one game or one player is 1.
 const SLICE: usize = 256;
@@ -16,7 +16,7 @@ const COPY: usize = 4;
 /// Reading this many bytes of properties is 1.
 const BYTES: usize = 64;
 
-pub(super) fn slice(games: &Games, connections: &Connections, query: &Query) -> Page {
+pub(super) fn slice(now: Time, games: &Games, connections: &Connections, query: &Query) -> Page {
     let search = query.search.as_deref().and_then(Search::new);
     let only_rooms = query.kind == Some(GameKind::Room)
         || query.game.is_some()
@@ -35,7 +35,7 @@ pub(super) fn slice(games: &Games, connections: &Connections, query: &Query) -> 
                 if fits(query, room, &mut work)
                     && search.as_ref().is_none_or(|it| it.finds_room(room))
                 {
-                    let status = room_status(games, connections, room, false);
+                    let status = room_status(now, games, connections, room, false);
                     work += COPY * (1 + status.players.len() + status.users.len());
                     work += status.properties.as_str().len() / BYTES;
                     page.rooms.push(status);
@@ -43,7 +43,7 @@ pub(super) fn slice(games: &Games, connections: &Connections, query: &Query) -> 
             }
             None if only_rooms => {}
             None => {
-                let session = games.session_at(key);
+                let session = games.session_at(now, key);
                 work += session.as_ref().map_or(0, |it| it.seats.len());
                 let is_found = |it: &_| search.as_ref().is_none_or(|s| s.finds_session(it));
                 page.sessions.extend(session.filter(is_found));
@@ -78,16 +78,18 @@ fn fits(query: &Query, room: &Room, work: &mut usize) -> bool {
 }
 
 pub(in crate::server) fn room_status(
+    now: Time,
     games: &Games,
     connections: &Connections,
     room: &Room,
     with_player_properties: bool,
 ) -> RoomStatus {
-    let session = games.session(GameId::of(room.id).0);
+    let session = games.session(now, GameId::of(room.id).0);
     let seats = session.as_ref().map_or(&[][..], |it| &it.seats);
     room.status(
-        |conn| connections.status(conn),
+        |conn| connections.status(now, conn),
         seats,
+        |client| games.missed_by(room.key, client),
         with_player_properties,
     )
 }

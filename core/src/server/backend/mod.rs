@@ -8,7 +8,7 @@ use super::delivery::{Edge, RemoteOutput};
 use super::game::{GameContext, Games};
 use super::messages::{Asker, Refusal};
 use super::{Action, Actions, Context, Server};
-use crate::backend::{Answer, Call, CallError, Outcome};
+use crate::backend::{Answer, Call, CallError, Outcome, Page, Query};
 use crate::rooms::wire::ErrorCode;
 use crate::{GameId, Time};
 
@@ -52,23 +52,57 @@ pub(super) fn carry_out(
     };
     let changed = may_start
         .and_then(|()| edge.with_games(cx, remote.as_deref_mut(), |cx| change(games, cx, &call)));
-    let game = changed.as_ref().ok().copied().flatten();
+    let (now, game) = (cx.now, changed.as_ref().ok().copied().flatten());
     let outcome = changed.and_then(|_| match &call {
         Call::CreateRoom(_) | Call::Room { .. } => {
             let room = game.and_then(|game| games.room_with_id(game));
-            let status = room.map(|room| list::room_status(games, edge.connections, room, true));
+            let status =
+                room.map(|room| list::room_status(now, games, edge.connections, room, true));
             Ok(status.map_or(Answer::Done, |it| Answer::Room(Box::new(it))))
         }
-        Call::List(query) => Ok(Answer::Page(list::slice(games, edge.connections, query))),
+        Call::List(query) => Ok(Answer::Page(list::slice(
+            now,
+            games,
+            edge.connections,
+            query,
+        ))),
         Call::Session(id) => games
-            .session(*id)
+            .session(now, *id)
             .map(Answer::Session)
             .ok_or_else(no_session),
         Call::Bans => Ok(Answer::Bans(games.bans.in_force(cx.unix_time()))),
         Call::EndSession(_) | Call::Ban(_) | Call::Unban(_) => Ok(Answer::Done),
     });
+    if let (Call::List(Query { ping: true, .. }), Ok(Answer::Page(page))) = (&call, &outcome) {
+        ping(cx, edge, games, remote.as_deref_mut(), page);
+    }
     let awaited = game.filter(|_| !is_read(&call));
     edge.with_games(cx, remote, |cx| games.answer(cx, awaited, asker, outcome));
+}
+
+/// Pings each player of a page on the path that its game's messages take.
+fn ping(
+    cx: &mut Context<'_, '_>,
+    edge: &mut Edge<'_>,
+    games: &mut Games,
+    remote: Option<&mut impl RemoteOutput>,
+    page: &Page,
+) {
+    for status in &page.rooms {
+        let room = games.room_with_id(GameId::of(status.id));
+        let players = room.into_iter().flat_map(|it| &it.players);
+        let without_seat = players
+            .zip(&status.players)
+            .filter(|it| it.1.seat.is_none());
+        for conn in without_seat.filter_map(|(player, _)| player.conn) {
+            edge.connections.ping(cx, conn);
+        }
+    }
+    let of_rooms = page.rooms.iter().filter_map(|room| room.session);
+    let sessions = of_rooms.chain(page.sessions.iter().map(|session| session.id));
+    edge.with_games(cx, remote, |cx| {
+        sessions.for_each(|id| games.ping_seats(cx, GameId(id)));
+    });
 }
 
 /// Makes the change that a call asks for, if any, and returns the game that it is about.

@@ -47,6 +47,7 @@ impl Connections {
         if !self.may_visit(cx, conn_key, &operation) {
             return None;
         }
+        self.note_join(conn_key, &operation);
         let conn = self.open.get(conn_key.0)?;
         if conn.may_only_return
             && matches!(

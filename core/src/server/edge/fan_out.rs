@@ -143,6 +143,7 @@ impl Connections {
             } => {
                 (conn.seat, conn.player, conn.epoch) = (Some(seat), player, epoch);
                 self.is_visit = true;
+                self.pending_joins.remove(&conn_key);
                 conn.transport_status = None;
                 if let Some(losses) = &mut conn.losses {
                     losses.gaps_ahead.clear();

@@ -11,6 +11,9 @@ use crate::server::Context;
 use crate::server::messages::{ConnKey, Refusal};
 use crate::{Action, Config, Frame, Time};
 
+/// Starts the payload of a ping that only measures. The time at which it left follows.
+const TIMED_PING: &[u8] = b"time";
+
 /// The latest ping, or the opening of the connection.
 pub(crate) struct Ping {
     pub sent: Time,
@@ -91,13 +94,14 @@ impl Connection {
     }
 
     pub(crate) fn time_pong(&mut self, now: Time, frame: Frame<'_>) {
-        if self
-            .ping
-            .nonce
-            .take_if(|nonce| frame == Frame::Pong(nonce))
-            .is_some()
-        {
-            let micros = now.since(self.ping.sent).as_micros();
+        let Frame::Pong(payload) = frame else { return };
+        let answered = self.ping.nonce.take_if(|nonce| payload == nonce);
+        let sent = answered.map(|_| self.ping.sent).or_else(|| {
+            let nanos = payload.strip_prefix(TIMED_PING)?.try_into().ok()?;
+            Some(Time::from_nanos(u64::from_le_bytes(nanos)))
+        });
+        if let Some(sent) = sent {
+            let micros = now.since(sent).as_micros();
             self.round_trip_micros = Some(micros.try_into().unwrap_or(u32::MAX));
         }
     }
@@ -112,6 +116,20 @@ impl Connections {
             && conn.timer.is_none_or(|set_for| at < set_for)
         {
             self.timers.set(conn_key, &mut conn.timer, Some(at));
+        }
+    }
+
+    /// Measures a connection's round trip, with a ping that starts no timeout.
+    pub fn ping(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        if let Some(conn) = self.open.get(conn_key.0)
+            && conn.backlog.is_none()
+            && !conn.has_ended()
+            && cx.config.websocket.server_ping_interval_secs > 0
+        {
+            (cx.actions)(Action::Frame {
+                to: &[conn.id],
+                frame: Frame::Ping(&[TIMED_PING, &cx.now.as_nanos().to_le_bytes()].concat()),
+            });
         }
     }
 

@@ -15,11 +15,12 @@ mod member;
 mod neon_sockets;
 mod outbound;
 mod rate_limits;
+mod refusals;
 mod socket_table;
 mod token;
 mod version_filter;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -48,7 +49,7 @@ use crate::collections::Timers;
 use crate::limits::{Bucket, Rate};
 use crate::random::Random;
 use crate::rooms::wire::{Authenticate, ErrorCode, Transport, Uuid};
-use crate::rooms::{ConnectionStatus, ServerCloseReason, ServerCounters, ServerEvent};
+use crate::rooms::{ConnectionStatus, JoinAttempt, ServerCloseReason, ServerCounters, ServerEvent};
 use crate::{Action, Closure, Config, ConnId, Frame, Label, Route, Time, Upgrade};
 
 /// The longest name that a client can have dialled.
@@ -75,6 +76,7 @@ pub(crate) struct Connections {
     limiter: RateLimiter,
     rates: Rates,
     departures: VecDeque<(ConnKey, Joined, Departure, Option<Account>)>,
+    pending_joins: BTreeMap<ConnKey, Box<JoinAttempt>>,
     stopping: Option<Stopping>,
     /// What connections are told when the server stops.
     stop_reason: ServerCloseReason,
@@ -158,6 +160,7 @@ impl Connections {
             limiter: RateLimiter::new(&mut random),
             rates: Rates::new(&config.rate_limit),
             departures: VecDeque::new(),
+            pending_joins: BTreeMap::new(),
             stopping: None,
             stop_reason: ServerCloseReason::Shutdown,
             rooms_outlive_server: false,
@@ -172,14 +175,16 @@ impl Connections {
 
     pub fn entries(&self) -> usize {
         let tables = self.open.entries() + self.limiter.len() + self.replays.len();
-        tables + self.timers.len() + self.departures.len() + self.counters.queued_bytes
+        let pending = self.departures.len() + self.pending_joins.len();
+        tables + self.timers.len() + pending + self.counters.queued_bytes
     }
 
-    pub fn status(&self, conn_key: ConnKey) -> Option<ConnectionStatus> {
+    pub fn status(&self, now: Time, conn_key: ConnKey) -> Option<ConnectionStatus> {
         let conn = self.open.get(conn_key.0)?;
         Some(ConnectionStatus {
             remote: conn.remote,
             round_trip: conn.round_trip(),
+            silent_for: now.since(conn.last_seen),
             dropped: conn.dropped(),
             is_behind: conn.backlog.is_some(),
             links_work: conn.transport_status.map(|(_, connected)| connected),
@@ -239,7 +244,10 @@ impl Connections {
         );
         // A member may resume in a drain, and dials this route for that.
         let may_be_resuming = upgrade.route == Route::RoomsV3 && !self.is_shutting_down();
-        if self.stopping.is_some() && !may_be_resuming {
+        if let Err(refusal) = self.check_not_draining()
+            && !may_be_resuming
+        {
+            self.report_refusal(cx, conn_key, refusal.code, &refusal.text);
             self.close(cx, conn_key, self.stop_reason);
         } else if let Err(cause) = within_limits {
             let refusal = Refusal::new(ErrorCode::TooManyConnections, cause);
@@ -291,6 +299,7 @@ impl Connections {
         refusal: Refusal,
         reason: ServerCloseReason,
     ) {
+        self.report_close(cx, conn_key, &refusal, reason);
         self.flush(cx, conn_key, reason);
         if let Some(conn) = self.open.get(conn_key.0).filter(|it| !it.has_ended()) {
             self.counters.refusals.add(refusal.code, 1);
@@ -326,6 +335,7 @@ impl Connections {
         let Some(mut conn) = self.open.remove(conn_key.0) else {
             return;
         };
+        self.pending_joins.remove(&conn_key);
         self.timers.set(conn_key, &mut conn.timer, None);
         if let Some(held) = &mut conn.held {
             self.replays.set(conn_key, &mut held.timer, None);

@@ -83,8 +83,8 @@ impl NeonSockets {
         self.sockets.key_of(conn).is_some()
     }
 
-    pub fn has_room_for(&self, config: &Config, remote: IpAddr) -> bool {
-        self.sockets.check_limits(config, remote).is_ok()
+    pub fn check_limits(&self, config: &Config, remote: IpAddr) -> Result<(), &'static str> {
+        self.sockets.check_limits(config, remote)
     }
 
     pub fn open(&mut self, now: Time, conn: ConnId, peer: Peer) {

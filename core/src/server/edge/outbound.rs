@@ -83,6 +83,7 @@ impl Connections {
             self.counters.refusals.add(code, 1);
         }
         conn.add_endpoints(cx, &mut message);
+        self.report_reply(cx, conn_key, &message);
         fit_missed_events(&mut message, cx.config.security.max_outbound_message_size);
         if let Some(operation_id) = operation {
             message = ServerMessage::RoomOperationResult {

@@ -23,6 +23,7 @@ impl Room {
         &self,
         connection: impl Fn(ConnKey) -> Option<ConnectionStatus>,
         seats: &[SeatStatus],
+        missed_by: impl Fn(u8) -> u32,
         with_player_properties: bool,
     ) -> RoomStatus {
         let player = |seated: &SeatedPlayer| {
@@ -40,6 +41,7 @@ impl Room {
                 is_authority: self.is_authority(seated),
                 client_id,
                 seat: seats.iter().find(|it| Some(it.id) == client_id).copied(),
+                missed: client_id.map_or(0, &missed_by),
                 connection,
             }
         };

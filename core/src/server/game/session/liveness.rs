@@ -14,6 +14,8 @@ use crate::server::game::{GameContext, Games};
 use crate::{GameId, Time};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// However many ask for a seat's round trip, it is pinged no more often.
+const MEASURE_INTERVAL: Duration = Duration::from_millis(500);
 const DISCONNECT_INTERVAL: Duration = Duration::from_millis(500);
 /// Nothing acknowledges a notice. Each is followed by a ping, and when this many of those have been
 /// answered, one of the notices has arrived too.
@@ -66,6 +68,23 @@ impl Games {
         ];
         let deadline = Time::earliest(seats.chain(others));
         self.wake_by(key, deadline);
+    }
+
+    /// Measures the round trips of a session's seats, which are otherwise pinged only when silent.
+    pub(crate) fn ping_seats(&mut self, cx: &mut GameContext<'_>, game: GameId) {
+        let Some(session) = (self.key_of(game)).and_then(|key| self.table.session_mut(key)) else {
+            return;
+        };
+        // In each of these cases the host is pinged already, and its pongs are counted.
+        let is_host_busy = session.admission.is_some()
+            || session.disconnects.is_some()
+            || session.challenger.is_some();
+        for seat in session.seats_mut() {
+            let is_due = seat.answered && seat.pinged_at + MEASURE_INTERVAL <= cx.now;
+            if is_due && !(seat.id == HOST && is_host_busy) {
+                self.relay.out.ping(cx, seat);
+            }
+        }
     }
 
     /// Returns whether a pong answers one of the relay's pings.

@@ -104,35 +104,36 @@ impl Games {
         seat.is_some_and(|seat| seat.peer == *peer)
     }
 
-    /// Counts a dropped packet, and against `peer`'s seat if it has one.
+    /// Counts a dropped packet, and against `peer`'s seat unless another's absence is the cause.
     pub fn count_drop(&mut self, peer: &Peer, reason: DropReason) {
         self.relay.out.count_drop(reason);
-        let at = self.seat_of(peer);
+        let at = (self.seat_of(peer)).filter(|_| reason != DropReason::UnknownDestination);
         if let Some(seat) = at.and_then(|at| self.table.session_mut(at.session)?.seat_mut(at.id)) {
-            seat.note_drop();
+            seat.note_drop(reason);
         }
     }
 
     pub fn relay_counters(&self) -> RelayCounters {
         RelayCounters {
             sessions: self.table.session_count(),
+            hosted_sessions: self.relay.out.addresses.total.sessions as usize,
             peers: self.relay.peers(),
             ..self.relay.out.counters.clone()
         }
     }
 
-    pub fn sessions(&self) -> impl Iterator<Item = SessionStatus> {
+    pub fn sessions(&self, now: Time) -> impl Iterator<Item = SessionStatus> {
         self.table
             .sessions_after(None)
-            .map(|(_, session)| status(session))
+            .map(move |(_, session)| status(now, session))
     }
 
-    pub fn session(&self, id: i32) -> Option<SessionStatus> {
-        self.session_at(*self.directory.sessions.get(&id)?)
+    pub fn session(&self, now: Time, id: i32) -> Option<SessionStatus> {
+        self.session_at(now, *self.directory.sessions.get(&id)?)
     }
 
-    pub fn session_at(&self, key: Key) -> Option<SessionStatus> {
-        self.table.session(key).map(status)
+    pub fn session_at(&self, now: Time, key: Key) -> Option<SessionStatus> {
+        self.table.session(key).map(|session| status(now, session))
     }
 
     /// Starts a game that is only a session.
@@ -162,12 +163,14 @@ impl Relay {
     }
 }
 
-fn status(session: &Session) -> SessionStatus {
+fn status(now: Time, session: &Session) -> SessionStatus {
     let seats = session.seats().iter().map(|seat| SeatStatus {
         id: seat.id,
         peer: seat.peer,
         round_trip: seat.round_trip(),
+        silent_for: now.since(seat.last_seen),
         drops: seat.drops,
+        last_drop: seat.last_drop,
     });
     let waiting = session
         .admission

@@ -209,7 +209,7 @@ impl PacketSender {
         if admitted {
             seat.drawn = seat.drawn.saturating_add(len as u32);
         } else {
-            seat.note_drop();
+            seat.note_drop(DropReason::UnprovedRecipient);
             self.count_drop(DropReason::UnprovedRecipient);
         }
         admitted

@@ -182,7 +182,10 @@ impl Games {
             let is_well_formed = split(packet, buffer, |recipient, bytes| {
                 match session.seat_mut(recipient) {
                     Some(seat) => out.forward(cx, seat, bytes),
-                    None => out.count_drop(DropReason::UnknownDestination),
+                    None => {
+                        session.note_missed(recipient);
+                        out.count_drop(DropReason::UnknownDestination);
+                    }
                 }
             });
             return is_well_formed.then_some(()).ok_or(DropReason::Malformed);
@@ -208,7 +211,10 @@ impl Games {
         match session.seat_mut(destination) {
             Some(seat) => self.relay.out.forward(cx, seat, bytes),
             None if at.id == HOST => return self.hold_for_newcomer(cx, at.session, packet),
-            None => return Err(DropReason::UnknownDestination),
+            None => {
+                session.note_missed(destination);
+                return Err(DropReason::UnknownDestination);
+            }
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use crate::limits::Traffic;
+use crate::neon::DropReason;
 use crate::{Peer, Time, Transport};
 
 /// The relay may send an unproved address this many times the bytes that came from it.
@@ -73,6 +74,7 @@ pub(crate) struct Seat {
     /// Whether it has answered a ping on this path.
     pub answered: bool,
     pub flow: Flow,
+    pub last_drop: Option<DropReason>,
     pub credit: Credit,
     pub peer: Peer,
     pub last_seen: Time,
@@ -97,6 +99,7 @@ impl Seat {
             heard: false,
             answered: false,
             flow: Flow::Open,
+            last_drop: None,
             credit,
             last_seen: now,
             traffic: Traffic::default(),
@@ -113,7 +116,7 @@ impl Seat {
     /// Carries over what belongs to the path, when the same peer is seated again.
     pub fn inherit(&mut self, old: &Self) {
         (self.proved, self.secret, self.traffic) = (old.proved, old.secret, old.traffic);
-        (self.drawn, self.drops) = (old.drawn, old.drops);
+        (self.drawn, self.drops, self.last_drop) = (old.drawn, old.drops, old.last_drop);
     }
 
     /// Reads both ends of what forwarding does.
@@ -127,7 +130,8 @@ impl Seat {
         self.flow != Flow::Detached
     }
 
-    pub fn note_drop(&mut self) {
+    pub fn note_drop(&mut self, reason: DropReason) {
+        self.last_drop = Some(reason);
         self.drops = self.drops.saturating_add(1);
     }
 

@@ -103,6 +103,7 @@ impl Games {
             peer: seat.peer,
         });
         grant.encrypted |= self.relay.dtls && seat.peer.transport().is_encrypted();
+        grant.missed = 0;
         session.set_grant(grant);
         session.cancel_disconnect(seat.id);
         let (id, peer, is_rooms) = (GameId(session.id), seat.peer, session.belongs_to_room());

@@ -34,6 +34,8 @@ pub(crate) struct Grant {
     /// Whether only an encrypted peer may use it: it is a ticket that went over an encrypted
     /// WebSocket or, where DTLS is required, its last user was encrypted.
     pub encrypted: bool,
+    /// The packets that came for the id while it had no seat.
+    pub missed: u32,
 }
 
 /// A restarted host, waiting for its former self to miss its pings.
@@ -58,6 +60,7 @@ impl Grant {
             id,
             token,
             encrypted: false,
+            missed: 0,
         }
     }
 
@@ -204,6 +207,14 @@ impl Session {
 
     pub fn grant_mut(&mut self, id: u8) -> Option<&mut Grant> {
         self.grants.iter_mut().find(|grant| grant.id == id)
+    }
+
+    /// Counts a packet for an id that has no seat.
+    #[cold]
+    pub fn note_missed(&mut self, id: u8) {
+        if let Some(grant) = self.grant_mut(id) {
+            grant.missed = grant.missed.saturating_add(1);
+        }
     }
 
     pub fn learn_token(&mut self, id: u8, shown: u64) {

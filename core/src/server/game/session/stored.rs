@@ -100,6 +100,7 @@ impl Games {
                 id,
                 token: token.into_token(),
                 encrypted,
+                missed: 0,
             });
         }
         for StoredSeat {

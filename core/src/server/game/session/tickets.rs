@@ -41,6 +41,12 @@ impl Games {
             .map_or(Time::ZERO, |session| session.last_heard(client))
     }
 
+    /// How many packets have come for `client` since it lost its path.
+    pub fn missed_by(&self, key: Key, client: u8) -> u32 {
+        let grant = self.table.session(key).and_then(|it| it.grant(client));
+        grant.map_or(0, |grant| grant.missed)
+    }
+
     /// Has `client`'s next packet fire the game's timer.
     pub fn wake_on_packet(&mut self, key: Key, client: u8) {
         if let Some(seat) = self
