@@ -130,8 +130,8 @@ pub struct Decoder {
     /// Input that is not yet decoded: as a rule, the start of a frame whose end has not arrived.
     partial: Vec<u8>,
     has_more: bool,
-    /// The opcode and payload so far of a fragmented message.
-    fragments: Option<(u8, Vec<u8>)>,
+    /// The opcode and payload so far of a fragmented message. Boxed, since few clients send any.
+    fragments: Option<Box<(u8, Vec<u8>)>>,
 }
 
 struct Header {
@@ -192,7 +192,7 @@ impl Decoder {
 
     /// The memory that it holds.
     pub fn buffered_bytes(&self) -> usize {
-        let fragments = self.fragments.as_ref();
+        let fragments = self.fragments.as_deref();
         self.partial.capacity() + fragments.map_or(0, |(_, so_far)| so_far.capacity())
     }
 
@@ -233,7 +233,7 @@ impl Decoder {
         };
         let (is_final, opcode) = (first & FINAL != 0, first & 0x0f);
         let (masked, short_len) = (second & MASKED != 0, second & !MASKED);
-        let room = match (opcode, &self.fragments) {
+        let room = match (opcode, self.fragments.as_deref()) {
             (TEXT | BINARY, None) => self.limit,
             (CONTINUATION, Some((_, so_far))) => self.limit - so_far.len(),
             (CLOSE | PING | PONG, _) if is_final && short_len < 126 => LONGEST_CONTROL,
@@ -273,9 +273,11 @@ impl Decoder {
             deliver(message(header.opcode, payload)?);
             return Ok(());
         }
-        let (_, so_far) = self.fragments.get_or_insert((header.opcode, Vec::new()));
+        let start = || Box::new((header.opcode, Vec::new()));
+        let (_, so_far) = &mut **self.fragments.get_or_insert_with(start);
         so_far.extend_from_slice(payload);
-        if let Some((opcode, whole)) = self.fragments.take_if(|_| header.is_final) {
+        if let Some(fragments) = self.fragments.take_if(|_| header.is_final) {
+            let (opcode, whole) = *fragments;
             deliver(message(opcode, &whole)?);
         }
         Ok(())

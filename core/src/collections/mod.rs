@@ -4,11 +4,13 @@
 mod index;
 mod shards;
 mod slab;
+mod sparse;
 mod table;
 mod timers;
 
 pub(crate) use index::Index;
 pub(crate) use slab::{Key, Slab};
+pub(crate) use sparse::{Empty, Sparse};
 pub(crate) use table::Table;
 pub(crate) use timers::Timers;
 

@@ -42,9 +42,9 @@ fn game_data_is_written_once_for_each_form_and_allocates_nothing() {
 }
 
 #[test]
-fn a_seated_connection_holds_under_1850_bytes_even_alone_in_its_room() {
+fn a_seated_connection_holds_under_1700_bytes_even_alone_in_its_room() {
     const CONNECTIONS: u32 = 2000;
-    for (room_size, limit) in [(1, 1850), (8, 1000)] {
+    for (room_size, limit) in [(1, 1700), (8, 1000)] {
         let World {
             mut server, now, ..
         } = World::new(json!({}));

@@ -56,7 +56,7 @@ pub(super) struct Connection<R: Reactor> {
     pub id: ConnId,
     /// The other end, or the client that its PROXY header names.
     pub peer: IpAddr,
-    proxy_header: Option<ProxyHeader>,
+    proxy_header: Option<Box<ProxyHeader>>,
     tls: Option<Box<Tls>>,
     phase: Phase,
     /// What the socket has not yet taken.
@@ -206,7 +206,7 @@ impl<R: Reactor> Connection<R> {
                 Ok(None) => return true,
                 Ok(Some((header, used))) => {
                     self.peer = header.source.unwrap_or(self.peer);
-                    (self.proxy_header, self.phase) = (Some(header), Phase::Silent);
+                    (self.proxy_header, self.phase) = (Some(Box::new(header)), Phase::Silent);
                     input = &mut input[used..];
                 }
                 Err(_) => {
@@ -344,7 +344,7 @@ impl<R: Reactor> Connection<R> {
         let from = Sender {
             peer: self.peer,
             is_tls: self.tls.is_some(),
-            proxy_header: self.proxy_header,
+            proxy_header: self.proxy_header.take().map(|it| *it),
         };
         if let Some(claim) = shared.handoff.as_ref().and_then(|it| it(request)) {
             let refusal = shared.site.refuse_insecure(request, from);

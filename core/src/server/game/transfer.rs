@@ -102,6 +102,7 @@ impl Games {
             {
                 self.directory.players.remove(&record.id);
                 record
+                    .member
                     .join_key
                     .inspect(|it| _ = self.directory.join_keys.remove(it));
             }

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::RoomContext;
 use super::state::{PlayerRecord, Room};
+use crate::collections::Empty;
 use crate::limits::Network;
 use crate::rooms::wire::{ErrorCode, Uuid};
 use crate::server::messages::{Checked, Joiner, Refusal};
@@ -24,6 +25,14 @@ struct Ban {
     user: Option<SmolStr>,
     address: Option<Network>,
     reason: Option<String>,
+}
+
+impl Empty for Bans {
+    const EMPTY: &Self = &Self(VecDeque::new());
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 impl Bans {

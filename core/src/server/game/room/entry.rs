@@ -319,7 +319,7 @@ impl Room {
             None => self.check_return(cx, &joiner)?,
         }
         if let Some(absent) = self.absences.get_mut(id).filter(|_| !same_process) {
-            absent.record.requests = Default::default();
+            absent.record.member.requests = Default::default();
         }
         self.reseat(cx, requester, profile, id, shown);
         Ok(())
@@ -347,7 +347,7 @@ impl Room {
     }
 
     fn check_password_and_bans(&self, joiner: &Joiner, password: Option<&str>) -> Checked {
-        match (self.password, password) {
+        match (&self.password, password) {
             (Some(wanted), given) => {
                 let matches = given.is_some_and(|given| wanted.is(self.id, given));
                 ensure!(

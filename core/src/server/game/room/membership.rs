@@ -2,7 +2,7 @@
 
 use super::absence::Absent;
 use super::presence::Presence;
-use super::state::{PlayerRecord, Room, SeatedPlayer, SeatedSpectator, timestamp};
+use super::state::{MemberRecord, PlayerRecord, Room, SeatedPlayer, SeatedSpectator, timestamp};
 use super::{Requester, RoomContext};
 use crate::backend::RoomChange;
 use crate::rooms::wire::{
@@ -31,18 +31,21 @@ impl Room {
             self.authority = Some(joiner.player);
         }
         self.joins += 1;
+        let member = MemberRecord {
+            properties,
+            join_key,
+            requests: Default::default(),
+        };
         let record = PlayerRecord {
             id: joiner.player,
             name: name.into(),
             identity: joiner.identity.clone(),
-            properties,
             seniority: self.joins,
             joined_at_ns: crate::Time::from(cx.unix_time()).as_nanos(),
             ready: false,
             token: None,
             client_id: None,
-            join_key,
-            requests: Default::default(),
+            member: member.into(),
         };
         if let Some(join_key) = join_key {
             cx.games.directory.join_keys.insert(join_key, joiner.player);
@@ -240,7 +243,8 @@ impl Room {
         self.last_active = cx.now;
         self.note_leaver(cx, &seated.record);
         self.report(cx, seated.record.left());
-        if let Some(join_key) = seated.record.join_key.take() {
+        if let Some(join_key) = seated.record.member.join_key {
+            seated.record.member.join_key = None;
             cx.games.directory.join_keys.remove(&join_key);
         }
         let may_return = matches!(

@@ -16,6 +16,15 @@ pub(super) struct RequestLog {
 }
 
 impl RequestLog {
+    pub const EMPTY: Self = Self {
+        latest: 0,
+        refused: Vec::new(),
+    };
+
+    pub fn is_empty(&self) -> bool {
+        self.latest == 0 && self.refused.is_empty()
+    }
+
     fn outcome_of(&self, id: u32) -> Option<Checked> {
         let refusal = self.refused.iter().find(|(refused, _)| *refused == id);
         (id <= self.latest).then(|| refusal.map_or(Ok(()), |(_, refusal)| Err(refusal.clone())))
@@ -42,14 +51,23 @@ impl Room {
         let is_awaited = !matches!(request, Request::SaveCheckpoint(_));
         let seated = &self.players[seat];
         let (player, conn) = (seated.record.id, seated.conn);
-        let outcome = seated.record.requests.outcome_of(id).unwrap_or_else(|| {
-            let outcome = self.carry_out(cx, seat, request);
-            // A kick may have moved the seats.
-            if let Some(seat) = self.seat_with_id(player) {
-                self.players[seat].record.requests.record(id, &outcome);
-            }
-            outcome
-        });
+        let outcome = seated
+            .record
+            .member
+            .requests
+            .outcome_of(id)
+            .unwrap_or_else(|| {
+                let outcome = self.carry_out(cx, seat, request);
+                // A kick may have moved the seats.
+                if let Some(seat) = self.seat_with_id(player) {
+                    self.players[seat]
+                        .record
+                        .member
+                        .requests
+                        .record(id, &outcome);
+                }
+                outcome
+            });
         let response = Refusal::response(id, outcome);
         match conn.filter(|_| is_awaited) {
             Some(conn) => cx.confirm(

@@ -91,7 +91,7 @@ impl Room {
             self.announce_authority(cx);
         }
         let mut record = old.record;
-        record.requests = Default::default();
+        record.member.requests = Default::default();
         let seat = self.seat(
             cx,
             requester.conn,

@@ -6,6 +6,7 @@ use smol_str::SmolStr;
 use super::RoomContext;
 use super::entry::seats_allowed;
 use super::state::{PlayerRecord, Room};
+use crate::collections::Empty;
 use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{ErrorCode, Uuid};
 use crate::server::directory::public::PartyId;
@@ -19,6 +20,17 @@ pub(super) struct Reservations {
     /// Each has a seat for as long as the room lasts.
     pub users: Vec<SmolStr>,
     pub parties: Vec<PartySeats>,
+}
+
+impl Empty for Reservations {
+    const EMPTY: &Self = &Self {
+        users: Vec::new(),
+        parties: Vec::new(),
+    };
+
+    fn is_empty(&self) -> bool {
+        self.users.is_empty() && self.parties.is_empty()
+    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -40,7 +52,7 @@ impl Room {
     }
 
     pub(super) fn seats_taken(&self, cx: &RoomContext<'_>) -> usize {
-        let Reservations { users, parties } = &self.reservations;
+        let Reservations { users, parties } = &*self.reservations;
         let awaited = users.iter().filter(|user| !self.has_user(cx, user));
         let parties = parties.iter().map(|party| usize::from(party.seats));
         self.occupants(cx).count() + awaited.count() + parties.sum::<usize>()
@@ -60,7 +72,7 @@ impl Room {
 
     /// Whether one of the seats that count as taken is for this player.
     pub(super) fn keeps_seat_for(&self, cx: &RoomContext<'_>, joiner: &Joiner) -> bool {
-        let (identity, Reservations { users, parties }) = (&joiner.identity, &self.reservations);
+        let (identity, Reservations { users, parties }) = (&joiner.identity, &*self.reservations);
         self.occupants(cx)
             .any(|it| it.id == joiner.player || identity.replaces(&it.identity))
             || users

@@ -83,7 +83,7 @@ impl PlayerRecord {
         MemberInfo {
             player_id: self.id,
             user: self.identity.shown_user(self.id).into(),
-            properties: self.properties.to_json(),
+            properties: self.member.properties.to_json(),
         }
     }
 }
@@ -193,7 +193,7 @@ impl Room {
         let (player_id, store, limits) = match seat.map(|seat| &mut self.players[seat].record) {
             Some(record) => (
                 Some(record.id),
-                &mut record.properties,
+                &mut record.member.properties,
                 PropertyLimits::player(protocol),
             ),
             None => (

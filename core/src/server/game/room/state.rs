@@ -17,7 +17,7 @@ use super::requests::RequestLog;
 use super::roster::Members;
 use super::seats::Reservations;
 use super::shared::SharedState;
-use crate::collections::Key;
+use crate::collections::{Empty, Key, Sparse};
 use crate::limits::Bucket;
 use crate::rooms::wire::{
     ConnectionInfo, LobbyState, Player, ServerMessage, Snapshot, Spectator, Stamp, Uuid,
@@ -38,9 +38,9 @@ pub(crate) struct Room {
     pub code: String,
     pub max_players: u8,
     pub supports_authority: bool,
-    pub password: Option<Password>,
-    pub(super) bans: Bans,
-    pub(super) reservations: Reservations,
+    pub password: Option<Box<Password>>,
+    pub(super) bans: Sparse<Bans>,
+    pub(super) reservations: Sparse<Reservations>,
     pub(super) shared: SharedState,
     pub(super) listing: ListingState,
     /// In the order of joining. A reconnected player is back in its old place.
@@ -79,7 +79,6 @@ pub(crate) struct PlayerRecord {
     pub id: Uuid,
     pub name: SmolStr,
     pub identity: Identity,
-    pub properties: PropertyStore,
     /// Its place among all who have joined the room.
     pub seniority: u64,
     /// Since the Unix epoch.
@@ -88,9 +87,30 @@ pub(crate) struct PlayerRecord {
     pub token: Option<RotatingToken<16>>,
     /// Its id in the room's Neon session.
     pub client_id: Option<u8>,
+    pub member: Sparse<MemberRecord>,
+}
+
+/// The part of a record that only a member fills.
+#[derive(Default)]
+pub(crate) struct MemberRecord {
+    pub properties: PropertyStore,
     /// While it is seated: what a repeat of its join is known by.
     pub join_key: Option<JoinKey>,
     pub(super) requests: RequestLog,
+}
+
+impl Empty for MemberRecord {
+    const EMPTY: &Self = &Self {
+        properties: PropertyStore::EMPTY,
+        join_key: None,
+        requests: RequestLog::EMPTY,
+    };
+
+    fn is_empty(&self) -> bool {
+        self.properties.keys().next().is_none()
+            && self.join_key.is_none()
+            && self.requests.is_empty()
+    }
 }
 
 impl SeatedPlayer {

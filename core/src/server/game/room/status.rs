@@ -34,7 +34,7 @@ impl Room {
                 name: record.name.as_str().into(),
                 user: record.identity.shown_user(record.id).into(),
                 address: connection.map_or(record.identity.address.0, |it| it.remote),
-                properties: with_player_properties.then(|| record.properties.to_json()),
+                properties: with_player_properties.then(|| record.member.properties.to_json()),
                 is_ready: record.ready,
                 is_host: self.is_host(seated),
                 is_away: seated.is_away(),

@@ -18,7 +18,7 @@ use super::requests::RequestLog;
 use super::roster::Members;
 use super::seats::Reservations;
 use super::shared::SharedState;
-use super::state::{PlayerRecord, Room, SeatedPlayer, SeatedSpectator};
+use super::state::{MemberRecord, PlayerRecord, Room, SeatedPlayer, SeatedSpectator};
 use crate::collections::Key;
 use crate::neon::wire::CLIENT_IDS;
 use crate::rooms::wire::{ConnectionInfo, Json, Spectator, Stamp, Uuid};
@@ -43,7 +43,7 @@ pub(crate) struct StoredRoom {
     code: String,
     max_players: u8,
     supports_authority: bool,
-    password: Option<Password>,
+    password: Option<Box<Password>>,
     bans: Bans,
     reservations: Reservations,
     shared: SharedState,
@@ -141,15 +141,18 @@ impl StoredRecord {
             id,
             name,
             identity,
-            properties,
             seniority,
             joined_at_ns,
             ready,
             token,
             client_id,
+            member,
+        } = record;
+        let MemberRecord {
+            properties,
             join_key,
             requests,
-        } = record;
+        } = &**member;
         Self {
             id: *id,
             name: name.clone(),
@@ -166,18 +169,21 @@ impl StoredRecord {
     }
 
     fn into_record(self) -> PlayerRecord {
+        let member = MemberRecord {
+            properties: self.properties,
+            join_key: self.join_key,
+            requests: self.requests,
+        };
         PlayerRecord {
             id: self.id,
             name: self.name,
             identity: self.identity,
-            properties: self.properties,
             seniority: self.seniority,
             joined_at_ns: self.joined_at_ns,
             ready: self.ready,
             token: self.token.map(StoredToken::into_token),
             client_id: self.client_id,
-            join_key: self.join_key,
-            requests: self.requests,
+            member: member.into(),
         }
     }
 }
@@ -310,9 +316,9 @@ impl Room {
             code: code.clone(),
             max_players: *max_players,
             supports_authority: *supports_authority,
-            password: *password,
-            bans: bans.clone(),
-            reservations: reservations.clone(),
+            password: password.clone(),
+            bans: Bans::clone(bans),
+            reservations: Reservations::clone(reservations),
             shared: shared.clone(),
             listing: listing.unpublished(),
             players: players.iter().map(player).collect(),
@@ -394,8 +400,8 @@ impl Room {
             max_players: stored.max_players,
             supports_authority: stored.supports_authority,
             password: stored.password,
-            bans: stored.bans,
-            reservations: stored.reservations,
+            bans: stored.bans.into(),
+            reservations: stored.reservations.into(),
             shared: stored.shared,
             listing: stored.listing,
             players: stored.players.into_iter().map(player).collect(),
