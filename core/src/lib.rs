@@ -19,6 +19,7 @@ pub mod metrics;
 pub mod neon;
 mod peer;
 mod random;
+mod redial;
 pub mod rooms;
 mod secret;
 #[cfg(feature = "server")]

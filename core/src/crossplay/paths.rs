@@ -12,7 +12,7 @@ use crate::Time;
 use crate::neon::wire::{Body, EVERYONE, HOST, Packet};
 use crate::neon::{self, Credentials, Endpoint, Timing};
 use crate::random::Random;
-use crate::rooms::DialTimeout;
+use crate::redial::DialTimeout;
 use crate::rooms::wire::{HEARTBEAT_INTERVAL, RelayTicket};
 
 /// How long datagrams are tried alone, beyond the time that a dial takes.

@@ -6,7 +6,6 @@ mod report;
 mod status;
 pub mod wire;
 
-pub(crate) use client::DialTimeout;
 pub use client::{
     Client, ClientCloseReason, ClientConfig, ClientError, ClientEvent, Credentials,
     CredentialsError, Member, RequestError, RequestId, RoomView, Transmit,

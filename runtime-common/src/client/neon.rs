@@ -1,5 +1,4 @@
 use std::io;
-use std::time::Duration;
 
 use lanternfish_core::neon::wire::HEADER_LEN;
 use lanternfish_core::neon::{
@@ -11,9 +10,6 @@ use super::connection::ended;
 use super::{Address, Connection, Context, NeonLink, Remote, Standalone};
 use crate::reactor::{Reactor, Ready, Token};
 use crate::secure::MAX_DTLS_PACKET;
-
-/// A link that has failed is replaced at the next packet, but no sooner than this after its dial.
-const REDIAL_GAP: Duration = Duration::from_millis(500);
 
 /// A Neon [`Host`] or [`Client`].
 pub trait NeonRole: Endpoint + Sized {
@@ -66,7 +62,6 @@ pub struct NeonConnection<R: Reactor, E> {
     remote: Remote,
     token: Token,
     link: Option<NeonLink<R>>,
-    dialled_at: Time,
     state: State,
 }
 
@@ -101,7 +96,7 @@ impl<R: Reactor, E: NeonRole> NeonConnection<R, E> {
 
     fn dial(&mut self, cx: &mut Context<R>) -> io::Result<()> {
         // The old link goes without a goodbye, which would give up the seat.
-        (self.link, self.dialled_at) = (None, cx.now);
+        self.link = None;
         self.link = Some(NeonLink::dial(cx, &self.remote, self.token)?);
         Ok(())
     }
@@ -144,11 +139,6 @@ impl<R: Reactor, E: NeonRole> NeonConnection<R, E> {
             match (transmit, &mut self.link) {
                 (Transmit::NewPath, _) => self.dial(cx)?,
                 (Transmit::Packet(packet), Some(link)) => link.send(cx, packet)?,
-                (Transmit::Packet(packet), None) if self.dialled_at + REDIAL_GAP <= cx.now => {
-                    self.dialled_at = cx.now;
-                    let link = NeonLink::dial(cx, &self.remote, self.token)?;
-                    self.link.insert(link).send(cx, packet)?;
-                }
                 (Transmit::Packet(_), None) => {}
             }
         }
@@ -179,7 +169,6 @@ impl<R: Reactor, E: NeonRole> Connection for NeonConnection<R, E> {
             remote,
             token,
             link: None,
-            dialled_at: cx.now,
             state: State::Open,
         };
         let dialled = connection.dial(cx);

@@ -17,6 +17,7 @@ pub(super) struct Channel {
     pub reliable: Reliable,
     pub events: VecDeque<Event>,
     timing: Timing,
+    random: Random,
     reliable_types: Vec<u8>,
     wants_new_path: bool,
     /// The last refusal while the path was being restored, to report if that fails.
@@ -38,6 +39,7 @@ impl Channel {
             reliable: Reliable::new(random.u64() as u16),
             events: VecDeque::new(),
             timing,
+            random: random.fork(),
             reliable_types,
             wants_new_path: false,
             refusal: None,
@@ -67,7 +69,7 @@ impl Channel {
         if self.path.is_up() {
             self.events.push_back(Event::Interrupted);
         }
-        self.path.lose(now, &self.timing);
+        self.path.lose(now, &self.timing, &mut self.random);
     }
 
     pub fn leave(&mut self) {

@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use super::Timing;
 use crate::Time;
+use crate::random::Random;
+use crate::redial::{DialTimeout, Outage};
 
 const REQUEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Long enough for a DTLS handshake under loss.
-const NEW_PATH_INTERVAL: Duration = Duration::from_secs(5);
+const DIAL_TIMEOUT: DialTimeout = DialTimeout {
+    usual: Duration::from_secs(4),
+};
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) enum Path {
@@ -15,6 +20,7 @@ pub(super) enum Path {
         repeat_at: Time,
         new_path_at: Time,
         give_up_at: Time,
+        outage: Outage,
     },
     Up {
         ping_at: Time,
@@ -42,10 +48,11 @@ impl Path {
             repeat_at: now,
             new_path_at: give_up_at,
             give_up_at,
+            outage: Outage::new(now),
         }
     }
 
-    pub fn lose(&mut self, now: Time, timing: &Timing) {
+    pub fn lose(&mut self, now: Time, timing: &Timing, random: &mut Random) {
         match self {
             Self::Up { .. } => {
                 let give_up_at = now + timing.restore_timeout;
@@ -53,14 +60,15 @@ impl Path {
                     repeat_at: now,
                     new_path_at: now,
                     give_up_at,
+                    outage: Outage::new(now),
                 };
             }
             // Not at once: a path that fails as it opens must not be tried in a tight loop.
             Self::Asking {
-                repeat_at,
                 new_path_at,
+                outage,
                 ..
-            } => *new_path_at = (*new_path_at).min(*repeat_at),
+            } => *new_path_at = (*new_path_at).min(now + outage.next_wait(MAX_BACKOFF, random)),
             Self::Closed => {}
         }
     }
@@ -100,6 +108,7 @@ impl Path {
                 repeat_at,
                 new_path_at,
                 give_up_at,
+                ..
             } => Some(repeat_at.min(new_path_at).min(give_up_at)),
             Self::Up { ping_at, .. } => Some(ping_at),
             Self::Closed => None,
@@ -113,9 +122,11 @@ impl Path {
             Self::Asking {
                 new_path_at,
                 repeat_at,
+                outage,
                 ..
             } if *new_path_at <= now => {
-                (*new_path_at, *repeat_at) = (now + NEW_PATH_INTERVAL, now);
+                *new_path_at = now + DIAL_TIMEOUT.after(now.since(outage.since));
+                *repeat_at = now;
                 Some(Due::NewPath)
             }
             Self::Asking { repeat_at, .. } => {

@@ -7,7 +7,6 @@ mod heartbeat;
 mod member;
 mod outbox;
 mod receive;
-mod redial;
 mod request_queue;
 mod requests;
 mod types;
@@ -20,8 +19,6 @@ use clock::RoomClock;
 pub use credentials::{Credentials, CredentialsError};
 use heartbeat::Heartbeats;
 use outbox::Outbox;
-pub(crate) use redial::DialTimeout;
-use redial::Outage;
 use request_queue::RequestQueue;
 pub use types::{
     ClientCloseReason, ClientConfig, ClientError, ClientEvent, RequestError, RequestId, Transmit,
@@ -30,6 +27,7 @@ pub use view::{Member, RoomView};
 
 use super::wire::{self, Activity, Authenticate, ClientMessage, Decoded, GameData, ProtocolInfo};
 use crate::random::Random;
+use crate::redial::{DialTimeout, Outage};
 use crate::{Frame, Seed, Time};
 
 /// Close codes that change what the client does next.

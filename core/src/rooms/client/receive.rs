@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{
-    Client, ClientCloseReason, ClientError, ClientEvent, DialTimeout, Phase, RequestId, RoomView,
-};
+use super::{Client, ClientCloseReason, ClientError, ClientEvent, Phase, RequestId, RoomView};
+use crate::redial::DialTimeout;
 use crate::rooms::wire::{ClientMessage, ErrorCode, ProtocolInfo, ServerMessage};
 
 impl Client {

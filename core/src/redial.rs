@@ -1,4 +1,4 @@
-//! When to dial again, and when to give a dial up.
+//! For every client: when to dial again, and when to give a dial up.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl DialTimeout {
 
 /// The time between losing a socket and having a working one.
 #[derive(Clone, Copy)]
-pub(super) struct Outage {
+pub(crate) struct Outage {
     pub since: Time,
     backoff: Duration,
 }
