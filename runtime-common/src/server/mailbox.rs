@@ -132,9 +132,13 @@ impl Mailboxes {
             Action::Datagram { to, bytes } => {
                 let mailbox = self.mailbox(worker);
                 let is_dtls = |peer: &Peer| peer.transport() == Transport::Dtls;
-                let to = || to.iter().copied();
-                mailbox.plain.push(to().filter(|to| !is_dtls(to)), bytes);
-                mailbox.for_dtls.push(to().filter(is_dtls), bytes);
+                for run in to.chunk_by(|a, b| is_dtls(a) == is_dtls(b)) {
+                    let datagrams = match is_dtls(&run[0]) {
+                        true => &mut mailbox.for_dtls,
+                        false => &mut mailbox.plain,
+                    };
+                    datagrams.push(run.iter().copied(), bytes);
+                }
             }
             Action::Frame { to, frame } => self.send(to, Message::Frame(frame)),
             Action::Close { conn, code, reason } => {
