@@ -1,11 +1,13 @@
 //! Rooms of native players that all broadcast at 60 Hz through a server on its default settings,
 //! on loopback, as a Markdown table. Linux only.
+//!
+//! The arguments `ROOMS PLAYERS MESSAGES` give one other load.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use lanternfish_mio::crossplay::{ClientConfig, Event, Path, SendOptions, To};
 use lanternfish_mio::{Address, Player, Settings};
 
@@ -20,9 +22,13 @@ fn main() -> Result<()> {
         "| Load | Arrived | Relay's drops | p99 delay | Server CPU a message | A send, with its share of `flush` |"
     );
     println!("|---|---:|---:|---:|---:|---:|");
-    run(1, 32, 1)?;
-    run(4, 8, 1)?;
-    run(4, 8, 6)
+    let numbers = std::env::args().skip(1).map(|it| it.parse::<u32>());
+    let loads = match *numbers.collect::<Result<Vec<_>, _>>()? {
+        [] => vec![(1, 32, 1), (4, 8, 1), (4, 8, 6)],
+        [rooms, size, messages] => vec![(rooms as usize, size as usize, messages)],
+        _ => bail!("give the rooms, the players in each, and the messages in a frame"),
+    };
+    (loads.into_iter()).try_for_each(|(rooms, size, messages)| run(rooms, size, messages))
 }
 
 /// The threads of this process other than the first.
