@@ -45,6 +45,8 @@ impl PropertyLimits {
 pub(crate) struct PropertyStore(BTreeMap<Box<str>, Box<str>>);
 
 impl PropertyStore {
+    pub const EMPTY: Self = Self(BTreeMap::new());
+
     pub fn new(properties: &Properties, limits: PropertyLimits) -> Checked<Self> {
         let mut store = Self::default();
         store.change(properties, limits)?;

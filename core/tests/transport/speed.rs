@@ -95,6 +95,36 @@ fn a_transfer_fills_the_link_but_not_its_buffer() {
 }
 
 #[test]
+fn a_transfer_on_a_long_path_soon_fills_the_link_and_not_its_buffer() {
+    let mut net = Network::new(2, 1);
+    (net.delay, net.members[0].bits_per_second) = (ms(200), Some(10_000_000));
+    play(&mut net, 1, SendOptions::UNRELIABLE, 500);
+    let began = net.now.since(ms(1000).into());
+    net.broadcast(0, RELIABLE.on_channel(1), &vec![1; 2 << 20]);
+    play(&mut net, 1, SendOptions::UNRELIABLE, 300);
+    let took = transfer_time(&net, 1) - began;
+    assert!(took < ms(4000), "{took:?}");
+    assert!(late(&net, 1) < ms(40), "{:?}", late(&net, 1));
+}
+
+#[test]
+fn a_steady_load_needs_no_datagrams_for_acks() {
+    let mut net = Network::new(8, 1);
+    net.delay = ms(1);
+    let mut datagrams_in = |frames: usize| {
+        let before = net.members[5].datagrams;
+        for sender in (0..8).cycle().take(8 * frames) {
+            net.broadcast(sender, RELIABLE, &[0; 600]);
+            net.run(ms(2));
+        }
+        net.members[5].datagrams - before
+    };
+    // A new path repeats its messages.
+    datagrams_in(200);
+    assert_eq!(datagrams_in(100), 100);
+}
+
+#[test]
 fn a_peer_that_answers_but_takes_nothing_does_not_hold_a_broadcast_up() {
     let mut net = Network::new(3, 1);
     (net.delay, net.members[2].loses_large) = (ms(1), true);

@@ -131,5 +131,13 @@ pub fn all() -> Vec<Load> {
         transfer.row("2 MiB at 10 Mbit/s on a 200 ms path", Random(0.005)).path(200, 0),
         Load { transfers: 2, ..transfer }.row("2 MiB twice, a second apart, on one 4 Mbit/s link", Random(0.005)).uplink(4.0, 200).showing(&[FirstDone, LastDone, Late]),
         Load { beside_cubic: true, seconds: 60, ..transfer }.row("2 MiB beside a Cubic flow at 4 Mbit/s", Random(0.0)).uplink(4.0, 200).showing(&[LastDone]),
+        // The sender is not tuned to the rows from here on.
+        STEADY.row("A reliable 250 B each frame; 75 ms path, 10 ms of jitter, 1% loss", Random(0.01)).sending(Reliable, 1, 250, 16).path(75, 10),
+        Load { both_ways: true, ..STEADY }.row("Five reliable 20 B each frame, both ways, 20% loss", Random(0.2)).sending(Reliable, 5, 20, 16),
+        STEADY.row("A reliable 4,000 B at 10 Hz, 2% loss", Random(0.02)).sending(Reliable, 1, 4000, 96),
+        STEADY.row("3% loss on a 5 ms path", Random(0.03)).path(5, 0),
+        STEADY.row("2% loss in runs of 2 on a 120 ms path", Runs(0.02, 2.0)).path(120, 0),
+        transfer.row("2 MiB at 4 Mbit/s on a 90 ms path, 2% loss in runs of 3", Runs(0.02, 3.0)).uplink(4.0, 100).path(90, 0),
+        transfer.row("2 MiB at 100 Mbit/s on a 10 ms path", Random(0.0)).uplink(100.0, 50).path(10, 0),
     ]
 }

@@ -42,7 +42,12 @@ export class Path {
   sent(now, inFlight) {
     // So that a peer cannot use up the relay's limit by reporting losses.
     if (this.loss > 0.5) this.blockedUntil = now + 10;
-    this.#round.isFilled ||= inFlight > this.window / 2;
+    this.#round.isFilled ||= this.isFilledBy(inFlight);
+  }
+
+  /** @type {(inFlight: number) => boolean} */
+  isFilledBy(inFlight) {
+    return inFlight > this.window / 2;
   }
 
   acked() {

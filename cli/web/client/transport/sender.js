@@ -19,6 +19,7 @@ const PAUSE_MS = 120;
 const SMALL_ALLOWANCE = 20_000;
 /** The headers that the network adds to a body, roughly. */
 const PACKET_OVERHEAD = 50;
+/** When the window is filling, an ack is asked for at once after this many bytes. */
 const BYTES_PER_ACK = 4400;
 /** Only the messages of a packet up to this size are repeated in later ones. */
 const MAX_COPIED = 350;
@@ -128,8 +129,8 @@ export class Sender {
     path.sent(now, this.#inFlight);
     const isRecent = now - this.#lastReliableAt < PAUSE_MS;
     const urgency = pieces.length || (isRecent && this.queue.cost) ? Urgency.SOON : Urgency.LAZY;
-    const isDue = this.mustProbe || this.#bytesSincePromptAck >= BYTES_PER_ACK;
-    const wantsPromptAck = isDue || (pieces.length > 0 && !isRecent);
+    const isDue = path.isFilledBy(this.#inFlight) && this.#bytesSincePromptAck >= BYTES_PER_ACK;
+    const wantsPromptAck = this.mustProbe || isDue || (pieces.length > 0 && !isRecent);
     if (wantsPromptAck) [this.mustProbe, this.#bytesSincePromptAck] = [false, 0];
     if (pieces.length) this.#lastReliableAt = now;
     const number = this.#nextNumber++;

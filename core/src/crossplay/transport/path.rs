@@ -24,6 +24,11 @@ const IDLE_ROUNDS: u32 = 4;
 /// That share, for each second of round trip and at its least and most. The queue shows a round
 /// late, so fast growth overfills it; but on a long path slow growth takes too many seconds.
 const FAST_GROWTH: (f64, f64, f64) = (2.0, 0.18, 0.35);
+/// On a path with a longer round trip than this, the first transfer starts by measuring the link.
+const LONG_ROUND_TRIP: f64 = 0.1;
+/// Up to this share of the measured rate, the window may grow by [`STARTUP_GROWTH`] each round.
+const STARTUP_SHARE: f64 = 0.9;
+const STARTUP_GROWTH: f64 = 2.0;
 /// A queue that stays longer than this is another sender's, which will not yield.
 const FOREIGN_QUEUE: f64 = 0.05;
 const INITIAL_ROUND_TRIP: f64 = 0.1;
@@ -85,6 +90,10 @@ pub struct Path {
     /// All the bytes that have been acknowledged.
     pub delivered: u64,
     window: f64,
+    /// When the burst that measures the link was sent, and its first packet's number.
+    measuring_burst: Option<(Time, u64)>,
+    /// A window that the link is known to have room for.
+    startup_window: f64,
     paced_until: Time,
     /// No packet at all goes before this.
     pub blocked_until: Time,
@@ -172,20 +181,41 @@ impl Path {
         ((in_flight as f64) < self.window() * HEADROOM + 2.0 * PACKET).then_some(self.paced_until)
     }
 
+    pub fn is_filled_by(&self, in_flight: usize) -> bool {
+        in_flight as f64 > self.window / 2.0
+    }
+
+    /// On a long path, lets one window leave unpaced. The queue that it builds shows the link's rate.
+    pub fn start_measuring(&mut self, now: Time, number: u64) {
+        if self.measuring_burst.is_none() && self.latest > LONG_ROUND_TRIP {
+            self.measuring_burst = Some((now, number));
+            self.paced_until = now.before(Duration::from_secs_f64(self.latest));
+        }
+    }
+
     pub fn on_sent(&mut self, now: Time, bytes: usize, in_flight: usize) {
-        if in_flight as f64 > self.window / 2.0 {
+        if self.is_filled_by(in_flight) {
             self.filled_at = Some(now);
         }
         if self.outcomes >= 64.0 && self.loss() > 0.5 {
             self.blocked_until = now + BROKEN_PATH_INTERVAL;
         }
-        let earliest = Time::from(now.since(TIMER_SLACK.into()));
+        let earliest = match self.measuring_burst {
+            Some((at, _)) if at == now => Time::ZERO,
+            _ => now.before(TIMER_SLACK),
+        };
         let takes = Duration::from_secs_f64(bytes as f64 / self.bytes_per_second());
         self.paced_until = (self.paced_until.max(earliest) + takes).min(now + self.timeout());
     }
 
-    pub fn on_round_trip(&mut self, now: Time, sample: Duration) {
+    pub fn on_round_trip(&mut self, now: Time, (sent_at, number): (Time, u64), sample: Duration) {
         let sample = sample.as_secs_f64().min(10.0);
+        if let Some((_, first)) = self.measuring_burst.filter(|it| it.0 == sent_at) {
+            let waited = (sample - self.latest).max(0.001);
+            let rate = number.saturating_sub(first) as f64 * PACKET / waited;
+            self.startup_window = STARTUP_SHARE * rate * self.latest;
+            return;
+        }
         let smoothed = self.smoothed.unwrap_or(sample);
         self.deviation = match self.smoothed {
             None => sample / 4.0,
@@ -217,6 +247,14 @@ impl Path {
         if self.queueing < IDLE_QUEUE && self.is_clean && self.idle_rounds >= IDLE_ROUNDS {
             let (per_second, least, most) = FAST_GROWTH;
             growth = growth.max((per_second * self.latest).clamp(least, most));
+            // Jitter that reorders packets has also spoilt the measurement.
+            if self.window < self.startup_window && !self.reorders(now) {
+                growth = STARTUP_GROWTH;
+                // The link is nearly full then, so fast growth must not follow at once.
+                if self.window + growth * bytes >= self.startup_window {
+                    self.idle_rounds = 0;
+                }
+            }
         }
         let is_used = (self.filled_at).is_some_and(|at| now.since(at) < 2 * self.timeout());
         if is_used && !self.is_draining {
@@ -247,6 +285,7 @@ impl Path {
     /// Several probes went unanswered, so what was learnt may no longer hold.
     pub fn on_silence(&mut self) {
         self.window = self.window.min(INITIAL_WINDOW);
+        (self.measuring_burst, self.startup_window) = (None, 0.0);
         self.idle_rounds = IDLE_ROUNDS;
     }
 
@@ -264,6 +303,9 @@ impl Path {
 
     fn end_round(&mut self, now: Time) {
         self.is_clean = self.round_lost <= (0.04 * self.round_acked).max(PACKET);
+        if self.idle_rounds == 0 || !self.is_clean {
+            self.startup_window = 0.0;
+        }
         self.idle_rounds = match self.queueing < 2.0 * IDLE_QUEUE {
             true => self.idle_rounds.saturating_add(1),
             false => 0,

@@ -26,7 +26,7 @@ const TAIL_WAIT: Duration = Duration::from_millis(2);
 const PAUSE: Duration = Duration::from_millis(120);
 /// The headers that the network adds to a body, roughly.
 const PACKET_OVERHEAD: usize = 50;
-/// An ack is asked for at once after this many bytes.
+/// An ack is asked for at once after this many bytes, unless they are a light load on a clean path.
 const BYTES_PER_ACK: usize = 4400;
 /// A packet up to this size costs so little that it is resent without waiting out reordering.
 const CHEAP_PACKET: usize = 400;
@@ -125,7 +125,8 @@ impl Sender {
             && newest.number + 1 == end
         {
             let delay = Duration::from_micros(ack.delay * 100);
-            path.on_round_trip(now, now.since(newest.at).saturating_sub(delay));
+            let sample = now.since(newest.at).saturating_sub(delay);
+            path.on_round_trip(now, (newest.at, newest.number), sample);
         }
         // What a silent peer missed says nothing about the path as it is now.
         let was_silent = self.probes > 2;
@@ -270,13 +271,17 @@ impl Sender {
         let (bytes, is_reliable) = (body_len + PACKET_OVERHEAD, !spans.is_empty());
         self.in_flight += bytes;
         self.bytes_since_prompt_ack += bytes;
+        if bulk {
+            path.start_measuring(now, self.next_number);
+        }
         path.on_sent(now, bytes, self.in_flight);
 
         let since_reliable = self.last_reliable_at.map(|at| now.since(at));
         let is_recent = since_reliable.is_some_and(|it| it < PAUSE);
         let ends_transfer = bulk && !self.queue.has_bulk();
+        let needs_acks = bulk || path.is_filled_by(self.in_flight) || path.copies(now) > 0;
         let urgency = if std::mem::take(&mut self.must_probe)
-            || self.bytes_since_prompt_ack >= BYTES_PER_ACK
+            || (needs_acks && self.bytes_since_prompt_ack >= BYTES_PER_ACK)
             || ends_transfer
             || (is_reliable && !is_recent)
         {
