@@ -35,6 +35,7 @@ impl Server {
     ///
     /// Neon peers on plain UDP go on as they were. Members keep their seats and their host, and have
     /// ten seconds to resume before they count as away. Other v3 players can reconnect.
+    /// If two rooms have one code, it leads to the one that was created later.
     pub fn import_game(
         &mut self,
         now: Time,

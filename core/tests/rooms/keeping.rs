@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanternfish_core::{Closure, Event, Game, GameError, Route, Server, Time};
+use lanternfish_core::{Closure, Event, Game, GameError, GameId, Route, Server, Time};
 use serde_json::{Value, json};
 
 use crate::crossplay::{member, packet, peer, redeem};
@@ -298,5 +298,44 @@ fn the_stored_checkpoint_is_never_a_second_old() {
         let game: Value = serde_json::from_slice(world.store.values().next().unwrap()).unwrap();
         let stored = game["room"]["checkpoint"]["state"].as_u64().unwrap_or(0);
         assert!(u64::from(tenth) <= stored + 8, "{stored} at {tenth}");
+    }
+}
+
+/// Crashes with the first room as it was `earlier`. The order of loading must not matter.
+fn crash_with_stale_room(world: &mut World, earlier: &(GameId, Vec<u8>), is_loaded_first: bool) {
+    world.store.remove(&earlier.0);
+    let key = GameId(if is_loaded_first { i32::MIN } else { 0 });
+    world.store.insert(key, earlier.1.clone());
+    crash(world);
+    assert_eq!(world.server.game_ids().count(), 2);
+}
+
+#[test]
+fn a_player_that_the_store_has_in_two_rooms_resumes_in_its_last() {
+    for is_loaded_first in [true, false] {
+        let mut world = keeping();
+        let first = world.join(member(v3()), "ROOM01", "A");
+        let earlier = world.store.clone().pop_first().unwrap();
+        world.send(first.conn, "LeaveRoom", Value::Null);
+        world.send(first.conn, "JoinRoom", seat("ROOM02", "A"));
+        let snapshot = world.latest(first.conn, "RoomJoined");
+        let last = Player { snapshot, ..first };
+        crash_with_stale_room(&mut world, &earlier, is_loaded_first);
+        assert_eq!(resume(&mut world, &last).code(), "ROOM02");
+    }
+}
+
+#[test]
+fn a_code_that_the_store_has_for_two_rooms_leads_to_the_later() {
+    for is_loaded_first in [true, false] {
+        let mut world = keeping();
+        let host = world.join(member(v3()), "ROOM01", "A");
+        let earlier = world.store.clone().pop_first().unwrap();
+        request(&mut world, &host, 1, json!("RegenerateCode"));
+        world.wait(1);
+        let later = world.join(member(v3()), "ROOM01", "B");
+        crash_with_stale_room(&mut world, &earlier, is_loaded_first);
+        let joined = world.join(member(v3()), "ROOM01", "C");
+        assert_eq!(joined.snapshot["room_id"], later.snapshot["room_id"]);
     }
 }

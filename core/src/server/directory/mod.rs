@@ -56,10 +56,11 @@ pub(crate) struct Directory {
     pub public: PublicRooms,
     /// Every game, by its id.
     pub sessions: Table<i32, Key>,
-    /// The member that each join seated.
-    pub join_keys: Table<JoinKey, Uuid>,
+    /// The member that each join seated, and its room.
+    pub join_keys: Table<JoinKey, (Uuid, Key)>,
     pub room_count: usize,
-    /// The room of every player who is seated or may reconnect.
+    /// The room of every player who is seated or may reconnect. Rooms are stored one by one, so
+    /// after a crash a player can be in two. This then has one of them, or neither.
     pub players: Table<Uuid, Key>,
     per_game: Table<Box<str>, usize>,
     per_app: Table<AppId, usize>,
@@ -117,6 +118,12 @@ impl Directory {
 
     pub fn find(&self, game: &str, code: &str) -> Option<Key> {
         self.codes.get(&name(game, code)).copied()
+    }
+
+    pub fn forget_player(&mut self, player: Uuid, room: Key) {
+        if self.players.get(&player) == Some(&room) {
+            self.players.remove(&player);
+        }
     }
 
     pub fn check_capacity(&self, config: &Config, app: &AppId, game: &str) -> Checked {
@@ -193,11 +200,16 @@ impl Directory {
     }
 
     pub fn add_room(&mut self, key: Key, room: RoomNames<'_>) {
-        self.codes.insert(name(room.game, room.code), key);
+        self.point_code(room.game, room.code, key);
         self.sessions.insert(GameId::of(room.id).0, key);
         self.room_count += 1;
         *self.per_game.get_or_insert_with(room.game.into(), || 0) += 1;
         *self.per_app.get_or_insert_with(room.app.clone(), || 0) += 1;
+    }
+
+    /// Makes a code lead to this room, in place of any other.
+    pub fn point_code(&mut self, game: &str, code: &str, room: Key) {
+        self.codes.insert(name(game, code), room);
     }
 
     /// Leaves a room to finish, with only its id leading to it.

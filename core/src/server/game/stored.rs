@@ -41,8 +41,8 @@ pub enum GameError {
     /// It is not a game, or contradicts itself.
     #[error("the game is damaged: {0}")]
     Damaged(String),
-    /// The server has a game with its id, its room's code or one of its players.
-    #[error("the server already has a game with that id, code or player")]
+    /// The server has a game with its id.
+    #[error("the server already has a game with that id")]
     InUse,
 }
 
@@ -144,9 +144,7 @@ impl Games {
             self.replace_bans(game.bans.unwrap_or_default());
             return Ok(());
         }
-        let is_taken = self.directory.sessions.get(&game.id.0).is_some()
-            || (game.room.as_ref()).is_some_and(|room| room.clashes_with(&self.directory));
-        if is_taken {
+        if self.has(game.id) {
             return Err(GameError::InUse);
         }
         // The store has the game as it is, so taking it in is no change.

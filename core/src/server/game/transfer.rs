@@ -30,11 +30,8 @@ impl Games {
 
     /// The game in which a join with this key has seated a member.
     pub fn joined_with(&self, key: JoinKey) -> Option<GameId> {
-        let game = self
-            .directory
-            .players
-            .get(self.directory.join_keys.get(&key)?)?;
-        Some(GameId::of(self.table.room(*game)?.id))
+        let &(_, game) = self.directory.join_keys.get(&key)?;
+        Some(GameId::of(self.table.room(game)?.id))
     }
 
     /// Its room's game name and code.
@@ -100,7 +97,7 @@ impl Games {
                 .map(|it| &it.record)
                 .chain(room.absences.records())
             {
-                self.directory.players.remove(&record.id);
+                self.directory.forget_player(record.id, key);
                 record
                     .member
                     .join_key

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::RoomContext;
 use super::state::PlayerRecord;
+use crate::collections::Key;
 use crate::rooms::wire::{Replay, ServerMessage, Uuid};
 use crate::server::messages::Refusal;
 use crate::{Config, Time};
@@ -81,6 +82,7 @@ impl Absences {
     pub fn add(
         &mut self,
         cx: &mut RoomContext<'_>,
+        room: Key,
         record: PlayerRecord,
         epoch: u32,
         had_authority: bool,
@@ -93,7 +95,7 @@ impl Absences {
                 .iter()
                 .find(|absent| absent.seat_held_until <= now);
             let oldest = oldest.map(|absent| absent.record.id);
-            self.forget(cx, |absent| Some(absent.record.id) == oldest);
+            self.forget(cx, room, |absent| Some(absent.record.id) == oldest);
         }
         let hold = if hold_seat {
             server.seat_hold_secs.min(server.reconnection_window)
@@ -132,16 +134,18 @@ impl Absences {
             .is_some()
     }
 
-    pub fn forget(&mut self, cx: &mut RoomContext<'_>, which: impl Fn(&Absent) -> bool) {
+    pub fn forget(&mut self, cx: &mut RoomContext<'_>, room: Key, which: impl Fn(&Absent) -> bool) {
         for absent in self.absent.extract_if(.., |absent| which(absent)) {
-            cx.games.directory.players.remove(&absent.record.id);
+            cx.games.directory.forget_player(absent.record.id, room);
         }
         self.free_if_empty();
     }
 
-    pub fn forget_expired(&mut self, cx: &mut RoomContext<'_>) {
+    pub fn forget_expired(&mut self, cx: &mut RoomContext<'_>, room: Key) {
         let now = cx.now;
-        self.forget(cx, |absent| absent.window_ends + EXPIRED_MEMORY <= now);
+        self.forget(cx, room, |absent| {
+            absent.window_ends + EXPIRED_MEMORY <= now
+        });
     }
 
     fn free_if_empty(&mut self) {

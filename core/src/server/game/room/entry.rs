@@ -4,9 +4,8 @@ use super::clock::RoomClock;
 use super::password::Password;
 use super::roster::Members;
 use super::shared::SharedState;
-use super::state::Room;
+use super::state::{PlayerRecord, Room};
 use super::{Requester, RoomContext, matching};
-use crate::Time;
 use crate::backend::RoomChange;
 use crate::collections::Key;
 use crate::rooms::wire::{ErrorCode, JoinAsSpectator, JoinRoom, Reconnect, ServerMessage, Uuid};
@@ -16,6 +15,7 @@ use crate::server::messages::{
     Checked, Departure, Joiner, Notice, Profile, Refusal, ensure, may_create,
 };
 use crate::server::properties::{PropertyLimits, PropertyStore};
+use crate::{GameId, Time};
 
 /// Another app's room is refused in the same words as none.
 pub(super) fn not_found() -> Refusal {
@@ -34,9 +34,8 @@ pub(crate) fn join(
 ) -> Checked {
     let options = join.member_options.as_deref();
     let join_key = options.and_then(|it| it.key).map(JoinKey::new);
-    if let Some(&player) = join_key.and_then(|key| cx.games.directory.join_keys.get(&key)) {
-        let key = cx.games.directory.players.get(&player).copied();
-        return with_visible_room(cx, key, &joiner.app, |room, cx| {
+    if let Some(&(player, key)) = join_key.and_then(|key| cx.games.directory.join_keys.get(&key)) {
+        return with_visible_room(cx, Some(key), &joiner.app, |room, cx| {
             let seat = room.seat_with_id(player).ok_or_else(not_found)?;
             room.resume(
                 cx,
@@ -177,6 +176,7 @@ pub(super) fn create(
                 .as_ref()
                 .and_then(|it| it.host_timeout_ms),
         ),
+        created_at_ns: Time::from(unix_time).as_nanos(),
         clock: RoomClock::new(cx.now, unix_time),
         relay_bytes: Default::default(),
         last_active: cx.now,
@@ -236,7 +236,15 @@ pub(crate) fn reconnect(
         ),
         false => no_seat(),
     };
-    let key = directory.players.get(&request.player_id).copied();
+    // A known player with a wrong room id is told that, and not that it has no seat.
+    let has_player = |&key: &Key| {
+        (cx.games.table.room(key)).is_some_and(|room| room.record_of(request.player_id).is_some())
+    };
+    let key = cx
+        .games
+        .key_of(GameId::of(request.room_id))
+        .filter(has_player);
+    let key = key.or_else(|| directory.players.get(&request.player_id).copied());
     let outcome = key.and_then(|key| {
         cx.visit_room(key, |room, cx| {
             room.reconnect(cx, requester, joiner, request, same_process)
@@ -254,6 +262,11 @@ fn no_seat() -> Refusal {
 }
 
 impl Room {
+    fn record_of(&self, id: Uuid) -> Option<&PlayerRecord> {
+        let seated = self.seat_with_id(id).map(|seat| &self.players[seat].record);
+        seated.or_else(|| self.absences.get(id).map(|absent| &absent.record))
+    }
+
     fn reconnect(
         &mut self,
         cx: &mut RoomContext<'_>,
@@ -264,9 +277,10 @@ impl Room {
     ) -> Checked {
         let (id, profile) = (request.player_id, joiner.profile);
         let seat = self.seat_with_id(id);
-        let record = seat.map(|seat| &self.players[seat].record);
-        let record = record.or_else(|| self.absences.get(id).map(|absent| &absent.record));
-        let token = record.and_then(|it| it.token).ok_or_else(no_seat)?;
+        let token = self
+            .record_of(id)
+            .and_then(|it| it.token)
+            .ok_or_else(no_seat)?;
         let shown = Uuid::try_parse(&request.auth_token).unwrap_or_default();
         let is_valid = token.accepts(shown.into_bytes()) && request.room_id == self.id;
         if token.is_spent(shown.into_bytes()) {

@@ -48,7 +48,10 @@ impl Room {
             member: member.into(),
         };
         if let Some(join_key) = join_key {
-            cx.games.directory.join_keys.insert(join_key, joiner.player);
+            cx.games
+                .directory
+                .join_keys
+                .insert(join_key, (joiner.player, self.key));
         }
         let seat = self.seat(
             cx,
@@ -255,13 +258,14 @@ impl Room {
             let (epoch, hold_seat) = (seated.stamp.epoch, departure == Departure::Lost);
             (self.absences).add(
                 cx,
+                self.key,
                 seated.record,
                 epoch,
                 had_authority && !is_member,
                 hold_seat,
             );
         } else {
-            cx.games.directory.players.remove(&id);
+            cx.games.directory.forget_player(id, self.key);
         }
         if let Some(client_id) = client_id {
             self.revoke_from_session(cx, client_id);
@@ -426,7 +430,7 @@ impl Room {
             self.expel(cx, seat, reason, Some(refusal.clone()));
             self.depart(cx, seat, Departure::Shutdown, None);
         }
-        self.absences.forget(cx, |_| true);
+        self.absences.forget(cx, self.key, |_| true);
         self.report(cx, RoomChange::Closed);
         cx.report(ServerEvent::RoomClosed { room: self.id });
     }

@@ -258,7 +258,7 @@ impl Games {
     /// Does what is due in a game's room, and ends the game if the room has expired.
     pub(super) fn tick_room(&mut self, cx: &mut GameContext<'_>, key: Key) {
         let expired = RoomContext::new(self, cx).visit_room(key, |room, cx| {
-            room.absences.forget_expired(cx);
+            room.absences.forget_expired(cx, key);
             room.review_members(cx);
             let expired = room.expires_at(cx.config) <= cx.now;
             if expired {

@@ -54,6 +54,8 @@ pub(crate) struct Room {
     pub absences: Absences,
     pub(super) members: Members,
     pub(super) clock: RoomClock,
+    /// Since 1970.
+    pub created_at_ns: u64,
     pub relay_bytes: Bucket,
     /// The latest sign of life; in a room with no players, when the last one left.
     pub last_active: Time,

@@ -23,7 +23,7 @@ use crate::collections::Key;
 use crate::neon::wire::CLIENT_IDS;
 use crate::rooms::wire::{ConnectionInfo, Json, Spectator, Stamp, Uuid};
 use crate::server::WallClock;
-use crate::server::directory::{AppId, Directory, JoinKey};
+use crate::server::directory::{AppId, JoinKey};
 use crate::server::game::stored::{Attachments, StoredToken};
 use crate::server::game::{GameContext, Games};
 use crate::server::identity::Identity;
@@ -61,6 +61,8 @@ pub(crate) struct StoredRoom {
     heir_gets_authority: bool,
     checkpoint: Option<Checkpoint>,
     last_client_id: u8,
+    #[serde(default)]
+    created_at_ns: u64,
     clock_us: u64,
     /// The wall clock at the moment of writing.
     unix_us: u64,
@@ -230,13 +232,6 @@ impl StoredRoom {
             .find(|(holds, _)| !holds)
             .map(|(_, flaw)| flaw)
     }
-
-    pub fn clashes_with(&self, directory: &Directory) -> bool {
-        directory.find(&self.game, &self.code).is_some()
-            || self
-                .records()
-                .any(|it| directory.players.get(&it.id).is_some())
-    }
 }
 
 impl Room {
@@ -262,6 +257,7 @@ impl Room {
             plan,
             absences,
             members,
+            created_at_ns,
             clock,
             relay_bytes: _,
             last_active,
@@ -334,6 +330,7 @@ impl Room {
             heir_gets_authority: *heir_gets_authority,
             checkpoint: checkpoint.clone().map(|state| Checkpoint { state }),
             last_client_id: *last_client_id,
+            created_at_ns: *created_at_ns,
             clock_us: micros(clock.read(now)),
             unix_us: wall_clock
                 .at(now)
@@ -425,6 +422,7 @@ impl Room {
                 rosters_sent: 0,
                 last_client_id: stored.last_client_id,
             },
+            created_at_ns: stored.created_at_ns,
             clock: RoomClock::new(
                 cx.now,
                 Duration::from_micros(stored.clock_us).saturating_add(since_writing),
@@ -476,12 +474,21 @@ impl Games {
         }
         for StoredPlayer { record, .. } in &stored.players {
             if let Some(join_key) = record.join_key {
-                self.directory.join_keys.insert(join_key, record.id);
+                self.directory.join_keys.insert(join_key, (record.id, key));
             }
         }
         let cx = &mut RoomContext::new(self, cx);
         let room = Room::import(cx, key, stored, attached);
+        // A room may take a code before the store knows that another has given it up.
+        let rival = cx.games.directory.find(&room.game, &room.code);
+        let is_later = |&rival: &Key| {
+            (cx.games.table.room(rival)).is_some_and(|it| it.created_at_ns >= room.created_at_ns)
+        };
+        let later = rival.filter(is_later);
         cx.games.directory.add_room(key, room.names());
+        if let Some(later) = later {
+            cx.games.directory.point_code(&room.game, &room.code, later);
+        }
         cx.games.table.put_room(key, Box::new(room));
         cx.with_room(key, Room::attach);
     }
