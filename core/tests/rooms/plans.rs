@@ -147,3 +147,16 @@ fn custom_connection_info_keeps_its_text_and_a_readable_depth() {
     world.start(&[&a]);
     assert!(format!("{:?}", world.take(a.conn)).contains("0.21291890726713458"));
 }
+
+#[test]
+fn a_signal_after_a_match_does_not_pass_for_one_of_its_plan() {
+    let mut world = World::new(json!({}));
+    let host = crate::crossplay::member(webrtc("host"));
+    let [host, b, c] = world.room([host, webrtc("host"), webrtc("host")]);
+    world.start(&[&host, &b, &c]);
+    let generation = world.latest(host.conn, "SessionPlan")["generation"].take();
+    crate::members::request(&mut world, &host, 1, json!("End"));
+    let signal = json!({"to": c.id(), "generation": generation, "signal": {"Offer": "sdp"}});
+    world.send(b.conn, "Signal", signal);
+    assert_ne!(world.latest(c.conn, "Signal")["generation"], generation);
+}

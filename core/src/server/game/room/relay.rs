@@ -113,6 +113,8 @@ impl Room {
         );
         let generation = generation
             .or(self.plan.map(|plan| plan.generation))
+            // Clients keep the plan of a match that has ended, and the room does not.
+            .filter(|_| self.plan.is_some() || self.shared.info.matches == 0)
             .unwrap_or_default();
         // A client ignores a signal of another generation, but distrusts the server over this.
         if let Some(plan) = self.plan.filter(|plan| plan.generation == generation) {
