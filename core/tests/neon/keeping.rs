@@ -69,3 +69,18 @@ fn an_accept_waits_for_the_store() {
     server.handle_saved(now, GameId(SESSION), true, &mut note);
     assert_eq!(sent, ["save", "accept"]);
 }
+
+#[test]
+fn a_host_that_has_restarted_on_its_port_is_not_taken_for_the_old_one_by_the_next_server() {
+    let (mut net, host) = (Net::new(), at(1, 1));
+    net.send(host, register(SESSION, 77));
+    net.prove(host, 1);
+    net.send(host, register(SESSION, 78));
+    net.run(secs(3));
+    assert_eq!(net.accepts(host).last(), Some(&(1, 78)));
+    move_game(&mut net);
+    net.run(secs(2));
+    net.prove(host, 1);
+    net.send(at(1, 2), register(SESSION, 78));
+    assert_eq!(net.accepts(at(1, 2)), [(1, 78)]);
+}

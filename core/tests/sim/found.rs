@@ -328,3 +328,28 @@ fn a_server_that_is_stopping_sleeps_until_its_store_has_answered() {
     (0..10).for_each(|_| server.handle_timeout(now, &mut |_| ()));
     assert!(!server.is_finished() && server.poll_timeout() > Some(now));
 }
+
+#[test]
+fn a_new_session_gives_nobody_the_answer_to_a_request_of_the_one_before() {
+    let ((mut server, host), now) = (server(), Time::ZERO);
+    let player = |port| SocketAddr::from(([192, 0, 2, 2], port)).into();
+    let from_host = |body| Packet::new(HOST, EVERYONE, body).to_vec();
+    let for_the_first = Body::ConnectAccept {
+        client: 2,
+        session: 1,
+        token: 2,
+        tag: None,
+    };
+    for (from, packet) in [
+        (host, from_host(REGISTER)),
+        (player(1), join(1)),
+        (host, from_host(Body::DisconnectNotice)),
+        (host, from_host(REGISTER)),
+        (player(2), join(1)),
+        (host, from_host(for_the_first)),
+    ] {
+        server.handle_datagram(now, from, &packet, &mut |_| ());
+    }
+    let session = server.session(1).unwrap();
+    assert_eq!((session.seats.len(), session.waiting), (1, 1));
+}

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::SeatRef;
-use super::seat::Credit;
+use super::seat::{Credit, Flow};
 use super::state::{Challenger, Grant, Session};
 use crate::collections::Key;
 use crate::neon::wire::{EVERYONE, HOST};
 use crate::neon::{Departure, Refusal};
+use crate::server::game::saves::Waiter;
 use crate::server::game::{GameContext, Games};
-use crate::{Peer, Time};
+use crate::{GameId, Peer, Time};
 
 /// How long the old host must miss pings before a restarted one is believed.
 const CHALLENGE: Duration = Duration::from_secs(2);
@@ -40,6 +41,9 @@ impl Games {
             }
             self.make_space(cx, &from, true)?;
             let key = self.open_session(id);
+            if let Some(session) = self.table.session_mut(key) {
+                session.requests_from = self.relay.stray_requests_until;
+            }
             self.seat_peer(cx, key, seat, Grant::new(HOST, token, None));
             return Ok(());
         };
@@ -80,7 +84,7 @@ impl Games {
                 key,
                 Challenger {
                     seat,
-                    token,
+                    grant: Grant::new(HOST, token, None),
                     since: cx.now,
                     accepted: false,
                 },
@@ -128,7 +132,7 @@ impl Games {
             return;
         };
         challenger.seat.proved |= shared_seat == Some(true);
-        if cx.now < challenger.since + CHALLENGE {
+        if !challenger.accepted && cx.now < challenger.since + CHALLENGE {
             if let Some(host) = session.seat_mut(HOST) {
                 self.relay.out.ping(cx, host);
             }
@@ -136,18 +140,36 @@ impl Games {
             challenger.accepted = true;
             challenger.seat.seated_at = cx.now;
             self.relay.challengers.insert(challenger.seat.peer, key);
-            self.relay.out.accept(
-                cx,
-                &mut challenger.seat,
-                EVERYONE,
-                session.id,
-                challenger.token,
-            );
+            self.accept_challenger(cx, key);
         } else if shared_seat.is_some() || cx.now < challenger.seat.seated_at + PROOF_TIMEOUT {
             // On the old port it must not be given up, or it would pass for the old host.
             self.relay.out.ping(cx, &mut challenger.seat);
         } else {
             self.take_challenger(key);
+        }
+    }
+
+    /// On the old port it is stored first, or the next server would take it for the old host.
+    fn accept_challenger(&mut self, cx: &mut GameContext<'_>, key: Key) {
+        let Some(session) = self.table.session(key) else {
+            return;
+        };
+        let id = GameId(session.id);
+        let shared = session.seat_shared_with_challenger().map(|host| host.peer);
+        let is_held = shared.is_some_and(|peer| {
+            self.note_change(cx.now, id);
+            self.await_save(cx.now, id, Waiter::Peer(peer)).is_ok()
+        });
+        if let Some(challenger) =
+            (self.table.session_mut(key)).and_then(|it| it.challenger.as_mut())
+            && let Some(token) = challenger.grant.token()
+        {
+            let seat = &mut challenger.seat;
+            if is_held {
+                self.relay.out.hold(seat);
+            }
+            self.relay.out.accept(cx, seat, EVERYONE, id.0, token);
+            seat.flow = Flow::Open;
         }
     }
 
@@ -213,12 +235,7 @@ impl Games {
         };
         let key = self.open_session(id);
         challenger.seat.last_seen = cx.now;
-        self.bind(
-            cx,
-            key,
-            challenger.seat,
-            Grant::new(HOST, challenger.token, None),
-        );
+        self.bind(cx, key, challenger.seat, challenger.grant);
         if !challenger.accepted {
             self.repeat_accept(
                 cx,

@@ -63,6 +63,8 @@ pub(crate) struct Relay {
     expected: Vec<Option<SeatRef>>,
     /// Restarted hosts that have been accepted, and whose pong will end the old session.
     challengers: Table<Peer, Key>,
+    /// Until then a new host may get a request that was meant for an ended session on its port.
+    stray_requests_until: Time,
     pub out: PacketSender,
     /// Holds a packet whose destination had to be changed.
     rewritten: Vec<u8>,
@@ -82,6 +84,7 @@ impl Relay {
             seats: Index::new(random),
             expected: Vec::with_capacity(PREFETCH),
             challengers: Table::new(random),
+            stray_requests_until: Time::ZERO,
             out: PacketSender::new(random),
             rewritten: Vec::with_capacity(MAX_PACKET_LEN),
             request_hasher: random.hasher(),

@@ -20,7 +20,7 @@ pub(crate) struct Session {
     pub admission: Option<Box<Admission>>,
     /// In a room's session: when the acting host was last heard on a path that it has since lost.
     host_heard_at: Time,
-    /// No request goes to the host before this: it may still be answering those of an earlier server.
+    /// No request goes to the host before this: it may still be answering those of an earlier session.
     pub requests_from: Time,
     pub challenger: Option<Box<Challenger>>,
     pub disconnects: Option<Box<PendingDisconnects>>,
@@ -41,7 +41,7 @@ pub(crate) struct Grant {
 /// A restarted host, waiting for its former self to miss its pings.
 pub(crate) struct Challenger {
     pub seat: Seat,
-    pub token: u64,
+    pub grant: Grant,
     pub since: Time,
     pub accepted: bool,
 }

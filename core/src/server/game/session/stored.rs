@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::queue::LATE_ANSWER_WINDOW;
 use super::seat::{Credit, Flow, Seat};
-use super::state::Grant;
+use super::state::{Challenger, Grant};
 use super::{SeatRef, Session};
 use crate::collections::Key;
 use crate::neon::wire::{CLIENT_IDS, HOST};
@@ -21,6 +21,9 @@ pub(crate) struct StoredSession {
     /// Clients that have left, which the host may not have heard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     departed: Vec<u8>,
+    /// Of a new host that has been accepted on the old one's port, and has yet to prove itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    challenger: Option<StoredGrant>,
 }
 
 #[serde_with::skip_serializing_none]
@@ -39,6 +42,17 @@ struct StoredGrant {
     id: u8,
     token: StoredToken<8>,
     encrypted: bool,
+}
+
+impl From<StoredGrant> for Grant {
+    fn from(stored: StoredGrant) -> Self {
+        Self {
+            id: stored.id,
+            token: stored.token.into_token(),
+            encrypted: stored.encrypted,
+            missed: 0,
+        }
+    }
 }
 
 impl StoredSession {
@@ -71,7 +85,10 @@ impl Session {
             encrypted: grant.encrypted,
         };
         let departed = self.disconnects.iter().flat_map(|it| &it.clients);
+        let challenger = (self.challenger.as_deref())
+            .filter(|it| it.accepted && self.seat_shared_with_challenger().is_some());
         StoredSession {
+            challenger: challenger.map(|it| grant(&it.grant)),
             seats: self.seats().iter().map(seat).collect(),
             grants: self.grants().iter().map(grant).collect(),
             departed: departed.map(|&(id, _)| id).collect(),
@@ -90,18 +107,8 @@ impl Games {
         attached: &Attachments<'_>,
     ) {
         let mut session = Session::new(id);
-        for StoredGrant {
-            id,
-            token,
-            encrypted,
-        } in stored.grants
-        {
-            session.set_grant(Grant {
-                id,
-                token: token.into_token(),
-                encrypted,
-                missed: 0,
-            });
+        for grant in stored.grants {
+            session.set_grant(grant.into());
         }
         for StoredSeat {
             id,
@@ -138,6 +145,19 @@ impl Games {
                 .insert(&seat.peer, SeatRef { session: key, id });
             (self.relay.out.addresses).add_seat(now, SeatRef { session: key, id }, &seat);
             session.add_seat(seat);
+        }
+        let host = session.seat(HOST).filter(|it| it.is_attached());
+        if let Some((grant, peer)) = stored.challenger.zip(host.map(|it| it.peer)) {
+            self.relay.challengers.insert(peer, key);
+            session.challenger = Some(Box::new(Challenger {
+                seat: Seat::new(now, HOST, peer, Credit::default(), self.random.u64()),
+                grant: Grant {
+                    id: HOST,
+                    ..grant.into()
+                },
+                since: now,
+                accepted: true,
+            }));
         }
         self.table.put_session(key, session);
         for id in stored.departed {

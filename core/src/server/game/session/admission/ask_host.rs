@@ -12,6 +12,8 @@ use crate::server::game::{GameContext, Games};
 
 /// How long a new seat has to prove its address before it must give way in a full session.
 const PROOF_GRACE: Duration = Duration::from_secs(2);
+/// How long a request may be on its way to the host.
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
 impl Games {
     /// Does all that the session's queue allows just now, and sets the session's timer.
@@ -190,6 +192,10 @@ impl Games {
                 .out
                 .addresses
                 .remove_pending_join(cx.now, &join.peer);
+            if let Some(flight) = &join.flight {
+                let until = &mut self.relay.stray_requests_until;
+                *until = (*until).max(flight.sent_at + LONGEST_DELAY);
+            }
             if join.expires_at > cx.now {
                 self.relay
                     .out
