@@ -289,6 +289,11 @@ pub(crate) enum ReplyKind {
 }
 
 impl Refusal {
+    pub fn unavailable() -> Self {
+        let text = "this server cannot reach the rest of its cluster; try again shortly";
+        Self::new(ErrorCode::ServiceUnavailable, text)
+    }
+
     #[cold]
     pub fn new(code: ErrorCode, text: impl Into<Cow<'static, str>>) -> Self {
         Self {

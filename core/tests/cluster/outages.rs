@@ -218,3 +218,14 @@ fn a_room_whose_code_was_taken_finishes_without_it() {
     world.all_hear_each_other(&[usurper, newcomer]);
     world.all_hear_each_other(&old);
 }
+
+#[test]
+fn a_node_that_is_stopped_with_no_broker_finishes_whatever_its_games_do_meanwhile() {
+    let mut world = World::new(json!({"server": {"empty_room_timeout": 1}}));
+    let (player, _) = world.join(0, "ROOM01");
+    world.send(player, "LeaveRoom", json!(null));
+    world.set_broker(false);
+    world.call(0, |server, now, actions| server.shut_down(now, actions));
+    world.wait(10);
+    assert!(world.nodes[0].server.is_finished());
+}

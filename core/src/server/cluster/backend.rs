@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use super::Node;
 use super::calls::{self, Caller};
 use super::lookup::{Found, IfFree, Name};
 use super::ownership::Waiter;
-use super::{Node, entry};
 use crate::GameId;
 use crate::backend::{Answer, Call, Cursor, Outcome, Page};
 use crate::server::backend::{carry_out, is_read, unavailable};
 use crate::server::delivery::RemoteOutput;
 use crate::server::game::code_in_use;
 use crate::server::messages::Asker;
+use crate::server::messages::Refusal;
 
 /// How often a code may turn out to be taken, or a game to have moved.
 const MAX_ATTEMPTS: u8 = 16;
@@ -71,7 +72,7 @@ impl Node<'_, '_, '_> {
         pending.attempts += 1;
         let (name, if_free) = match &mut pending.call {
             _ if pending.attempts > MAX_ATTEMPTS => {
-                return self.finish_backend_call(key, Err(entry::unavailable().into()));
+                return self.finish_backend_call(key, Err(Refusal::unavailable().into()));
             }
             Call::CreateRoom(room) => {
                 if pending.is_drawn {
@@ -116,7 +117,7 @@ impl Node<'_, '_, '_> {
         let creates = matches!(pending.call, Call::CreateRoom(_));
         match (found, pending.asker) {
             (Found::Unavailable, _) => {
-                self.finish_backend_call(key, Err(entry::unavailable().into()));
+                self.finish_backend_call(key, Err(Refusal::unavailable().into()));
             }
             (Found::Claimed(game), _) if creates && !self.games.has(game) => {
                 self.run_pending_call(key, Some(game));
@@ -132,7 +133,7 @@ impl Node<'_, '_, '_> {
             (Found::Elsewhere(_, node), _) => {
                 let call = calls::Call::Backend(pending.call.clone());
                 match cluster.forwarder.nodes.channel_to(self.cx.now, node) {
-                    None => self.finish_backend_call(key, Err(entry::unavailable().into())),
+                    None => self.finish_backend_call(key, Err(Refusal::unavailable().into())),
                     channel => self.call(channel, call, Caller::Backend(key)),
                 }
             }

@@ -6,14 +6,15 @@
 use std::mem;
 use std::time::Duration;
 
+use super::Node;
 use super::calls::{self, Caller, from_json, to_json};
 use super::store::Purpose;
-use super::{Node, entry};
 use crate::Time;
 use crate::backend::{Answer, Call, Outcome};
 use crate::cluster::{Bucket, StoreResponse};
 use crate::server::game::ServerBans;
 use crate::server::messages::Asker;
+use crate::server::messages::Refusal;
 
 const READ_INTERVAL: Duration = Duration::from_secs(10);
 /// How long an answer waits for the other nodes to confirm.
@@ -59,7 +60,7 @@ impl Node<'_, '_, '_> {
                 self.cluster.bans.queued.push((asker, call));
                 self.sync_bans();
             }
-            _ => self.answer_asker(asker, Err(entry::unavailable().into())),
+            _ => self.answer_asker(asker, Err(Refusal::unavailable().into())),
         }
     }
 
@@ -99,7 +100,7 @@ impl Node<'_, '_, '_> {
             _ => {
                 bans.applied.append(&mut bans.queued);
                 bans.next_read = now + READ_INTERVAL / 10;
-                self.finish_ban_changes(&Err(entry::unavailable().into()));
+                self.finish_ban_changes(&Err(Refusal::unavailable().into()));
             }
         }
         self.sync_bans();

@@ -17,7 +17,6 @@ use crate::Peer;
 use crate::cluster::{DropReason, NodeId};
 use crate::collections::Key;
 use crate::neon::wire::{Body as NeonBody, EVERYONE, HOST, Packet};
-use crate::rooms::ServerCloseReason;
 use crate::server::edge::Cost;
 use crate::server::messages::{Body, Command, ConnKey, Departure, Notice, Request, RoomRef};
 
@@ -286,17 +285,12 @@ impl Node<'_, '_, '_> {
             Some((Client::Conn(conn), _)) => {
                 self.close_route(key);
                 if self.edge.connections.room_of(conn) != Some(None) {
-                    self.cut_off(conn);
+                    self.edge.connections.close_unreachable(self.cx, conn);
                 }
                 self.repeat_entry(conn);
             }
             _ => routes.close(key),
         }
-    }
-
-    pub(super) fn cut_off(&mut self, conn: ConnKey) {
-        let reason = ServerCloseReason::RoomUnreachable;
-        (self.edge.connections).close_with_error(self.cx, conn, entry::unavailable(), reason);
     }
 
     fn find_owner(&mut self, key: Key) {

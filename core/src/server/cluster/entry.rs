@@ -12,7 +12,7 @@ use super::{Hold, Node, Phase};
 use crate::GameId;
 use crate::collections::Key;
 use crate::random::Random;
-use crate::rooms::wire::{self, ErrorCode, JoinRoom, Moderation, ServerMessage};
+use crate::rooms::wire::{self, JoinRoom, Moderation, ServerMessage};
 use crate::server::directory::JoinKey;
 use crate::server::directory::public::{MAX_MATCH_ATTEMPTS, Match, Pool};
 use crate::server::edge::Cost;
@@ -51,11 +51,6 @@ pub(super) fn needs_name(body: &Body<'_>) -> bool {
         }
         _ => false,
     }
-}
-
-pub(super) fn unavailable() -> Refusal {
-    let text = "this server cannot reach the rest of its cluster; try again shortly";
-    Refusal::new(ErrorCode::ServiceUnavailable, text)
 }
 
 fn join_of<'b>(body: &'b Body<'_>) -> Option<(&'b Joiner, &'b JoinRoom, &'b Checked)> {
@@ -143,7 +138,7 @@ impl Node<'_, '_, '_> {
         (entry.attempts, entry.drawn) = (entry.attempts + 1, None);
         let needs_pool = entry.quick_match.is_some() || matches!(entry.request.body, Body::List(_));
         if entry.attempts > MAX_ATTEMPTS || needs_pool && is_cut_off {
-            return self.refuse_entry(conn, unavailable());
+            return self.refuse_entry(conn, Refusal::unavailable());
         } else if let Body::List(list) = &entry.request.body {
             let (pool, request) = (**list).clone();
             return self.call(
@@ -214,7 +209,10 @@ impl Node<'_, '_, '_> {
     fn name_for(&mut self, conn: ConnKey) -> Checked<(Name, IfFree)> {
         let (config, cluster) = (self.cx.config, &mut *self.cluster);
         let is_remote = cluster.forwarder.get(conn).is_some();
-        let entry = cluster.entries.get_mut(&conn).ok_or_else(unavailable)?;
+        let entry = cluster
+            .entries
+            .get_mut(&conn)
+            .ok_or_else(Refusal::unavailable)?;
         ensure!(
             !is_remote || cluster.forwarder.len() <= config.security.max_connections,
             TooManyConnections,
@@ -254,11 +252,11 @@ impl Node<'_, '_, '_> {
             Body::Command(room, _) | Body::Data { room, .. } => {
                 let id = GameId::of(room.id);
                 (
-                    self.games.code_of(id).ok_or_else(unavailable)?.0,
+                    self.games.code_of(id).ok_or_else(Refusal::unavailable)?.0,
                     IfFree::Point(id),
                 )
             }
-            Body::List(_) => return Err(unavailable()),
+            Body::List(_) => return Err(Refusal::unavailable()),
         };
         // A repeat draws the same codes on any node, and so finds the room that was made for it.
         let mut random = match key {
@@ -297,7 +295,7 @@ impl Node<'_, '_, '_> {
         };
         match found {
             // A return admits nobody new.
-            Found::Unavailable if !returns => self.refuse_entry(conn, unavailable()),
+            Found::Unavailable if !returns => self.refuse_entry(conn, Refusal::unavailable()),
             Found::Here(game) if own_game == Some(game) => self.carry_out(conn, None),
             Found::Claimed(game) if own_game.is_none() && !self.games.has(game) => {
                 self.carry_out(conn, Some(game))
@@ -305,7 +303,7 @@ impl Node<'_, '_, '_> {
             Found::Elsewhere(game, node) if !is_remote && (!is_drawn || key.is_some()) => {
                 match self.cluster.forwarder.nodes.channel_to(self.cx.now, node) {
                     Some(owner) => self.forward_entry(conn, game, owner),
-                    None => self.refuse_entry(conn, unavailable()),
+                    None => self.refuse_entry(conn, Refusal::unavailable()),
                 }
             }
             _ if is_drawn => self.look_up_entry(conn),

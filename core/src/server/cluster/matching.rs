@@ -263,7 +263,7 @@ impl Node<'_, '_, '_> {
         let room = pools
             .indexed
             .get_mut(&id)
-            .ok_or_else(super::entry::unavailable)?;
+            .ok_or_else(Refusal::unavailable)?;
         let assignment = Assignment {
             id,
             code: room.listing.room.code.clone(),

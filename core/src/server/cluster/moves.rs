@@ -19,10 +19,11 @@ use super::owner::remote_peer;
 use super::ownership::Waiter;
 use super::routes::{Client, RouteState};
 use super::wire::{GameHeader, Message, MovedClient, Origin, SeatId};
-use super::{Hold, Node, Phase, entry};
+use super::{Hold, Node, Phase};
 use crate::cluster::{ClusterEvent, NodeId};
 use crate::collections::Key;
 use crate::server::game::{Attachment, Attachments};
+use crate::server::messages::Refusal;
 use crate::{Game, GameError, GameId, Peer};
 
 /// How long a node that is stopping tries to leave its games in the store.
@@ -214,7 +215,7 @@ impl Node<'_, '_, '_> {
         for attachment in self.games.attachments(game) {
             // A new code that is still being claimed would come too late.
             if let Attachment::Conn(_, conn) = attachment {
-                self.refuse_entry(conn, entry::unavailable());
+                self.refuse_entry(conn, Refusal::unavailable());
             }
         }
         let attachments = self.games.attachments(game);

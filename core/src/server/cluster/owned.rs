@@ -222,10 +222,10 @@ impl Owned {
                 sent_in.map_or(Saved::NotYet, |_| Saved::Stored)
             }
             (_, StoreResponse::Value { value, revision }) => {
-                let holder = GameHeader::read(&value).map(|(it, _)| (it.owner, it.generation));
+                let owner = GameHeader::read(&value).map(|(it, _)| (it.owner, it.generation));
                 entry.revision = Some(revision);
                 // A key that does not exist has been lost by the store.
-                match revision == 0 || holder == Some((Some(self.me), entry.generation)) {
+                match revision == 0 || owner == Some((Some(self.me), entry.generation)) {
                     true => Saved::NotYet,
                     false if entry.is_leaving => Saved::Released,
                     false => Saved::Lost,

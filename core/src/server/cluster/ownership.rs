@@ -199,6 +199,8 @@ impl Node<'_, '_, '_> {
             Saved::Lost => {
                 self.report(ClusterEvent::GameLost);
                 self.evict(game);
+                // It may have ended here, with its deletion still to come.
+                self.with_games(|games, cx| games.forget_saves(cx, game));
             }
             _ => self.with_games(|games, cx| {
                 games.handle_saved(cx, game, !matches!(saved, Saved::Failed))

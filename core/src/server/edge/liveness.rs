@@ -175,6 +175,8 @@ impl Connections {
                 });
             }
             Some(Due::Release) => self.release_some(cx, conn_key),
+            // Only a room that is out of reach fails to release what it holds.
+            Some(Due::Stalled) if conn.output_holds > 0 => self.close_unreachable(cx, conn_key),
             Some(Due::Stalled) => self.close_slow(cx, conn_key),
             Some(Due::MissedPong) => self.close(cx, conn_key, ServerCloseReason::ActivityTimeout),
             Some(Due::AuthTimeout) => {

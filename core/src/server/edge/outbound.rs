@@ -258,6 +258,11 @@ impl Connections {
         self.close_with_error(cx, conn_key, refusal, ServerCloseReason::SlowConsumer);
     }
 
+    pub(crate) fn close_unreachable(&mut self, cx: &mut Context<'_, '_>, conn_key: ConnKey) {
+        let reason = ServerCloseReason::RoomUnreachable;
+        self.close_with_error(cx, conn_key, Refusal::unavailable(), reason);
+    }
+
     pub fn handle_blocked(&mut self, cx: &mut Context<'_, '_>, id: ConnId) {
         let Some((conn_key, conn)) = self.find(id) else {
             return;

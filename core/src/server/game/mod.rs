@@ -120,7 +120,7 @@ impl Games {
     /// Whether stopping now would cut no Neon peer off and lose no change.
     pub fn is_at_rest(&self) -> bool {
         match &self.saves {
-            Some(saves) if saves.is_flushing => saves.len() == 0,
+            Some(saves) if saves.is_flushing => saves.len() == 0 || saves.is_given_up,
             _ => self.relay.peers() == 0,
         }
     }

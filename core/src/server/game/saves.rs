@@ -83,6 +83,8 @@ pub(crate) struct Saves {
     retry_at: Option<Time>,
     /// Set when the server is stopping, so that nothing gathers.
     pub is_flushing: bool,
+    /// Set once it no longer waits for the store.
+    pub is_given_up: bool,
     counters: StoreCounters,
     buffer: Vec<u8>,
 }
@@ -97,6 +99,7 @@ impl Saves {
             bytes_in_writes: 0,
             retry_at: None,
             is_flushing: false,
+            is_given_up: false,
             counters: StoreCounters {
                 is_healthy: true,
                 ..StoreCounters::default()
@@ -251,7 +254,7 @@ impl Games {
     }
 
     /// Forgets the writes of a game that has been taken out, and confirms nothing that waited for them.
-    pub(super) fn forget_saves(&mut self, cx: &mut GameContext<'_>, id: GameId) {
+    pub fn forget_saves(&mut self, cx: &mut GameContext<'_>, id: GameId) {
         let Some((mut game, saves)) = self
             .saves
             .as_mut()
@@ -283,14 +286,10 @@ impl Games {
         self.finish_waiting(cx, Vec::new());
     }
 
-    /// Stops trying to write the games, so that the server can stop.
+    /// Stops waiting for the games' writes, so that the server can stop.
     pub fn give_up_saves(&mut self) {
         if let Some(saves) = &mut self.saves {
-            **saves = Saves {
-                is_flushing: true,
-                counters: saves.counters,
-                ..Saves::new(&mut self.random)
-            };
+            saves.is_given_up = true;
         }
     }
 

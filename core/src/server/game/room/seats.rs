@@ -138,8 +138,9 @@ impl Room {
             self.expel(cx, seat, ServerCloseReason::Replaced, None);
             self.depart(cx, seat, Departure::Final, None);
         }
-        self.absences
-            .forget(cx, |absent| identity.replaces(&absent.record.identity));
+        self.absences.forget(cx, self.key, |absent| {
+            identity.replaces(&absent.record.identity)
+        });
     }
 
     /// It needs no timer: a room whose party waits has a member, and so is called every few seconds.

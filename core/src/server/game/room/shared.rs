@@ -109,7 +109,7 @@ impl Room {
         self.shared.info.locked &= !self.is_abandoned();
         let former = version.and_then(|version| self.shared.version.replace(version.into()));
         if former.is_some_and(|former| Some(former.as_str()) != version) {
-            self.absences.forget(cx, |_| true);
+            self.absences.forget(cx, self.key, |_| true);
         }
     }
 
