@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::network::{Arrival, Network, ToServer};
 use super::random::Rng;
+use super::trace::describe_store;
 use crate::Time;
 use crate::cluster::{MemoryStore, NodeId, StoreRequest, StoreResponse};
 
@@ -64,7 +65,7 @@ impl Broker {
             ToBroker::Request(from, request) => {
                 let response = self.store.respond(net.now, &request);
                 net.trace
-                    .note(net.now, || format!("store: {request:?}: {response:?}"));
+                    .note(net.now, || describe_store(&request, &response));
                 self.deliver(net, from, FromBroker::Response(from, request.id, response));
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
+use crate::cluster::{Operation, StoreRequest, StoreResponse};
 use crate::neon::wire::{Body, Packet};
 use crate::{Frame, Time};
 
@@ -59,4 +60,21 @@ pub(super) fn describe_frame(frame: Frame<'_>) -> String {
 fn describe_bytes(bytes: &[u8]) -> String {
     let start = &bytes[..bytes.len().min(16)];
     format!("\"{}\" ({} bytes)", start.escape_ascii(), bytes.len())
+}
+
+pub(super) fn describe_store(request: &StoreRequest, response: &StoreResponse) -> String {
+    let asked = match &request.operation {
+        Operation::Read => "read".into(),
+        Operation::Write { value, expected } => {
+            format!("write {} bytes over revision {expected}", value.len())
+        }
+    };
+    let answered = match response {
+        StoreResponse::Value { value, revision } => {
+            format!("{} bytes at revision {revision}", value.len())
+        }
+        other => format!("{other:?}"),
+    };
+    let (bucket, key) = (request.bucket, &request.key);
+    format!("store: {bucket:?} {key}: {asked}: {answered}")
 }

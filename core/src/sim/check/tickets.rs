@@ -34,6 +34,11 @@ impl Tickets {
         self.hosts.insert(session, roster.host);
     }
 
+    /// No member is connected, so none shows who the host is.
+    pub fn forget_hosts(&mut self) {
+        self.hosts.clear();
+    }
+
     pub fn admits(&self, seat: Seat, token: u64) -> bool {
         self.held
             .get(&seat)
@@ -53,6 +58,6 @@ impl Tickets {
     }
 
     pub fn may_be_host(&self, (session, id): Seat) -> bool {
-        !self.is_current || self.hosts.get(&session) == Some(&id)
+        !self.is_current || self.hosts.get(&session).is_none_or(|&host| host == id)
     }
 }

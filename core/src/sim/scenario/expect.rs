@@ -36,8 +36,11 @@ impl Scenario {
             };
             config.server.max_rooms = groups + 2 + self.actors.iter().filter(is_matched).count();
             config.server.event_buffer_size = 4;
-            config.websocket.max_queue_bytes = 8 << 10;
-            config.websocket.max_total_queue_bytes = 16 << 10;
+            // With a store, a joiner's whole snapshot waits in its queue.
+            let snapshot =
+                usize::from(self.server.deployment.has_store()) * self.actors.len() * 512;
+            config.websocket.max_queue_bytes = (8 << 10) + snapshot;
+            config.websocket.max_total_queue_bytes = 2 * config.websocket.max_queue_bytes;
         }
         // A cluster is never idle, so each second that it takes to forget a game costs time.
         if self.server.limits == Limits::Tight || self.server.deployment.nodes > 1 {
