@@ -56,7 +56,7 @@ fn an_idle_host_registers_once() {
     let mut net = Net::playing(0);
     net.run(secs(600));
     assert_eq!(
-        (net.accepts(at(1, 1)), net.holder(1)),
+        (net.accepts(at(1, 1)), net.seated_peer(1)),
         (vec![], Some(at(1, 1)))
     );
 }

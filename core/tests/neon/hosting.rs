@@ -46,7 +46,7 @@ fn n1_the_same_token_repeats_or_moves_the_host_and_keeps_the_clients() {
     assert_eq!(net.accepts(at(1, 1)).len(), 2);
     net.send(at(9, 9), register(SESSION, token));
     assert_eq!(
-        (net.holder(1), net.holder(2)),
+        (net.seated_peer(1), net.seated_peer(2)),
         (Some(at(9, 9)), Some(net.nodes[1].peer))
     );
 }
@@ -62,7 +62,7 @@ fn n1_another_token_is_refused_while_the_host_lives() {
             (vec!["Session id is in use"], vec![])
         );
     }
-    assert_eq!(net.holder(1), Some(at(1, 1)));
+    assert_eq!(net.seated_peer(1), Some(at(1, 1)));
 }
 
 #[test]
@@ -75,9 +75,15 @@ fn n1_a_restarted_host_takes_over_once_proved_on_a_new_port_or_the_old() {
         assert!(!net.accepts(restarted).contains(&(1, 1234)));
         net.run(ms(200));
         assert!(net.accepts(restarted).contains(&(1, 1234)));
-        assert!(net.holder(2).is_some(), "the session lasts until the proof");
+        assert!(
+            net.seated_peer(2).is_some(),
+            "the session lasts until the proof"
+        );
         net.prove(restarted, 1);
-        assert_eq!((net.holder(1), net.holder(2)), (Some(restarted), None));
+        assert_eq!(
+            (net.seated_peer(1), net.seated_peer(2)),
+            (Some(restarted), None)
+        );
         assert_eq!(
             net.nodes[1].events.last(),
             Some(&Event::Closed(CloseReason::SessionEnded))
@@ -96,7 +102,7 @@ fn n1_a_host_that_restarts_on_its_port_and_misses_pings_does_not_inherit_the_cli
     }
     net.run(secs(1));
     net.prove(port, 1);
-    assert_eq!((net.holder(1), net.holder(2)), (Some(port), None));
+    assert_eq!((net.seated_peer(1), net.seated_peer(2)), (Some(port), None));
 }
 
 #[test]
@@ -166,7 +172,7 @@ fn n10_plaintext_is_refused_or_cannot_touch_an_encrypted_seat() {
         net.send(at(3, 3), join("plain"));
         net.run(secs(1));
         assert_eq!(
-            (net.holder(1), net.holder(id)),
+            (net.seated_peer(1), net.seated_peer(id)),
             (Some(at(1, 1).with_dtls(1)), Some(at(2, 2).with_dtls(2)))
         );
         assert_eq!(net.denials(at(2, 2)), ["Encryption is required: use DTLS"]);

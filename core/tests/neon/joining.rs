@@ -191,7 +191,7 @@ fn n3_nobody_gets_anothers_seat_under_loss_duplication_and_reordering() {
         net.lose(|_| false);
         net.run(secs(4));
         assert!(
-            roster(&net).keys().all(|&id| net.holder(id).is_some()),
+            roster(&net).keys().all(|&id| net.seated_peer(id).is_some()),
             "seed {seed} leaves a ghost"
         );
     }
@@ -218,7 +218,7 @@ fn n3_a_reconnect_for_the_next_id_does_not_catch_a_joiners_accept() {
     ask(&mut net, &names(1));
     net.run(secs(5));
     assert_eq!(
-        (net.accepts(at(9, 9)), net.holder(2)),
+        (net.accepts(at(9, 9)), net.seated_peer(2)),
         (vec![], Some(at(100, 1)))
     );
 }
@@ -245,7 +245,7 @@ fn a_client_that_restarts_on_its_old_port_gets_its_name_back() {
         net.post(after, join("ada"));
         net.run(secs(1));
         assert_eq!(
-            (roster(&net), net.holder(3)),
+            (roster(&net), net.seated_peer(3)),
             ([(3, "ada".into())].into(), Some(after))
         );
     }

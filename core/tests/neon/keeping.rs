@@ -31,7 +31,7 @@ fn peers_on_udp_notice_nothing_and_their_tokens_work_once() {
     move_game(&mut net);
     net.send(at(9, 3), reconnect(id, token));
     assert_eq!(net.denials(at(9, 3)), ["Reconnect token is already used"]);
-    assert_eq!(net.holder(id), Some(at(9, 2)));
+    assert_eq!(net.seated_peer(id), Some(at(9, 2)));
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn n7_a_hosts_broadcasts_do_not_grow_with_the_square_of_its_clients() {
     for (len, sent, passed) in [(8, 9000, 8000), (32_760, 300, 256)] {
         let mut net = Net::playing(9);
         net.run(secs(2));
-        (0..sent).for_each(|_| net.post(net.holder(1).unwrap(), game(1, 0, &vec![0; len])));
+        (0..sent).for_each(|_| net.post(net.seated_peer(1).unwrap(), game(1, 0, &vec![0; len])));
         net.run(ms(10));
         let dropped = net.drops(DropReason::RateLimited);
         assert!(dropped.abs_diff(sent - passed) <= 10, "{len}: {dropped}");
@@ -172,7 +172,10 @@ fn n8_unproved_seats_give_way_in_a_full_session_and_a_full_server() {
     net.send(at(66, 6), join("spoofed"));
     net.post(at(99, 9), join("ada"));
     net.run(secs(3));
-    assert_eq!((net.holder(33), net.holder(34)), (None, Some(at(99, 9))));
+    assert_eq!(
+        (net.seated_peer(33), net.seated_peer(34)),
+        (None, Some(at(99, 9)))
+    );
 
     let mut config = Config::default();
     config.neon.max_sessions = 10;

@@ -31,9 +31,9 @@ fn n5_an_eviction_is_announced_until_the_host_must_have_heard() {
         to_host && notices <= 4
     });
     net.run(secs(14));
-    assert!(net.holder(2).is_some());
+    assert!(net.seated_peer(2).is_some());
     net.run(secs(5));
-    assert_eq!(net.holder(2), None);
+    assert_eq!(net.seated_peer(2), None);
     assert_eq!(
         [&net.nodes[0].events, &net.nodes[2].events],
         [&[Event::Left { id: 2 }]; 2]

@@ -277,7 +277,7 @@ impl Net {
             .collect()
     }
 
-    pub fn holder(&self, id: u8) -> Option<Peer> {
+    pub fn seated_peer(&self, id: u8) -> Option<Peer> {
         Some(
             self.server
                 .session(SESSION)?

@@ -19,7 +19,7 @@ fn n6_the_id_moves_only_on_the_hosts_accept_behind_a_notice_to_the_host_alone() 
     net.lose(|hop| hop.inbound && matches!(hop.body(), Some(Body::ConnectAccept { .. })));
     net.post(at(9, 2), reconnect(3, token));
     net.run(ms(150));
-    assert_eq!(net.holder(3), Some(at(OLD.0, OLD.1)));
+    assert_eq!(net.seated_peer(3), Some(at(OLD.0, OLD.1)));
     let to_host = net
         .received(at(1, 1))
         .into_iter()
@@ -31,7 +31,7 @@ fn n6_the_id_moves_only_on_the_hosts_accept_behind_a_notice_to_the_host_alone() 
     );
     net.lose(|_| false);
     net.run(secs(1));
-    assert_eq!(net.holder(3), Some(at(9, 2)));
+    assert_eq!(net.seated_peer(3), Some(at(9, 2)));
     assert_ne!(net.accepts(at(9, 2))[0].1, token);
     assert_eq!(net.nodes[1].events, []);
 }
@@ -52,7 +52,7 @@ fn n6_a_repeat_gets_the_same_accept_until_the_client_is_heard_from() {
     net.run(ms(100));
     assert!(net.denials(at(9, 3)).is_empty());
     assert_eq!(
-        (net.denials(at(9, 4)), net.holder(3)),
+        (net.denials(at(9, 4)), net.seated_peer(3)),
         (vec!["Reconnect token is already used"], Some(at(9, 3)))
     );
 }
@@ -71,7 +71,7 @@ fn n6_a_wrong_token_disturbs_nothing_and_displaces_nobody() {
         net.post(at(9, 2), reconnect(3, token));
         (0..200).for_each(|n| net.post(at(6, n), reconnect(3, n.into())));
         net.run(secs(2));
-        assert_eq!(net.holder(3), Some(at(9, 2)));
+        assert_eq!(net.seated_peer(3), Some(at(9, 2)));
         assert!((0..200).all(|n| net.accepts(at(6, n)).is_empty()));
     }
 }

@@ -48,7 +48,7 @@ fn n9_ipv4_and_ipv6_share_a_session_and_answers_name_the_dialled_address() {
             .iter()
             .any(|packet| packet.body == game(2, id, b"hello").body)
     );
-    assert_eq!(net.holder(id).unwrap().local(), Some(local));
+    assert_eq!(net.seated_peer(id).unwrap().local(), Some(local));
     assert_eq!(Peer::udp("[::ffff:10.0.0.1]:1".parse().unwrap()), at(1, 1));
 }
 

@@ -33,7 +33,7 @@ pub fn run(input: &[u8]) {
             port if choice & 4 == 0 => session.relay(Some((port, bytes))),
             end => session.ends[end % 2].handle_packet(session.now, bytes),
         }
-        session.settle();
+        session.deliver_all();
     }
     crate::assert_forgets(&mut session.server, session.now);
 }
@@ -49,7 +49,7 @@ impl Session {
             ends: [Box::new(host), Box::new(client)],
             now: Time::ZERO,
         };
-        session.settle();
+        session.deliver_all();
         assert_eq!(session.ends[1].id(), Some(2));
         session
     }
@@ -76,7 +76,7 @@ impl Session {
         }
     }
 
-    fn settle(&mut self) {
+    fn deliver_all(&mut self) {
         self.relay(None);
         for end in &mut self.ends {
             end.handle_timeout(self.now);

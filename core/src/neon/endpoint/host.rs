@@ -234,7 +234,7 @@ impl Host {
         }
     }
 
-    fn see_off(&mut self, now: Time, id: u8) {
+    fn remove_client(&mut self, now: Time, id: u8) {
         if let Some(record) = self
             .clients
             .by_id
@@ -280,7 +280,7 @@ impl Host {
             .into_iter()
             .filter(|&(_, heard_at)| now.since(heard_at) > CLIENT_SILENCE)
         {
-            self.see_off(now, id);
+            self.remove_client(now, id);
         }
     }
 
@@ -311,7 +311,7 @@ impl Host {
                 self.answer(now, verdict, tag);
             }
             Body::DisconnectNotice if packet.sender == EVERYONE => self.channel.lose_path(now),
-            Body::DisconnectNotice => self.see_off(now, packet.sender),
+            Body::DisconnectNotice => self.remove_client(now, packet.sender),
             _ if packet.sender <= HOST => self.channel.handle(now, packet),
             body => {
                 self.see_back_if_seated(now, packet.sender);

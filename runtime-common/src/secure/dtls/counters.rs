@@ -55,9 +55,9 @@ pub struct DtlsCounters {
 }
 
 /// A [`CounterSet`] that threads add to at once.
-pub struct SharedTally<L>(Box<[(L, AtomicU64)]>);
+pub struct SharedCounters<L>(Box<[(L, AtomicU64)]>);
 
-impl<L: Label> SharedTally<L> {
+impl<L: Label> SharedCounters<L> {
     pub fn new() -> Self {
         Self(L::ALL.iter().map(|&label| (label, 0.into())).collect())
     }

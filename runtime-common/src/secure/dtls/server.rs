@@ -6,7 +6,7 @@ use lanternfish_core::{Peer, Time};
 use parking_lot::Mutex;
 
 use super::associations::{Association, Associations, SHARDS};
-use super::counters::SharedTally;
+use super::counters::SharedCounters;
 use super::hello::{Cookie, Cookies, Fragment, Hello};
 use super::pending::{PendingTable, Step};
 use super::record::{APPLICATION_DATA, HANDSHAKE, Record};
@@ -68,8 +68,8 @@ pub struct DtlsServer {
     /// Written only under the lock of `pending`.
     next_sweep: AtomicU64,
     next_shard: AtomicUsize,
-    handshakes: SharedTally<HandshakeStep>,
-    drops: SharedTally<DtlsDrop>,
+    handshakes: SharedCounters<HandshakeStep>,
+    drops: SharedCounters<DtlsDrop>,
 }
 
 impl DtlsServer {
@@ -82,8 +82,8 @@ impl DtlsServer {
             associations: Associations::new(limits),
             next_sweep: NO_SWEEP.into(),
             next_shard: 0.into(),
-            handshakes: SharedTally::new(),
-            drops: SharedTally::new(),
+            handshakes: SharedCounters::new(),
+            drops: SharedCounters::new(),
         }
     }
 

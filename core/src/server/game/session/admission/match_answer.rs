@@ -111,7 +111,7 @@ impl Admission {
             sent_at: now,
             number: self.forwarded,
             after: self
-                .last_settled
+                .last_answered
                 .filter(|&(_, at)| now < at + SPACING)
                 .map(|(sequence, _)| sequence),
             before: None,
@@ -188,7 +188,7 @@ impl Admission {
             answers.find_map(|(index, answer)| Some((index, self.owner(now, answer)?)))
         })?;
         let answer = self.answers.remove(answer);
-        self.last_settled = Some((answer.sequence, now));
+        self.last_answered = Some((answer.sequence, now));
         Some((join, answer))
     }
 

@@ -66,7 +66,7 @@ pub(crate) struct Admission {
     pub forwarded: u32,
     pub fenced_at: Time,
     /// The sequence of the last answer used, and when. Requests sent since have later answers.
-    pub last_settled: Option<(u16, Time)>,
+    pub last_answered: Option<(u16, Time)>,
     pub host_answers_pings: bool,
     next_tag: u16,
     budgets: Vec<(Network, Bucket)>,
@@ -149,7 +149,7 @@ impl Admission {
             held: Vec::new(),
             forwarded: 0,
             fenced_at: Time::ZERO,
-            last_settled: None,
+            last_answered: None,
             host_answers_pings: false,
             next_tag: first_tag,
             budgets: Vec::new(),
