@@ -1,0 +1,5 @@
+//! Each adapter with its real engine, through a real server.
+
+mod replicon;
+mod rollback;
+mod without_dtls;
