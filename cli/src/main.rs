@@ -9,6 +9,7 @@ mod cluster;
 mod peer;
 mod serve;
 mod sim;
+mod status;
 mod web;
 mod webhooks;
 

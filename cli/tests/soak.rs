@@ -5,6 +5,11 @@
 //! cargo test -p lanternfish --test soak -- --ignored --nocapture
 //! ```
 
+#[path = "../src/api/mod.rs"]
+mod api;
+#[expect(dead_code, unused_imports)]
+#[path = "../src/status/mod.rs"]
+mod status;
 #[path = "../src/web/mod.rs"]
 mod web;
 
@@ -19,6 +24,7 @@ use lanternfish_core::neon::wire::{Body, EVERYONE, HOST, Packet};
 use lanternfish_core::{Server, Time, crossplay, neon};
 use lanternfish_mio::{Address, Client, Host, Player, Trust};
 use lanternfish_runtime::secure::{DtlsClient, Tls};
+use lanternfish_runtime::server::Handle;
 use lanternfish_runtime::server::{Count, Counters};
 use lanternfish_tests::{Certificate, Driver, Setup, TestServer, wait_until};
 use serde_json::json;
@@ -99,12 +105,17 @@ fn start(driver: Driver, certificate: &Certificate, load: &Load) -> TestServer {
         "server": {"empty_room_timeout": 1, "reconnection_window": reconnection_window},
         "rate_limit": {"time_window": 1},
     });
-    Setup::new(driver, 2).start_with(|settings| {
+    let (api, handoff) = api::Api::new(&Default::default(), None);
+    let server = Setup::new(driver, 2).start_with(|settings| {
         settings.config = serde_json::from_value(config).unwrap();
         settings.allow_plaintext = true;
-        settings.routes = Some(web::routes(None, web::RecentWarnings::default(), Vec::new));
+        settings.routes = Some(web::routes(None, Vec::new));
+        settings.handoff = Some(handoff);
         certificate.install(settings);
-    })
+    });
+    let status = status::Status::new(Default::default(), 2, None);
+    api.serve(Handle::clone(&server), status.into()).unwrap();
+    server
 }
 
 fn live_heap() -> usize {

@@ -69,7 +69,7 @@ inEachBrowser("a proxy", 1, (test) => {
     await demo.waitForSelector("#players tr");
     assert.match(await demo.$eval("#invite", (link) => link.href), /\/play\/#\w{6}$/);
     const status = await openPage(t, `${url}/status#token=secret`);
-    await until(async () => /Ann \(host\).*rooms \+ wss/.test(await textOf(status, "#members")));
+    await until(async () => /Ann host.*wss/.test(await textOf(status, "#members")));
   });
 });
 

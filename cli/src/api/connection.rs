@@ -6,25 +6,28 @@ use std::io;
 use std::time::Duration;
 
 use http_body_util::Full;
-use hyper::body::Bytes;
+use hyper::Request;
+use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use lanternfish_runtime::server::{Detached, Handle};
+use lanternfish_runtime::http::Response;
+use lanternfish_runtime::server::Detached;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-
-use super::routes;
 
 /// For the request, its work and the response together.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const BUFFER: usize = 16 << 10;
 
-pub async fn serve(connection: Detached, server: Handle) {
+pub async fn serve<F: Future<Output = Response>>(
+    connection: Detached,
+    respond: impl Fn(Request<Incoming>) -> F,
+) {
     let (ours, hypers) = tokio::io::duplex(BUFFER);
     let service = service_fn(|request| async {
-        let response = routes::respond(request, &server).await;
+        let response = respond(request).await;
         let body = |body: Cow<'_, [u8]>| Full::new(Bytes::from(body.into_owned()));
         Ok::<_, Infallible>(response.map(body))
     });

@@ -1,4 +1,4 @@
-//! What each route does. `openapi.json` describes them.
+//! What each route does. `openapi.json` describes those under `/api`.
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
@@ -16,13 +16,43 @@ use serde_json::{Value, json};
 
 use super::error::ApiError;
 use super::input::{Fields, parse, whole};
-use super::view;
+use super::{Access, view};
+use crate::status::{self, Status, Wanted};
 
 type Routed = Result<Response, ApiError>;
 
-pub async fn respond(request: Request<Incoming>, server: &Handle) -> Response {
-    let routed = route(request, server).await;
+pub async fn respond(
+    request: Request<Incoming>,
+    access: &Access,
+    server: &Handle,
+    status: &Status,
+) -> Response {
+    let routed = match access {
+        Access::Api => route(request, server).await,
+        Access::Status { has_api_token, .. } => {
+            let query = request.uri().query().unwrap_or_default();
+            report(query, *has_api_token, server, status).await
+        }
+    };
     routed.unwrap_or_else(ApiError::response)
+}
+
+async fn report(query: &str, has_api_token: bool, server: &Handle, status: &Status) -> Routed {
+    let mut fields = Fields::of_query(query)?;
+    let mut games = status::games(fields.optional::<String>("list")?.as_deref())
+        .ok_or_else(|| ApiError::invalid("list", "it is rooms, empty or sessions"))?;
+    games.cursor = fields.parsed("cursor")?;
+    let wanted = Wanted {
+        find: fields.or_default::<String>("find")?.trim().into(),
+        games,
+        since: fields.parsed("since")?.unwrap_or(0),
+    };
+    let mut report = status.report(server, wanted).await;
+    report["has_api"] = server
+        .inspect(|it| it.config().security.api_token.is_some())
+        .into();
+    report["has_api_token"] = has_api_token.into();
+    Ok(view::json(StatusCode::OK, &report))
 }
 
 async fn route(request: Request<Incoming>, server: &Handle) -> Routed {

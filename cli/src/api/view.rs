@@ -43,11 +43,16 @@ fn player(player: &PlayerStatus) -> Value {
         "name": player.name,
         "user": player.user,
         "address": player.address,
-        "host": player.is_host || player.is_authority && player.client_id.is_none(),
+        "host": is_host(player),
         "ready": player.is_ready,
         "away": player.is_away,
         "properties": player.properties,
     })
+}
+
+/// Among players that are not members, the authority is the nearest thing to a host.
+pub fn is_host(player: &PlayerStatus) -> bool {
+    player.is_host || player.is_authority && player.client_id.is_none()
 }
 
 pub fn session(session: &SessionStatus) -> Value {

@@ -2,24 +2,25 @@
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use tracing::callsite::Identifier;
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::fmt::writer::MakeWriterExt;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing::{Event, Level, Metadata};
+use tracing_subscriber::filter::{FilterExt, LevelFilter, Targets};
+use tracing_subscriber::layer::{Context, Filter, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::stderr::Stderr;
-use crate::web::RecentWarnings;
+use crate::status::{Problems, REPORTED, client_of, network};
 
-/// Each warning is logged at most [`WARNINGS_IN_A_PERIOD`] times in this long.
+/// In this long, each warning is logged at most so many times.
 pub const PERIOD: Duration = Duration::from_secs(60);
-const WARNINGS_IN_A_PERIOD: u64 = 10;
+const FOR_EACH_CLIENT: u64 = 10;
+const FOR_ALL_CLIENTS: u64 = 100;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -36,8 +37,8 @@ enum Format {
     Json,
 }
 
-/// Warnings also go to `recent`.
-pub fn start(logging: &Logging, recent: RecentWarnings) -> Result<Log> {
+/// Every warning also goes to `problems`, whatever the level.
+pub fn start(logging: &Logging, problems: Problems) -> Result<Log> {
     let level = logging.level.as_deref().unwrap_or("info").to_lowercase();
     let level: LevelFilter = (level.replace("warning", "warn").parse().ok())
         .context("logging.level: must be off, error, warn, info, debug or trace")?;
@@ -51,13 +52,10 @@ pub fn start(logging: &Logging, recent: RecentWarnings) -> Result<Log> {
     };
     let warnings = Warnings::default();
     // Libraries may log what outsiders send them, so only our own crates are heard.
-    let ours = Targets::new().with_target("lanternfish", level);
-    let kept = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_ansi(false);
-    let kept = kept.with_writer((move || recent.clone()).with_max_level(Level::WARN));
-    let log = tracing_subscriber::registry().with(output).with(kept);
-    log.with(warnings.clone()).with(ours).try_init()?;
+    let ours = Targets::new().with_target("lanternfish", level.max(LevelFilter::WARN));
+    let output = output.with_filter(level.and(warnings.clone()));
+    let log = tracing_subscriber::registry().with(output).with(problems);
+    log.with(ours).try_init()?;
     Ok(Log {
         warnings,
         stderr,
@@ -76,14 +74,13 @@ impl Log {
     /// Starts the next period, and says what the last one left out. `events_missed` is the server's
     /// total of events that never reached the log.
     pub fn end_period(&mut self, events_missed: u64) {
-        let counts = std::mem::take(&mut *self.warnings.counts()).into_values();
+        let counts = std::mem::take(&mut *self.warnings.counts());
         let missed = events_missed - std::mem::replace(&mut self.events_missed, events_missed);
         if let dropped @ 1.. = self.stderr.take_dropped() + missed {
             tracing::warn!(dropped, "the log fell behind, and lines were dropped");
         }
-        let excess = counts.map(|count| count.saturating_sub(WARNINGS_IN_A_PERIOD));
-        if let left_out @ 1.. = excess.sum::<u64>() {
-            tracing::warn!(left_out, "repeated warnings were not logged");
+        if let left_out @ 1.. = counts.left_out {
+            tracing::warn!(target: REPORTED, left_out, "repeated warnings were not logged");
         }
     }
 
@@ -98,24 +95,68 @@ impl Drop for Log {
     }
 }
 
-/// How often each warning has come up in this period.
+/// The warnings of this period.
 #[derive(Clone, Default)]
-struct Warnings(Arc<Mutex<HashMap<Identifier, u64>>>);
+struct Warnings(Arc<Mutex<Counts>>);
+
+#[derive(Default)]
+struct Counts {
+    logged: HashMap<Identifier, u64>,
+    logged_by_client: HashMap<(Identifier, Option<IpAddr>), u64>,
+    left_out: u64,
+}
 
 impl Warnings {
-    fn counts(&self) -> MutexGuard<'_, HashMap<Identifier, u64>> {
+    fn counts(&self) -> MutexGuard<'_, Counts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<S: Subscriber> Layer<S> for Warnings {
-    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        if *event.metadata().level() != Level::WARN {
-            return true;
+impl Counts {
+    fn admit(&mut self, warning: Identifier, client: Option<IpAddr>) -> bool {
+        let logged = self.logged.entry(warning.clone()).or_default();
+        if *logged < FOR_ALL_CLIENTS {
+            let by_client = self.logged_by_client.entry((warning, client)).or_default();
+            if *by_client < FOR_EACH_CLIENT {
+                (*logged, *by_client) = (*logged + 1, *by_client + 1);
+                return true;
+            }
         }
-        let mut counts = self.counts();
-        let count = counts.entry(event.metadata().callsite()).or_default();
-        *count += 1;
-        *count <= WARNINGS_IN_A_PERIOD
+        self.left_out += 1;
+        false
+    }
+}
+
+impl<S> Filter<S> for Warnings {
+    fn enabled(&self, _: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        true
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
+        *event.metadata().level() != Level::WARN || {
+            let client = client_of(event).map(network);
+            self.counts().admit(event.metadata().callsite(), client)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_client_cannot_use_up_a_warning_and_many_cannot_flood_the_log() {
+        let callsite = tracing::callsite! {
+            name: "a warning", kind: tracing::metadata::Kind::EVENT, fields:
+        };
+        let mut counts = Counts::default();
+        let mut logged = |client: u8| {
+            let (warning, client) = (Identifier(callsite), Some([10, 0, 0, client].into()));
+            (0..1000)
+                .filter(|_| counts.admit(warning.clone(), client))
+                .count()
+        };
+        assert_eq!([logged(0), logged(1)], [10, 10]);
+        assert_eq!((2..=255).map(logged).sum::<usize>(), 80);
     }
 }

@@ -26,7 +26,8 @@ use token::Token;
 
 use crate::api::Api;
 use crate::cluster;
-use crate::web::{self, RecentWarnings};
+use crate::status::{Problems, Status};
+use crate::web;
 use crate::webhooks::Webhooks;
 
 /// The flags, which override the file and the environment.
@@ -76,8 +77,8 @@ pub struct Args {
 /// Serves until a signal says to stop.
 pub fn run(args: &Args) -> Result<()> {
     let configuration = Configuration::load(args)?;
-    let recent_warnings = RecentWarnings::default();
-    let mut log = logging::start(&configuration.own.logging, recent_warnings.clone())?;
+    let problems = Problems::default();
+    let mut log = logging::start(&configuration.own.logging, problems.clone())?;
     configuration.warn();
     let mut settings = configuration.settings();
     configuration.own.cluster.check()?;
@@ -94,13 +95,14 @@ pub fn run(args: &Args) -> Result<()> {
     let token = Token::new(&settings.config)?;
     let sent = webhooks.as_ref().map(|it| it.counters.clone());
     let sent = move || sent.iter().flat_map(|it| it.metrics()).collect();
-    settings.routes = Some(web::routes(token.secret(), recent_warnings, sent));
-    let (api, handoff) = Api::new(&settings.config);
+    settings.routes = Some(web::routes(token.secret(), sent));
+    let (api, handoff) = Api::new(&settings.config, token.secret());
     settings.handoff = Some(handoff);
     if let Some(folder) = configuration.state_folder() {
         settings.store = Some(Arc::new(StateFolder::open(folder)?));
     }
     let open_files = rlimit::increase_nofile_limit(u64::MAX).ok();
+    let status = Arc::new(Status::new(problems, settings.workers, open_files));
     let runtime = configuration.own.listen.runtime;
     // It has a runtime, which must not be dropped inside another should the start fail.
     let mut nats = cluster::connect(&configuration.own.cluster)?;
@@ -112,14 +114,14 @@ pub fn run(args: &Args) -> Result<()> {
         let events = server.events();
         let webhooks = webhooks.map(|it| it.start(server.room_events()));
         let webhooks = webhooks.transpose()?;
-        api.serve(server.clone())?;
+        api.serve(server.clone(), status.clone())?;
         banner::show(&server, &settings, &token, runtime, open_files);
         let nats = nats
             .take()
             .zip(server.broker())
             .map(|(it, broker)| it.serve(broker));
         let nats = nats.transpose()?;
-        supervisor::supervise(&server, args, signals, events, &mut log).await?;
+        supervisor::supervise(&server, args, signals, events, &mut log, &status).await?;
         let _ = nats.map(JoinHandle::join);
         let _ = webhooks.map(JoinHandle::join);
         Ok(())

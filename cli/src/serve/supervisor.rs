@@ -1,4 +1,4 @@
-//! The main thread's part: signals, and the log of events.
+//! The main thread's part: signals, the log of events, and the status page's history.
 
 use std::io::{self, IsTerminal};
 
@@ -8,11 +8,13 @@ use lanternfish_core::neon::{HOST, RelayEvent};
 use lanternfish_core::rooms::ServerEvent;
 use lanternfish_core::{Event, Server};
 use lanternfish_runtime::server::{Count, Events, Handle};
+use tokio::time::MissedTickBehavior;
 
 use super::Args;
 use super::config::Configuration;
 use super::logging::{self, Log};
 use super::memory::{self, HeapTrimmer};
+use crate::status::{REPORTED, Status};
 
 enum Signal {
     Interrupt,
@@ -30,11 +32,13 @@ pub async fn supervise(
     mut signals: Signals,
     mut events: Events,
     log: &mut Log,
+    status: &Status,
 ) -> Result<()> {
     let mut periods = tokio::time::interval(logging::PERIOD);
     // Its first tick would come at once, and end the period after the first few warnings.
     periods.reset();
     let mut samples = tokio::time::interval(memory::SAMPLE_INTERVAL);
+    samples.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut heap = HeapTrimmer::default();
     let events_missed = || server.counters().driver.get(Count::EventsMissed);
     loop {
@@ -42,9 +46,15 @@ pub async fn supervise(
             biased;
             signal = signals.next() => obey(&signal, server, args),
             _ = periods.tick() => log.end_period(events_missed()),
-            _ = samples.tick() => heap.sample(&server.counters()),
+            _ = samples.tick() => {
+                heap.sample(&server.counters());
+                status.sample(server);
+            }
             event = events.recv() => match event {
-                Some(event) => log_event(&event),
+                Some(event) => {
+                    status.problems.note(&event);
+                    log_event(&event);
+                }
                 None => break,
             },
         }
@@ -104,12 +114,16 @@ fn reload(server: &Handle, args: &Args) -> Result<()> {
 
 fn log_event(event: &Event) {
     match event {
-        Event::Neon(event @ RelayEvent::Refused { .. }) => tracing::warn!("{event}"),
+        Event::Neon(event @ RelayEvent::Refused { peer, .. }) => {
+            tracing::warn!(target: REPORTED, client = %peer.remote().ip(), "{event}");
+        }
         Event::Neon(
             event @ (RelayEvent::Seated { id: HOST, .. } | RelayEvent::Unseated { id: HOST, .. }),
         ) => tracing::info!("{event}"),
         Event::Neon(event) => tracing::debug!("{event}"),
-        Event::Rooms(event @ ServerEvent::HandshakeRefused { .. }) => tracing::warn!("{event}"),
+        Event::Rooms(event @ ServerEvent::HandshakeRefused { remote, .. }) => {
+            tracing::warn!(target: REPORTED, client = %remote, "{event}");
+        }
         Event::Rooms(
             event @ (ServerEvent::RoomCreated { .. } | ServerEvent::RoomClosed { .. }),
         ) => {

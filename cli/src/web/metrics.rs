@@ -21,8 +21,8 @@ const UDP_DROPS: [Count; 3] = [Count::SendErrors, Count::UnexpectedDtls, Count::
 /// A metric as the pages show it.
 #[derive(Debug, Serialize)]
 pub struct Family {
-    name: &'static str,
-    samples: Vec<(Vec<LabelPair>, f64)>,
+    pub name: &'static str,
+    pub samples: Vec<(Vec<LabelPair>, f64)>,
     #[serde(skip)]
     help: &'static str,
     #[serde(skip)]

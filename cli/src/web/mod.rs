@@ -1,9 +1,7 @@
-//! The routes that the binary adds to the server's own: pages, and what an operator may see.
+//! The routes that the binary adds to the server's own: pages and metrics.
 
 mod files;
-mod metrics;
-mod status;
-mod warnings;
+pub mod metrics;
 
 use std::sync::Arc;
 
@@ -12,23 +10,18 @@ use lanternfish_core::metrics::Metric;
 use lanternfish_runtime::http::{HeaderValue, Request, Response, StatusCode, header, text};
 use lanternfish_runtime::server::{Handle, Routes};
 
-pub use warnings::RecentWarnings;
-
 struct Site {
     token: Option<Secret>,
-    warnings: RecentWarnings,
     more_metrics: Box<dyn Fn() -> Vec<Metric> + Send + Sync>,
 }
 
 /// The routes. With a `token`, metrics and status are only for those who bear it.
 pub fn routes(
     token: Option<Secret>,
-    warnings: RecentWarnings,
     more_metrics: impl Fn() -> Vec<Metric> + Send + Sync + 'static,
 ) -> Routes {
     let site = Site {
         token,
-        warnings,
         more_metrics: Box::new(more_metrics),
     };
     Arc::new(move |request, server| site.route(request, server))
@@ -39,12 +32,8 @@ impl Site {
         let is_open = || !server.inspect(|server| server.config().requires_authentication());
         match request.uri().path() {
             "/" if is_open() => files::serve("/demo/index.html"),
-            "/metrics" | "/metrics/prom" | "/status/data" if !self.admits(request) => {
-                let advice = "send `Authorization: Bearer` with security.metrics_auth_token";
-                Some(challenge(text(StatusCode::OK, advice)))
-            }
+            "/metrics" | "/metrics/prom" if !self.admits(request) => Some(ask_for_token()),
             "/metrics" | "/metrics/prom" => Some(metrics::scrape(server, (self.more_metrics)())),
-            "/status/data" => Some(status::report(request, server, &self.warnings)),
             // The page holds no data. A browser shows it even with a 401, and it asks for the token.
             "/status" if !self.admits(request) => files::serve("/status/index.html").map(challenge),
             "/status" => files::serve("/status/index.html"),
@@ -71,6 +60,11 @@ pub fn bears(request: &Request, token: &Secret) -> bool {
     given.is_some_and(|(scheme, guess)| {
         scheme.eq_ignore_ascii_case(b"bearer ") && token.matches(guess.trim_ascii())
     })
+}
+
+pub fn ask_for_token() -> Response {
+    let advice = "send `Authorization: Bearer` with security.metrics_auth_token";
+    challenge(text(StatusCode::OK, advice))
 }
 
 fn challenge(mut response: Response) -> Response {

@@ -108,7 +108,7 @@ fn the_status_lists_only_so_many_rooms_but_finds_any() {
     }));
     let rooms =
         |path| serde_json::from_str::<Value>(&get(&server, path, "").body).unwrap()["rooms"].take();
-    assert_eq!(rooms("/status/data").as_array().unwrap().len(), 100);
+    assert_eq!(rooms("/status/data").as_array().unwrap().len(), 20);
     let found = rooms("/status/data?find=a+game%2Fr00003");
     assert_eq!(
         (&found[0]["code"], &found[0]["players"][0]["name"]),

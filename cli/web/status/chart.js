@@ -1,72 +1,111 @@
-// A line chart of how fast some counters rise.
+// A line chart over the time of day, with a gap wherever the server did not run.
 
-import { element } from "../dom.js";
+import { byId } from "../dom.js";
+import { clock, compact, duration, fill, tag } from "./render.js";
 
-const POINTS = 120;
-const COLOURS = ["#5fd4f4", "#ffd979", "#ff8fc8", "#6cf0c2", "#b79bff", "#ff9b6f"];
+/** @import { Sample } from "./server.js" */
 
-export const compact = new Intl.NumberFormat("en", {
-  notation: "compact",
-  maximumSignificantDigits: 3,
-}).format;
+/** Samples come each second, so a longer time between two is an outage. */
+const GAP = 3000;
+const MINUTE = 60_000;
+/** Leaves room for the labels of the two axes. */
+const [LEFT, TOP, BOTTOM] = [36, 14, 18];
+/** @type {Record<string, string>} */
+const COLOURS = {
+  udp: "#5fd4f4",
+  dtls: "#6cf0c2",
+  ws: "#ffd979",
+  wss: "#ff9b6f",
+  rooms: "#b79bff",
+  in: "#5fd4f4",
+  out: "#ffd979",
+  drops: "#ffd979",
+  refusals: "#ff8fc8",
+  busy: "#6cf0c2",
+};
+const colourOf = (/** @type {string} */ line) => COLOURS[line] ?? "#e3f1fb";
 
-export class Chart {
-  #canvas = document.createElement("canvas");
-  #legend = element("figcaption");
+/** @type {(name: string, attributes: object, ...children: (Node | string)[]) => Element} */
+function shape(name, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", name);
+  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
+  made.append(...children);
+  return made;
+}
+
+/**
+ * @param {string} id Of a figure.
+ * @param {Sample[]} history
+ * @param {number} now
+ * @param {(metric: string, label: string) => string | false} lineOf The line that a series adds to.
+ */
+export function drawChart(id, history, now, lineOf, scale = 1) {
+  const [width, height] = [byId(id, HTMLElement).clientWidth, 110];
+  if (width === 0) return;
+  const age = now - (history[0]?.at ?? now);
+  const span = (age < 2 * MINUTE ? 2 : age < 6 * MINUTE ? 6 : 15) * MINUTE;
+  const samples = history.filter((it) => it.at >= now - span && it.seconds * 1000 < GAP);
   /** @type {Map<string, number[]>} */
-  #rates = new Map();
-  /** @type {{totals: Map<string, number>, at: number} | undefined} */
-  #last;
-
-  /** @param {HTMLElement} figure */
-  constructor(figure) {
-    figure.append(this.#canvas, this.#legend);
-  }
-
-  /** @param {Map<string, number>} totals Each counter's value now. */
-  add(totals) {
-    const [last, at] = [this.#last, performance.now()];
-    this.#last = { totals, at };
-    if (!last) return;
-    for (const [name, total] of totals) {
-      // A counter falls only when the server has restarted.
-      const rate = (Math.max(0, total - (last.totals.get(name) ?? 0)) * 1000) / (at - last.at);
-      this.#rates.set(name, [...(this.#rates.get(name) ?? []).slice(1 - POINTS), rate]);
+  const lines = new Map();
+  for (const [index, { rises, seconds }] of samples.entries()) {
+    for (const [series, rise] of rises) {
+      const line = lineOf(...series);
+      if (!line) continue;
+      const rates = lines.get(line) ?? samples.map(() => 0);
+      rates[index] += (rise * scale) / seconds;
+      lines.set(line, rates);
     }
-    this.#draw([...this.#rates].filter(([, rates]) => rates.some(Boolean)));
   }
+  const peak = Math.max(1, ...[...lines.values()].flat());
+  const unit = 10 ** Math.floor(Math.log10(peak));
+  const top = Math.ceil(peak / unit) * unit;
+  const x = (/** @type {number} */ at) => LEFT + (width - LEFT) * (1 - (now - at) / span);
+  const y = (/** @type {number} */ rate) => TOP + (height - TOP - BOTTOM) * (1 - rate / top);
 
-  /** @param {[string, number[]][]} lines */
-  #draw(lines) {
-    const { clientWidth: width, clientHeight: height } = this.#canvas;
-    Object.assign(this.#canvas, {
-      width: width * devicePixelRatio,
-      height: height * devicePixelRatio,
+  const levels = [0, top / 2, top].flatMap((rate) => [
+    shape("path", { class: "grid", d: `M${LEFT} ${y(rate)}H${width}` }),
+    shape("text", { class: "level", x: LEFT - 5, y: y(rate) + 3 }, compact(rate)),
+  ]);
+  const step = Math.max(MINUTE, span / 3);
+  const times = [0, 1, 2, 3]
+    .map((back) => (Math.floor(now / step) - back) * step)
+    .filter((at) => x(at) >= LEFT)
+    .flatMap((at) => [
+      shape("path", { class: "grid", d: `M${x(at)} ${TOP}V${y(0) + 3}` }),
+      shape(
+        "text",
+        { class: "time", x: Math.min(x(at), width - 15), y: height - 3 },
+        clock(at).slice(0, 5),
+      ),
+    ]);
+  const ends = [...samples.map((it) => it.at), now];
+  const gaps = samples.flatMap(({ at }, index) => {
+    const [from, to] = [x(at), x(ends[index + 1])];
+    const length = ends[index + 1] - at;
+    if (length < GAP) return [];
+    const middle = Math.min((from + to) / 2, width - 34);
+    return [
+      shape("rect", { class: "gap", x: from, y: TOP, width: to - from, height: y(0) - TOP }),
+      shape(
+        "text",
+        { class: "outage", x: middle, y: TOP - 4 },
+        `no data, ${duration(length - 1000)}`,
+      ),
+    ];
+  });
+  const sorted = [...lines].sort(([a], [b]) => a.localeCompare(b));
+  const paths = sorted.map(([line, rates]) => {
+    const points = samples.map(({ at }, index) => {
+      const isJoined = index > 0 && at - ends[index - 1] < GAP;
+      return `${isJoined ? "L" : "M"}${x(at).toFixed(1)} ${y(rates[index]).toFixed(1)}h0`;
     });
-    const pen = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    const peak = Math.max(1, ...lines.flatMap(([, rates]) => rates));
-    const unit = 10 ** Math.floor(Math.log10(peak));
-    const top = Math.ceil(peak / unit) * unit;
-    const y = (/** @type {number} */ rate) => height - 2 - (rate / top) * (height - 18);
-    pen.font = "11px system-ui, sans-serif";
-    for (const level of [0, top / 2, top]) {
-      pen.fillStyle = "#7fd4ff26";
-      pen.fillRect(0, Math.round(y(level)), width, 1);
-      pen.fillStyle = "#8fabc2";
-      pen.fillText(compact(level), 0, y(level) - 4);
-    }
-    const keys = lines.map(([name, rates], index) => {
-      const colour = COLOURS[index % COLOURS.length];
-      Object.assign(pen, { strokeStyle: colour, lineWidth: 1.8, lineJoin: "round" }).beginPath();
-      for (const [at, rate] of rates.entries()) {
-        pen.lineTo(width * (1 - (rates.length - 1 - at) / (POINTS - 1)), y(rate));
-      }
-      pen.stroke();
-      const key = element("span", `${name} ${compact(rates[rates.length - 1])}`);
-      key.style.color = colour;
-      return key;
-    });
-    this.#legend.replaceChildren(...keys);
-  }
+    return shape("path", { class: "line", stroke: colourOf(line), d: points.join("") });
+  });
+  const keys = sorted.map(([line, rates]) => {
+    const key = tag("span", `${line} ${compact(Math.round(rates[rates.length - 1]))}`);
+    key.style.color = colourOf(line);
+    return key;
+  });
+  const chart = shape("svg", { width, height }, ...levels, ...times, ...gaps, ...paths);
+  fill(id, chart, tag("figcaption", ...(keys.length ? keys : ["none"])));
 }

@@ -1,197 +1,165 @@
 // The status page: asks the server how it stands once a second.
 
-import { byId, element, milliseconds, row } from "../dom.js";
-import { Chart, compact } from "./chart.js";
+import { byId } from "../dom.js";
+import { confirmAction } from "./actions.js";
+import { drawChart } from "./chart.js";
+import { showGames } from "./games.js";
+import { limitsOf, limitTile, stateOf } from "./health.js";
+import { showProblems, showTotals } from "./problems.js";
+import { clock, counted, duration, fill } from "./render.js";
+import { request } from "./server.js";
 
-/** @typedef {{address: string, round_trip: number | null, drops: number}} Wire */
-/** @typedef {Wire & {id: number, transport: string}} Seat */
-/**
- * @typedef {object} Player
- * @property {string} name
- * @property {boolean} is_authority
- * @property {boolean} has_ticket
- * @property {(Wire & {is_behind: boolean, links_work: boolean | null}) | null} connection
- * @property {Seat | null} seat
- */
-/**
- * @typedef {object} Report
- * @property {string} version
- * @property {{name: string, samples: [[string, string][], number][]}[]} metrics
- * @property {{game: string, code: string, max_players: number, rung: string | null,
- *   spectators: number, players: Player[]}[]} rooms
- * @property {{id: number, waiting: number, seats: Seat[]}[]} sessions
- * @property {string[]} warnings
- */
+/** @import { Report, Sample } from "./server.js" */
 
-const TILES = {
-  rooms: "Rooms",
-  sessions: "Sessions",
-  peers: "Neon peers",
-  websockets: "WebSockets",
-  plans: "Plans",
-  fallbacks: "Fallbacks",
-};
-const CHARTS = Object.entries({
-  messages: ["transport"],
-  bytes: ["transport"],
-  drops: ["layer", "reason"],
-}).map(([name, labels]) => ({ name, labels, chart: new Chart(byId(name, HTMLElement)) }));
+const INTERVAL = 1000;
+/** How long typing must pause before the server is asked. */
+const TYPING = 150;
+/** Figures that are older are marked, even while a request is under way. */
+const STALE = 4000;
+/** As many as the server keeps. */
+const SAMPLES = 900;
 
 const door = byId("door", HTMLFormElement);
 const board = byId("board", HTMLElement);
 const findField = byId("find", HTMLInputElement);
+const listButtons = [...byId("lists", HTMLElement).querySelectorAll("button")];
+const [previous, next] = ["previous", "next"].map((id) => byId(id, HTMLButtonElement));
+
+let list = "rooms";
+/** @type {string[]} Where each page after the first began, up to the one that is shown. */
+let cursors = [];
+/** @type {Sample[]} It outlasts a restart of the server. */
+let samples = [];
+/** @type {Report | undefined} */
+let report;
+let [answeredAt, timer, staleTimer, polls] = [0, 0, 0, 0];
 
 door.addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.token = byId("token", HTMLInputElement).value.trim();
+  fill("problem");
   poll();
+});
+findField.addEventListener("input", () => turnTo([], TYPING));
+for (const button of listButtons) {
+  button.addEventListener("click", () => {
+    list = button.value;
+    for (const it of listButtons) it.ariaPressed = `${it === button}`;
+    turnTo([]);
+  });
+}
+previous.addEventListener("click", () => turnTo(cursors.slice(0, -1)));
+next.addEventListener("click", () => report?.next && turnTo([...cursors, report.next]));
+byId("members", HTMLElement).addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLButtonElement) confirmAction(target, !!report?.has_api_token, poll);
 });
 addEventListener("hashchange", () => location.reload());
 if (location.hash.startsWith("#token=")) {
-  sessionStorage.token = location.hash.slice("#token=".length);
+  sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
   history.replaceState(null, "", location.pathname);
 }
-let timer = 0;
 poll();
 
-async function poll() {
-  try {
-    // A header is bytes, so the token goes as its UTF-8.
-    const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.token ?? ""));
-    const response = await fetch(`status/data?${new URLSearchParams({ find: findField.value })}`, {
-      headers: { authorization: `Bearer ${token}` },
-      signal: AbortSignal.timeout(5000),
-    });
-    const isRefused = response.status === 401;
-    [door.hidden, board.hidden] = [!isRefused, isRefused];
-    if (isRefused) return fill("problem", token ? ["That is not this server’s token."] : []);
-    show(await response.json());
-  } catch {
-    setState("No answer from the server. What is shown is stale.", true);
-  }
+/** @type {(wanted: string[], delay?: number) => void} */
+function turnTo(wanted, delay = 0) {
+  cursors = wanted;
+  next.disabled = true;
+  if (byId("games", HTMLElement).getBoundingClientRect().top < 0)
+    byId("games", HTMLElement).scrollIntoView();
+  pollIn(delay);
+}
+
+/** Also discards the answer to a request that is under way. @param {number} delay */
+function pollIn(delay) {
+  polls++;
   clearTimeout(timer);
-  timer = setTimeout(poll, 1000);
+  timer = setTimeout(poll, delay);
 }
 
-/** @param {Report} report */
-function show(report) {
-  const total = (/** @type {string} */ name) => totals(report, name, []).get("") ?? 0;
-  const isDraining = total("draining") > 0;
-  const isKeeping = totals(report, "store_healthy", []).get("");
-  const state = [
-    isDraining ? "Draining" : "Serving",
-    isKeeping === 1 && "games are kept",
-    isKeeping === 0 && "games are not being kept: the store is failing or too slow",
-    `version ${report.version}`,
-  ];
-  setState(state.filter(Boolean).join(" · "), isDraining || isKeeping === 0);
-  fill(
-    "tiles",
-    Object.entries(TILES).map(([name, title]) =>
-      Object.assign(element("div", element("h2", title), element("b", compact(total(name)))), {
-        className: "panel",
-      }),
-    ),
-  );
-  for (const { name, labels, chart } of CHARTS) chart.add(totals(report, name, labels));
-  fill("members", [...report.rooms.flatMap(roomRows), ...report.sessions.flatMap(sessionRows)]);
-  const [rooms, sessions] = [report.rooms.length, report.sessions.length];
-  fill("shown", [
-    `Listed: ${rooms} of ${total("rooms")} rooms, and ${sessions} of the sessions that belong to no room.`,
-  ]);
-  fill(
-    "troubles",
-    ["refusals", "drops", "departures"].flatMap((name) =>
-      [...totals(report, name, ["layer", "reason"])]
-        .filter(([, count]) => count > 0)
-        .map(([reason, count]) => row(name, reason, compact(count))),
-    ),
-  );
-  fill(
-    "warnings",
-    report.warnings.map((line) => element("li", line)),
-  );
-}
-
-/**
- * A metric's sums, by the values of some of its labels.
- * @type {(report: Report, name: string, labels: string[]) => Map<string, number>}
- */
-function totals({ metrics }, name, labels) {
-  const sums = new Map();
-  for (const [pairs, value] of metrics.find((metric) => metric.name === name)?.samples ?? []) {
-    const key = pairs.flatMap(([label, text]) => (labels.includes(label) ? [text] : [])).join(" ");
-    sums.set(key, (sums.get(key) ?? 0) + value);
+async function poll() {
+  const [number, find] = [++polls, findField.value.trim()];
+  const query = new URLSearchParams({ find, list, since: `${samples.at(-1)?.at ?? 0}` });
+  if (cursors.length) query.set("cursor", cursors[cursors.length - 1]);
+  const response = await request(`status/data?${query}`).catch(() => {});
+  const answer = response?.ok && (await response.json().catch(() => {}));
+  if (number !== polls) return;
+  if (response?.status === 401) {
+    [door.hidden, board.hidden] = [false, true];
+    clearTimeout(staleTimer);
+    return fill("problem", ...(sessionStorage.token ? ["That is not this server’s token."] : []));
   }
-  return sums;
+  pollIn(INTERVAL);
+  if (answer) show(answer, find);
+  else showStale();
 }
 
-/** @param {Report["rooms"][number]} room */
-function roomRows({ game, code, max_players, rung, spectators, players }) {
-  const facts = `${players.length} of ${max_players} seats · ${spectators} watching · ${rung ?? "in the lobby"}`;
-  const playerRow = (
-    /** @type {Player} */ { name, is_authority, has_ticket, connection, seat },
-  ) => {
-    const notes = [
-      has_ticket && !seat && "has not reached the room’s session",
-      connection?.links_work === false && "a direct link failed",
-      connection?.is_behind && "reads too slowly",
-    ];
-    return row(
-      is_authority ? `${name} (host)` : name,
-      connection?.address ?? "another node",
-      seat ? `rooms + ${seat.transport}` : "rooms",
-      milliseconds(connection?.round_trip ?? seat?.round_trip),
-      `${(connection?.drops ?? 0) + (seat?.drops ?? 0)}`,
-      notes.filter(Boolean).join("; "),
+/** @type {(answer: Report, find: string) => void} */
+function show(answer, find) {
+  [report, answeredAt] = [answer, Date.now()];
+  samples = [...samples, ...answer.history].slice(-SAMPLES);
+  [door.hidden, board.hidden] = [true, false];
+  board.className = find ? "searching" : "";
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(showStale, STALE);
+
+  const limits = limitsOf(answer, samples);
+  setState(...stateOf(answer, limits));
+  fill("limits", ...limits.map(limitTile));
+  drawCharts(answer.now, answer.workers);
+  showProblems(answer, find !== "");
+  showTotals(answer, samples);
+  showGames(answer, find);
+  fill("found", describeList(answer, find));
+  [previous.disabled, next.disabled] = [cursors.length === 0, !answer.next];
+  byId("pages", HTMLElement).hidden = previous.disabled && next.disabled;
+  const advice = answer.has_api ? "" : " · Set security.api_token to kick, ban and close from here";
+  fill(
+    "about",
+    `Version ${answer.version} · Up for ${duration(answer.now - answer.started)}${advice}`,
+  );
+}
+
+function showStale() {
+  if (!report || board.hidden) {
+    door.hidden = false;
+    return fill(
+      "problem",
+      "The server does not answer, so the token cannot be checked. Trying again…",
     );
-  };
-  return [heading(`${game}/${code}`, facts), ...players.map(playerRow)];
-}
-
-/** @param {Report["sessions"][number]} session */
-function sessionRows({ id, waiting, seats }) {
-  const seatRow = (/** @type {Seat} */ { id, address, transport, round_trip, drops }) => {
-    const note = round_trip === null ? "has not answered a ping" : "";
-    return row(
-      id === 1 ? "Host" : `Client ${id}`,
-      address,
-      transport,
-      milliseconds(round_trip),
-      `${drops}`,
-      note,
-    );
-  };
-  return [
-    heading(`Session ${id}`, `${seats.length} seated · ${waiting} waiting for the host`),
-    ...seats.map(seatRow),
-  ];
-}
-
-/** @type {(title: string, facts: string) => HTMLElement} */
-function heading(title, facts) {
-  const cell = Object.assign(element("td", element("b", element("bdi", title)), ` · ${facts}`), {
-    colSpan: 6,
-  });
-  return Object.assign(element("tr", cell), { className: "group" });
-}
-
-/** @type {(text: string, isBad: boolean) => void} */
-function setState(text, isBad) {
-  fill("state", [text]);
-  byId("state", HTMLElement).classList.toggle("bad", isBad);
-}
-
-/**
- * Replaces only the children that differ, so that a selection in the others survives.
- * @type {(id: string, children: (Node | string)[]) => void}
- */
-function fill(id, children) {
-  const parent = byId(id, HTMLElement);
-  const [old, fresh] = [[...parent.childNodes], [...element("div", ...children).childNodes]];
-  for (const [index, child] of fresh.entries()) {
-    if (!old[index]) parent.append(child);
-    else if (!old[index].isEqualNode(child)) old[index].replaceWith(child);
   }
-  for (const child of old.slice(fresh.length)) child.remove();
+  board.classList.add("stale");
+  const age = Date.now() - answeredAt;
+  setState(
+    `No answer for ${duration(age)}. These figures are stale, from ${clock(report.now)}`,
+    "bad",
+  );
+  drawCharts(report.now + age, report.workers);
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(showStale, INTERVAL);
+}
+
+/** @type {(now: number, workers: number) => void} */
+function drawCharts(now, workers) {
+  drawChart("messages", samples, now, (metric, label) => metric === "messages" && label);
+  drawChart("bytes", samples, now, (metric, label) => metric === "bytes" && label);
+  drawChart("failures", samples, now, (metric) => ["drops", "refusals"].includes(metric) && metric);
+  drawChart("load", samples, now, (metric) => metric === "loop_seconds" && "busy", 100 / workers);
+}
+
+/** @type {(report: Report, find: string) => string} */
+function describeList({ rooms, sessions, next, list_error }, find) {
+  const count = rooms.length + sessions.length;
+  if (list_error) return `The games cannot be listed: ${list_error}.`;
+  if (count === 0 && cursors.length) return "There are no more.";
+  if (count === 0) return find ? `No room or session matches “${find}”.` : "There are none.";
+  if (cursors.length || (next && find))
+    return `Page ${cursors.length + 1}${find && ` of the games that match “${find}”`}`;
+  return find && `${counted(count, "game")} found for “${find}”`;
+}
+
+/** @type {(text: string, level: string) => void} */
+function setState(text, level) {
+  fill("state", text);
+  byId("state", HTMLElement).className = level;
+  document.title = `${level === "good" ? "" : "⚠ "}Lanternfish status`;
 }

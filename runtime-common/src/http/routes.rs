@@ -129,11 +129,12 @@ impl Site {
             _ => match route(path) {
                 Some(_) if !origin_allowed => refuse_origin(request, &client),
                 Some(route) if is_draining && !may_be_resuming(request, route) => {
-                    text(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")
+                    let refusal = text(StatusCode::SERVICE_UNAVAILABLE, "the server is draining");
+                    log_refusal(client.address, refusal)
                 }
-                Some(route) => match upgrade(request, route, client) {
-                    Outcome::Respond(refusal) => refusal,
-                    accepted => return accepted,
+                Some(route) => match (client.address, upgrade(request, route, client)) {
+                    (address, Outcome::Respond(refusal)) => log_refusal(address, refusal),
+                    (_, accepted) => return accepted,
                 },
                 None => fallback(request).unwrap_or_else(not_found),
             },
@@ -160,7 +161,7 @@ impl Site {
 
     fn refuse_plaintext(&self, peer: IpAddr) -> Response {
         tracing::warn!(
-            %peer,
+            client = %peer,
             "refused plaintext HTTP; see security.trusted_proxies and --allow-plaintext"
         );
         let advice = if self.has_certificate {
@@ -236,6 +237,12 @@ fn upgrade(request: &Request, route: Route, client: Client) -> Outcome {
     })
 }
 
+fn log_refusal(client: IpAddr, refusal: Response) -> Response {
+    let reason = String::from_utf8_lossy(refusal.body());
+    tracing::warn!(%client, "refused a WebSocket: {}", reason.trim());
+    refusal
+}
+
 fn refuse_origin(request: &Request, client: &Client) -> Response {
     let origin = items(request, header::ORIGIN).next().unwrap_or_default();
     tracing::warn!(
@@ -249,7 +256,7 @@ fn refuse_origin(request: &Request, client: &Client) -> Response {
 
 pub(crate) fn refuse_missing_proxy_header(peer: IpAddr) -> Response {
     let advice = "with listen.proxy_protocol, a trusted proxy must send a PROXY header first";
-    tracing::warn!(%peer, "refused a connection: {advice}");
+    tracing::warn!(client = %peer, "refused a connection: {advice}");
     text(StatusCode::BAD_REQUEST, advice)
 }
 

@@ -222,6 +222,21 @@ fn a_user_or_an_address_is_banned_from_the_server() {
 }
 
 #[test]
+fn the_description_needs_no_token_and_the_status_searches_every_node() {
+    everywhere(|server, edge| {
+        let read = |path: &str| {
+            let reply = send(&server.http, &request(&format!("GET {path}"), "", ""));
+            serde_json::from_str::<Value>(&reply.body).unwrap()
+        };
+        assert!(read("/api/openapi.json")["paths"]["/api/rooms"].is_object());
+        let _ann = join(edge, "ROOM01", "Ann");
+        wait_until("its round trip is shown", || {
+            read("/status/data?find=ann")["rooms"][0]["players"][0]["seat"]["round_trip"].is_f64()
+        });
+    });
+}
+
+#[test]
 fn what_was_answered_outlasts_a_crash() {
     let (folder, nats) = (TempDir::new().unwrap(), Nats::start(""));
     for flags in [

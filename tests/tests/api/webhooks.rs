@@ -1,5 +1,6 @@
 //! Webhooks, as the Standard Webhooks library for Python verifies them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -84,22 +85,26 @@ fn a_rooms_events_come_signed_and_in_order_despite_failures() {
 
 #[test]
 fn a_receiver_that_hangs_for_a_minute_holds_up_no_game_and_misses_nothing() {
-    let (receiver, variables) = receiver(&[]);
-    let server = Serving::start(lanternfish().envs(variables));
+    everywhere_with(|| receiver(&[]), hang_for_a_minute);
+}
+
+fn hang_for_a_minute(server: &Serving, edge: &Serving, receiver: Program) {
+    let nodes = BTreeMap::from([server, edge].map(|it| (&it.http, it)));
+    let total = |name| nodes.values().map(|it| metric(it, name)).sum::<u64>();
     set_mode(&receiver, "hang");
-    let (mut ann, mut bob) = (join(&server, "GAME", "Ann"), join(&server, "GAME", "Bob"));
+    let (mut ann, mut bob) = (join(server, "GAME", "Ann"), join(edge, "GAME", "Bob"));
     until(&mut ann, |it| matches!(it, Event::PeerJoined(_)));
     let started = Instant::now();
     for round in 1..=200 {
         let code = format!("R{round}");
         api(
-            &server,
+            server,
             "POST /api/rooms",
             json!({"game": "coop", "code": code}),
             201,
         );
         api(
-            &server,
+            server,
             &format!("DELETE /api/rooms/coop/{code}"),
             Value::Null,
             204,
@@ -109,15 +114,13 @@ fn a_receiver_that_hangs_for_a_minute_holds_up_no_game_and_misses_nothing() {
         until(&mut bob, |it| matches!(it, Event::Message { .. }));
         std::thread::sleep((Duration::from_millis(300) * round).saturating_sub(started.elapsed()));
     }
-    wait_until("all wait", || metric(&server, "webhooks_waiting") == 403);
+    wait_until("all wait", || total("webhooks_waiting") == 403);
     set_mode(&receiver, "work");
     for code in (1..=200).map(|round| format!("R{round}")) {
         expect(&receiver, &code, 1, "room.created");
         expect(&receiver, &code, 2, "room.closed");
     }
-    wait_until("all are taken", || {
-        metric(&server, "webhooks_delivered_total") == 403
-    });
+    wait_until("all are taken", || total("webhooks_delivered_total") == 403);
 }
 
 #[test]
