@@ -17,6 +17,9 @@ const FIRST_TURN: Duration = Duration::from_secs(1);
 /// Holds what a full session sends while a game is busy with one slow frame.
 const RECEIVE_BUFFER: usize = 2 << 20;
 
+/// Holds the largest datagram twice.
+const MIN_SEND_BUFFER: usize = 128 << 10;
+
 /// How often a DTLS handshake that fails is started again. A new socket escapes whatever was meant
 /// for an earlier user of the old one's port.
 const HANDSHAKE_RETRIES: u8 = 2;
@@ -74,6 +77,10 @@ impl<R: Reactor> Path<R> {
         socket.set_nonblocking(true)?;
         // Some systems refuse a size that others would lower. The default one still works.
         let _ = socket.set_recv_buffer_size(RECEIVE_BUFFER);
+        // On macOS the send buffer also limits a datagram, by default to 9,216 bytes.
+        if socket.send_buffer_size()? < MIN_SEND_BUFFER {
+            socket.set_send_buffer_size(MIN_SEND_BUFFER)?;
+        }
         socket.connect(&search.trying.into())?;
         let remote = &search.remote;
         let dtls = (remote.trust()).map(|trust| DtlsClient::new(cx.now, trust, remote.host()));

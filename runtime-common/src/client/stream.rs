@@ -1,6 +1,7 @@
 //! A TCP connection, with or without TLS, to whichever of a server's addresses takes it.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -64,6 +65,15 @@ fn connect(address: SocketAddr) -> io::Result<Socket> {
         Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
         _ => Ok(socket),
     }
+}
+
+/// Windows has a peer's address while a connect is still pending, but refuses to read until it ends.
+fn is_connected(socket: &Socket) -> bool {
+    let can_read = || match socket.peek(&mut [MaybeUninit::uninit()]) {
+        Ok(_) => true,
+        Err(error) => error.kind() == io::ErrorKind::WouldBlock,
+    };
+    socket.peer_addr().is_ok() && (cfg!(not(windows)) || can_read())
 }
 
 impl<R: Reactor> Stream<R> {
@@ -140,7 +150,7 @@ impl<R: Reactor> Stream<R> {
     fn finish_dial(&mut self, cx: &mut Context<R>) -> io::Result<bool> {
         let connected = (cx.reactor).try_io(&mut self.socket, Direction::Write, |socket| {
             socket.take_error()?.map_or(Ok(()), Err)?;
-            let value = socket.peer_addr().is_ok();
+            let value = is_connected(&socket);
             let exhausted = !value;
             Ok(Progress { value, exhausted })
         });
