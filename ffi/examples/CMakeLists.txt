@@ -5,26 +5,23 @@ project(lanternfish_examples C CXX)
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_CXX_STANDARD 17)
 
-set(LANTERNFISH_LIBRARIES "${CMAKE_CURRENT_SOURCE_DIR}/../../target/release"
-    CACHE PATH "Where cargo put the libraries")
-find_package(Threads REQUIRED)
+# An installation in CMAKE_PREFIX_PATH, or else this checkout.
+find_package(lanternfish REQUIRED HINTS "${CMAKE_CURRENT_SOURCE_DIR}/..")
 
-foreach(kind STATIC SHARED)
-    string(TOLOWER "lanternfish::${kind}" name)
-    set(file "${CMAKE_${kind}_LIBRARY_PREFIX}lanternfish_ffi${CMAKE_${kind}_LIBRARY_SUFFIX}")
-    add_library(${name} ${kind} IMPORTED)
-    set_target_properties(${name} PROPERTIES
-        IMPORTED_LOCATION "${LANTERNFISH_LIBRARIES}/${file}"
-        IMPORTED_NO_SONAME ON
-        INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/../include")
-endforeach()
-target_link_libraries(lanternfish::static INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
+add_executable(count count.c)
+target_link_libraries(count lanternfish::shared)
 
 add_executable(host host.c)
 target_link_libraries(host lanternfish::static)
 
-add_executable(relay relay.c)
-target_link_libraries(relay lanternfish::shared)
-
 add_executable(join join.cpp)
 target_link_libraries(join lanternfish::shared)
+
+if(WIN32)
+    # Windows looks for a DLL beside the program.
+    add_custom_command(TARGET count POST_BUILD
+        COMMAND "${CMAKE_COMMAND}" -E copy $<TARGET_FILE:lanternfish::shared> $<TARGET_FILE_DIR:count>)
+else()
+    add_executable(relay relay.c)
+    target_link_libraries(relay lanternfish::shared)
+endif()

@@ -4,7 +4,8 @@
  *   explains.
  * - No pointer may be NULL unless its comment says so; data may be, if its length is 0. Text is
  *   UTF-8 and ends in NUL. Nothing is kept after a call returns, except callbacks and their `user`.
- * - Zero a config before filling it in: zero means the default.
+ * - Zero a struct before filling it in: zero means the default. Structs keep their size and layout in
+ *   later versions, whose new fields take the place of `reserved`.
  * - A handle may move between threads. A call that overlaps another on it gets LF_ERROR_BUSY.
  * - `now` is nanoseconds on any monotonic clock. A seed is 32 secret random bytes, or NULL for the
  *   system's.
@@ -22,6 +23,9 @@
 
 // The host's id.
 #define LF_HOST 1
+
+// The version of this header, as 1,000,000 × major + 1,000 × minor + patch.
+#define LF_VERSION 1000
 
 // The outcome of a call. Errors are negative.
 typedef enum {
@@ -53,11 +57,11 @@ typedef enum {
   LF_EVENT_KIND_CONNECTED,
   // The connection is lost, and is being restored.
   LF_EVENT_KIND_INTERRUPTED,
-  // It is over. Data: the reason.
+  // It is over, for `reason`. Data: the words for that.
   LF_EVENT_KIND_CLOSED,
   // This client has its place in the room, newly or again, as `player`. Data: the room's code.
   LF_EVENT_KIND_JOINED,
-  // Rooms: the server refused a request. Data: its message, as JSON.
+  // The rooms server refused something, for `reason`. Data: its message, as JSON.
   LF_EVENT_KIND_REFUSED,
   // `peer` or `player` has come. Data: its name. In Neon only a host is told.
   LF_EVENT_KIND_PEER_JOINED,
@@ -83,13 +87,158 @@ typedef enum {
   LF_EVENT_KIND_TOKEN_NEEDED,
   // Cross-play: `player` is now the host.
   LF_EVENT_KIND_HOST_CHANGED,
-  // Cross-play: this player has gained authority. Data: the last checkpoint.
+  // Cross-play: this player is about to become the host. Data: the last checkpoint, as JSON.
   LF_EVENT_KIND_CHECKPOINT,
   // Cross-play: reliable messages from `player` are missing.
   LF_EVENT_KIND_GAP,
-  // Cross-play: the path has changed. Data: `udp`, `dtls`, `websocket`, or nothing.
+  // Cross-play: messages now take `path`. Data: `udp`, `dtls`, `websocket`, or nothing.
   LF_EVENT_KIND_PATH_CHANGED,
+  // The server closed the socket to restart or to move the room. `LF_EVENT_KIND_INTERRUPTED` follows.
+  LF_EVENT_KIND_SERVER_RESTARTING,
+  // Cross-play: the server will stop at `deadline_ms`.
+  LF_EVENT_KIND_SERVER_DRAINING,
+  // Cross-play: `member` is not responding. It keeps its seat, and reliable messages wait for it.
+  LF_EVENT_KIND_PEER_AWAY,
+  // Cross-play: `member` is responding again.
+  LF_EVENT_KIND_PEER_BACK,
+  // Cross-play: `member` has taken its seat back from a new process, and needs the game's whole state.
+  LF_EVENT_KIND_PEER_RESTARTED,
+  // Cross-play: stop acting as the host. The role has moved, or cannot be confirmed for the moment.
+  LF_EVENT_KIND_HOST_SUSPENDED,
+  // Cross-play: this player is still the host, and may act as it again.
+  LF_EVENT_KIND_HOST_RESUMED,
+  // Cross-play: `member` has taken a seat, with cross-play or without. Data: its name.
+  LF_EVENT_KIND_PLAYER_JOINED,
+  // Cross-play: `member` has given up its seat, with cross-play or without.
+  LF_EVENT_KIND_PLAYER_LEFT,
+  // Cross-play: `member` has started to watch. Data: its name.
+  LF_EVENT_KIND_SPECTATOR_JOINED,
+  // Cross-play: `member` has stopped watching.
+  LF_EVENT_KIND_SPECTATOR_LEFT,
+  // Cross-play: `member` is now `ready`, or no longer.
+  LF_EVENT_KIND_READY_CHANGED,
+  // Cross-play: the match has started.
+  LF_EVENT_KIND_STARTED,
+  // Cross-play: the match has ended, and everyone is in the lobby again.
+  LF_EVENT_KIND_ENDED,
+  // Cross-play: the room's properties have changed. Data: a JSON object, with `null` for a removed key.
+  LF_EVENT_KIND_PROPERTIES_CHANGED,
+  // Cross-play: the same for those of `member`.
+  LF_EVENT_KIND_PLAYER_PROPERTIES_CHANGED,
+  // Cross-play: the room's lock, privacy, late joins or listed keys have changed.
+  LF_EVENT_KIND_OPTIONS_CHANGED,
+  // Cross-play: the room has a new code. Data: the code.
+  LF_EVENT_KIND_CODE_CHANGED,
+  // Cross-play: `member`, or nobody, is now the room's authority.
+  LF_EVENT_KIND_AUTHORITY_CHANGED,
+  // Cross-play: `request` has taken effect, or else failed for `reason`. Data: the words for that.
+  LF_EVENT_KIND_RESPONSE,
+  // Rooms: a page has come for `lf_rooms_listed_room`. Data: the next page's `after`, or nothing.
+  LF_EVENT_KIND_ROOM_LIST,
 } LfEventKind;
+
+// Why a client stopped or a request failed. From 100 on they are the server's error codes, under the
+// same names. Treat one that you do not know as `LF_REASON_OTHER`.
+typedef enum {
+  // Nothing went wrong.
+  LF_REASON_NONE,
+  // A cause that has no code here. The words name it.
+  LF_REASON_OTHER,
+  // The game closed it.
+  LF_REASON_LOCAL,
+  // The server could not be reached or trusted, or did not answer in time.
+  LF_REASON_UNREACHABLE,
+  // The server has stopped for good.
+  LF_REASON_SHUT_DOWN,
+  // Another process has taken the seat with the same credentials.
+  LF_REASON_REPLACED,
+  // The seat is gone, and the server offers no way back.
+  LF_REASON_SEAT_LOST,
+  // The server has no cross-play, or is too old.
+  LF_REASON_UNSUPPORTED,
+  // The game left 64 MiB of the room's news untaken.
+  LF_REASON_NOT_POLLED,
+  // The player was out of the room before the server answered.
+  LF_REASON_UNANSWERED,
+  // Neon: the relay or the host refused.
+  LF_REASON_DENIED,
+  // Neon: the host left, or the relay stopped.
+  LF_REASON_SESSION_ENDED,
+  LF_REASON_ACTIVITY_TIMEOUT = 100,
+  LF_REASON_ALREADY_IN_ROOM,
+  LF_REASON_AUTHENTICATION_TIMEOUT,
+  LF_REASON_AUTHORITY_CONFLICT,
+  LF_REASON_AUTHORITY_DENIED,
+  LF_REASON_AUTHORITY_NOT_SUPPORTED,
+  LF_REASON_BANNED,
+  LF_REASON_CLIENT_INCOMPATIBLE,
+  LF_REASON_CONNECTION_IDLE_TIMEOUT,
+  LF_REASON_CONNECT_TOKEN_INVALID,
+  LF_REASON_CONNECT_TOKEN_REQUIRED,
+  LF_REASON_CROSS_ROOM_SIGNAL,
+  LF_REASON_GAME_START_FORBIDDEN,
+  LF_REASON_GAME_START_NOT_READY,
+  LF_REASON_INVALID_APP_ID,
+  LF_REASON_INVALID_DELIVERY_CLASS,
+  LF_REASON_INVALID_FILTER,
+  LF_REASON_INVALID_GAME_NAME,
+  LF_REASON_INVALID_INPUT,
+  LF_REASON_INVALID_MAX_PLAYERS,
+  LF_REASON_INVALID_PLAYER_NAME,
+  LF_REASON_INVALID_PROPERTIES,
+  LF_REASON_INVALID_ROOM_CODE,
+  LF_REASON_INVALID_ROOM_STATE,
+  LF_REASON_KICKED,
+  LF_REASON_KICK_TARGET_NOT_FOUND,
+  LF_REASON_MAX_ROOMS_PER_GAME_EXCEEDED,
+  LF_REASON_MESSAGE_TOO_LARGE,
+  LF_REASON_MISSING_APP_ID,
+  LF_REASON_NOT_A_SPECTATOR,
+  LF_REASON_NOT_IN_ROOM,
+  LF_REASON_NOT_ROOM_AUTHORITY,
+  LF_REASON_PASSWORD_REQUIRED,
+  LF_REASON_PROPERTY_CONFLICT,
+  LF_REASON_RATE_LIMIT_EXCEEDED,
+  LF_REASON_RECONNECTION_EXPIRED,
+  LF_REASON_RECONNECTION_FAILED,
+  LF_REASON_RECONNECTION_TOKEN_INVALID,
+  LF_REASON_ROOM_CLOSED,
+  LF_REASON_ROOM_CREATION_FAILED,
+  LF_REASON_ROOM_FULL,
+  LF_REASON_ROOM_LOCKED,
+  LF_REASON_ROOM_NOT_FOUND,
+  LF_REASON_ROOM_SESSION_INCOMPATIBLE,
+  LF_REASON_SERVER_DRAINING,
+  LF_REASON_SERVER_RESTARTED,
+  LF_REASON_SERVICE_UNAVAILABLE,
+  LF_REASON_SIGNAL_RATE_LIMITED,
+  LF_REASON_SIGNAL_TARGET_NOT_FOUND,
+  LF_REASON_SIGNAL_TOO_LARGE,
+  LF_REASON_SLOW_CONSUMER,
+  LF_REASON_SPECTATOR_JOIN_FAILED,
+  LF_REASON_SPECTATOR_NOT_ALLOWED,
+  LF_REASON_TOO_MANY_CONNECTIONS,
+  LF_REASON_TOO_MANY_SPECTATORS,
+  LF_REASON_TRANSFER_TARGET_NOT_FOUND,
+  LF_REASON_UNSUPPORTED_GAME_DATA_FORMAT,
+  LF_REASON_UNSUPPORTED_PROTOCOL_VERSION,
+  LF_REASON_UNSUPPORTED_TRANSPORT,
+  LF_REASON_VERSION_MISMATCH,
+} LfReason;
+
+// One of a player's sockets, or what carries its messages to the server.
+typedef enum {
+  // There is none for the moment.
+  LF_PATH_NONE,
+  // Plain UDP, to the ticket's host and port.
+  LF_PATH_UDP,
+  // DTLS, to the ticket's host and port, trusting the ticket's certificate.
+  LF_PATH_DTLS,
+  // A WebSocket on `/neon`, with one packet in each binary message.
+  LF_PATH_WEBSOCKET,
+  // The room's WebSocket, on `/v3/ws?crossplay`. Messages never take it.
+  LF_PATH_ROOM,
+} LfPath;
 
 // What a client without sockets needs you to do.
 typedef enum {
@@ -101,7 +250,7 @@ typedef enum {
   LF_TRANSMIT_DIAL,
   // Send a close frame and drop the WebSocket.
   LF_TRANSMIT_CLOSE,
-  // Drop the WebSocket, or its dial, without a close frame.
+  // Drop the socket, or its dial, without a close frame.
   LF_TRANSMIT_ABORT,
 } LfTransmit;
 
@@ -147,6 +296,68 @@ typedef enum {
   LF_DELIVERY_VOLATILE,
 } LfDelivery;
 
+// What is promised of a message.
+typedef enum {
+  // It arrives once, and in order within its sender's channel. It may have 16 MiB.
+  LF_RELIABILITY_RELIABLE,
+  // It arrives whole or not at all, and never twice. It may have 16 KiB.
+  LF_RELIABILITY_UNRELIABLE,
+  // As unreliable, and never after a newer one of this kind on its sender's channel.
+  LF_RELIABILITY_LATEST,
+} LfReliability;
+
+// How the game is doing.
+typedef enum {
+  // It is running.
+  LF_ACTIVITY_ACTIVE,
+  // It is about to block, as in a level load. On our sockets this is noticed without a call.
+  LF_ACTIVITY_PAUSED,
+  // It is about to be suspended, so a host gives up the role.
+  LF_ACTIVITY_FROZEN,
+} LfActivity;
+
+// What a property holds.
+typedef enum {
+  // `text`.
+  LF_VALUE_KIND_TEXT,
+  // `number`.
+  LF_VALUE_KIND_NUMBER,
+  // False if `number` is 0, and otherwise true.
+  LF_VALUE_KIND_BOOL,
+  // Nothing. In a change, it removes the key.
+  LF_VALUE_KIND_NULL,
+  // Any JSON value, in `text`. Arrays, objects and text with a NUL in it are read as this.
+  LF_VALUE_KIND_JSON,
+  // In a filter: from `number` to `max`, either of which may be infinite.
+  LF_VALUE_KIND_RANGE,
+} LfValueKind;
+
+// What a room's authority can do.
+typedef enum {
+  // Removes the player with this id.
+  LF_MODERATION_KICK,
+  // Removes the player with this id, and keeps it out.
+  LF_MODERATION_BAN,
+  // Lifts the ban on this id.
+  LF_MODERATION_UNBAN,
+  // Hands authority to the player with this id.
+  LF_MODERATION_TRANSFER_AUTHORITY,
+  // Replaces the room's code.
+  LF_MODERATION_REGENERATE_CODE,
+  // Sets this password, or with NULL removes it.
+  LF_MODERATION_SET_PASSWORD,
+} LfModeration;
+
+// How the players of a room reach each other.
+typedef enum {
+  // The room's WebSockets.
+  LF_TRANSPORT_RELAY,
+  // The game's own connections to the host's address.
+  LF_TRANSPORT_DIRECT,
+  // WebRTC data channels.
+  LF_TRANSPORT_WEBRTC,
+} LfTransport;
+
 // A Neon host or client.
 typedef struct LfNeon LfNeon;
 
@@ -159,6 +370,30 @@ typedef struct LfRooms LfRooms;
 // The Neon relay and the rooms server, with no I/O.
 typedef struct LfServer LfServer;
 
+// A key and its value.
+typedef struct {
+  // The key.
+  const char *key;
+  // An `LfValueKind`.
+  uint32_t kind;
+  // The text. In a property that was read, any other kind has its JSON here.
+  const char *text;
+  // The number.
+  double number;
+  // The end of a range.
+  double max;
+} LfProperty;
+
+// Memory of yours that a call fills. A NUL follows the bytes, so it needs one byte more than they do.
+typedef struct {
+  // The memory. It may be NULL if `capacity` is 0.
+  uint8_t *data;
+  // Its size.
+  size_t capacity;
+  // Set to the number of bytes without the NUL, even if they do not fit.
+  size_t length;
+} LfBuffer;
+
 // One entry of a host's registry.
 typedef struct {
   // The type byte.
@@ -169,7 +404,7 @@ typedef struct {
   const char *description;
 } LfPacketType;
 
-// Decides on an applicant: returns NULL to admit it, or the reason to refuse, which is copied.
+// Decides on a client that asks to join: returns NULL to admit it, or the reason to refuse, which is copied.
 typedef const char *(*LfGate)(void *user, const char *name, int32_t game);
 
 // A Neon host's or client's settings.
@@ -206,6 +441,8 @@ typedef struct {
   LfGate gate;
   // Passed to `gate`.
   void *user;
+  // Room for later fields.
+  uint64_t reserved[8];
 } LfNeonConfig;
 
 // A server, for a client that brings its own sockets.
@@ -216,7 +453,14 @@ typedef struct {
   const char *pin;
   // Authorities to trust in place of the system's, as PEM text; or NULL.
   const char *ca_pem;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfRemote;
+
+// Someone in the room. An `LfPlayer` counts them from 1 as it meets them and gives no number twice; 0
+// is nobody. Other players count for themselves, so put ids in messages. A handle lasts until 1,024
+// more have left after its member.
+typedef uint32_t LfMemberHandle;
 
 // An event. Fields that its kind does not name are zero.
 typedef struct {
@@ -230,17 +474,23 @@ typedef struct {
   bool reliable;
   // A player's id, as text.
   char player[37];
+  // A cross-play message's channel.
+  uint8_t channel;
+  // A ready flag.
+  bool ready;
+  // Cross-play: the handle of `player`. Each is set whenever the other is.
+  LfMemberHandle member;
+  // Why something ended or failed.
+  LfReason reason;
+  // A request's number.
+  uint32_t request;
+  // A path.
+  LfPath path;
+  // A time, in milliseconds since 1970.
+  uint64_t deadline_ms;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfEvent;
-
-// Memory of yours that a call fills. A NUL follows the bytes, so it needs one byte more than they do.
-typedef struct {
-  // The memory. It may be NULL if `capacity` is 0.
-  uint8_t *data;
-  // Its size.
-  size_t capacity;
-  // Set to the number of bytes without the NUL, even if they do not fit.
-  size_t length;
-} LfBuffer;
 
 // How a host or client stands. What is not known yet is zero.
 typedef struct {
@@ -256,6 +506,8 @@ typedef struct {
   size_t unacknowledged;
   // The round trip to the peer that was asked about, in nanoseconds.
   uint64_t round_trip;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfNeonInfo;
 
 // Who is calling the rooms server.
@@ -264,21 +516,95 @@ typedef struct {
   const char *app_id;
   // A token from the game's backend, or NULL.
   const char *connect_token;
+  // How long the server may be silent before its socket counts as lost: 6,000 for an `LfPlayer`, and
+  // 10,000 for an `LfRooms`.
+  uint32_t silence_timeout_ms;
+  // How long to keep dialling after a socket is lost: 300,000.
+  uint32_t resume_timeout_ms;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfApp;
 
-// A request for a seat.
+// A request for a seat. Any text but `game` and `name` may be NULL. The fields after `or_create` are
+// only for an `LfPlayer`.
 typedef struct {
   // The game's name.
   const char *game;
-  // The code of a room that exists, or NULL to create one.
+  // The code of the room to join. Without one, a room is created.
   const char *code;
   // The player's name.
   const char *name;
-  // The room's password, or NULL.
+  // The room's password.
   const char *password;
   // The seats of a new room.
   uint8_t max_players;
+  // Whether to create the room with `code` if there is none.
+  bool or_create;
+  // Whether to join the fullest public room that is open, or else create one. It takes no `code`.
+  bool quick_match;
+  // For a new room: whether it is listed and matched.
+  bool is_public;
+  // For a new room: whether it is still matched after the start.
+  bool late_joins;
+  // Whether to keep to WebSockets, and never try UDP or DTLS.
+  bool no_udp;
+  // How many friends are seated together.
+  uint8_t party_size;
+  // The secret that each of them gives.
+  const char *party;
+  // The game's version. Only equal versions meet.
+  const char *version;
+  // A random secret that the game makes once and keeps. It gives the player the same user in every
+  // room, which is what a ban bars.
+  const char *identity;
+  // For a quick match: what the room's listed properties must be, as a JSON object.
+  const char *filter;
+  // For a new room: its properties, all of which are listed, as a JSON object.
+  const char *properties;
+  // This player's first properties, as a JSON object.
+  const char *player_properties;
+  // What `lf_player_credentials` gave, to take that seat back. Only `version` is needed beside it.
+  const char *credentials;
+  // For a new room: how long a host whose game is blocked keeps the role: 30,000.
+  uint32_t host_timeout_ms;
+  // Room for later fields.
+  uint64_t reserved[8];
 } LfJoin;
+
+// Where a player's datagrams go.
+typedef struct {
+  // The UDP port.
+  uint16_t port;
+  // The SHA-256 of the one certificate to accept in DTLS, in hex. If it is empty, trust what you do for `wss`.
+  char pin[65];
+  // Room for later fields.
+  uint64_t reserved[4];
+} LfTicket;
+
+// How a player stands. What is not known is zero.
+typedef struct {
+  // This player.
+  LfMemberHandle me;
+  // The host, unless the role is vacant.
+  LfMemberHandle host;
+  // Whether the game may act as the host now. No two players are ever told so at once.
+  bool is_host;
+  // Whether the room's socket is open and ready.
+  bool is_connected;
+  // The code of the server's latest close frame.
+  uint16_t close_code;
+  // Why the player has stopped, once it has.
+  LfReason close_reason;
+  // What carries its messages to the server.
+  LfPath path;
+  // The number of its latest request.
+  uint32_t last_request;
+  // The room's clock, in microseconds since 1970. It is the same for every member, and never runs
+  // backwards.
+  uint64_t time_us;
+  // Room for later fields.
+  uint64_t reserved[4];
+} LfPlayerStatus;
 
 // A room.
 typedef struct {
@@ -290,9 +616,31 @@ typedef struct {
   size_t players;
   // How many are watching.
   size_t spectators;
+  // How many seats it has.
+  uint8_t max_players;
+  // Cross-play: whether it is listed and matched.
+  bool is_public;
+  // Cross-play: whether newcomers are refused.
+  bool locked;
+  // Cross-play: whether it is still matched after the start.
+  bool late_joins;
+  // Cross-play: how many matches have started in it.
+  uint32_t matches;
+  // Cross-play: when the running match started, on the clock of `LfPlayerStatus.time_us`; or 0.
+  uint64_t started_at_us;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfRoom;
 
-// A seated player.
+// How far a reliable message of more than 16 KiB has come. With no such message it is zero.
+typedef struct {
+  // The bytes that have arrived.
+  size_t done;
+  // Its length.
+  size_t total;
+} LfProgress;
+
+// A seated player or a spectator. Only an `LfPlayer` sets the fields after `is_ready`.
 typedef struct {
   // Its id.
   char id[37];
@@ -300,8 +648,26 @@ typedef struct {
   bool is_authority;
   // Whether it is ready to start.
   bool is_ready;
-  // Cross-play: the round trip to it in nanoseconds, or 0 if that is not known.
+  // The round trip to it in nanoseconds, or 0 if that is not known.
   uint64_t round_trip;
+  // Its handle.
+  LfMemberHandle handle;
+  // With cross-play, a number from 2 to 254 that is the same for everyone. A later player may get it.
+  uint8_t number;
+  // Whether it is another player with cross-play, to whom messages can be sent.
+  bool is_peer;
+  // Whether it is not responding.
+  bool is_away;
+  // The share of recent packets to it that were lost, from 0 to 1.
+  float loss;
+  // Bytes of reliable messages that it has yet to acknowledge.
+  size_t unacknowledged;
+  // The large message that is on its way to it.
+  LfProgress sending;
+  // The same for a message from it.
+  LfProgress receiving;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfMember;
 
 // A rooms client's settings.
@@ -312,7 +678,45 @@ typedef struct {
   bool message_pack;
   // Whether the game can follow plans for WebRTC, in a mesh or a star.
   bool webrtc;
+  // Whether it is for `lf_rooms_list`. Such a client takes no seat.
+  bool lists;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfRoomsConfig;
+
+// Which public rooms to list.
+typedef struct {
+  // The game's name.
+  const char *game;
+  // The game's version, or NULL. Only its rooms are listed.
+  const char *version;
+  // What the rooms' listed properties must be, as a JSON object; or NULL.
+  const char *filter;
+  // The data of the previous page's event, or NULL for the first page.
+  const char *after;
+  // The most rooms on a page, up to 100: 50.
+  uint32_t limit;
+  // Whether to include rooms that are full, locked or closed by their start.
+  bool all;
+  // Room for later fields.
+  uint64_t reserved[4];
+} LfQuery;
+
+// A room in a list.
+typedef struct {
+  // The seats that are taken or reserved.
+  uint8_t players;
+  // How many seats it has.
+  uint8_t max_players;
+  // Whether a match is running.
+  bool started;
+  // Whether newcomers are refused.
+  bool locked;
+  // Whether a join needs a password.
+  bool has_password;
+  // Room for later fields.
+  uint64_t reserved[4];
+} LfListedRoom;
 
 // Where a datagram came from, or is to go. Write an IPv4 address as `::ffff:a.b.c.d`, as a dual-stack
 // socket does.
@@ -393,6 +797,8 @@ typedef struct {
   LfOnPacket on_packet;
   // Passed to all three.
   void *user;
+  // Room for later fields.
+  uint64_t reserved[8];
 } LfServerConfig;
 
 // An accepted WebSocket upgrade.
@@ -405,14 +811,40 @@ typedef struct {
   const char *host;
   // Whether its side of the connection is TLS.
   bool encrypted;
+  // Room for later fields.
+  uint64_t reserved[4];
 } LfUpgrade;
 
 // Takes one counter. Its name lasts only until the callback returns. It must not throw.
 typedef void (*LfOnCounter)(void *user, const char *name, uint64_t value);
 
+// As a recipient, every other player who has cross-play.
+#define LF_TO_EVERYONE 4294967295
+
+// As a recipient, whoever is the host now, even if that is this player.
+#define LF_TO_HOST 4294967294
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Writes properties or a filter as a JSON object. A key that is given more than once gets an array of
+// its values, which in a filter means any of them.
+Lf lf_json_from_properties(const LfProperty *properties,
+                           size_t count,
+                           LfBuffer *json);
+
+// Reads one key of a JSON object, or returns `LF_NONE`. The property points into `storage`.
+Lf lf_json_property(const char *json, const char *key, LfProperty *property, LfBuffer *storage);
+
+// As `lf_json_property`, by position. It returns `LF_NONE` past the last key.
+Lf lf_json_property_at(const char *json, size_t index, LfProperty *property, LfBuffer *storage);
+
+// Writes bytes as a JSON string in base64. A checkpoint can hold 196,605 bytes in this way.
+Lf lf_json_from_bytes(const uint8_t *data, size_t length, LfBuffer *json);
+
+// Reads what `lf_json_from_bytes` wrote.
+Lf lf_json_to_bytes(const char *json, LfBuffer *data);
 
 // Starts a host or client on our sockets. It blocks only to look up a name, and has no thread: call
 // `lf_neon_poll_event` every frame.
@@ -457,37 +889,135 @@ Lf lf_neon_poll_timeout(const LfNeon *neon, uint64_t *deadline);
 // Your socket: takes the next thing to do, which is `LF_TRANSMIT_BINARY` or `LF_TRANSMIT_DIAL`.
 Lf lf_neon_poll_transmit(const LfNeon *neon, LfTransmit *transmit, LfBuffer *buffer);
 
-// Starts to create or join a room. `app` may be NULL. It blocks only to look up a name. Call
+// Starts to enter a room. `app` may be NULL. It blocks only to look up a name. Call
 // `lf_player_poll_event` every frame; while the game is blocked, a thread keeps it in the room.
 Lf lf_player_connect(const LfApp *app,
                      const LfJoin *join,
                      const LfRemote *remote,
                      LfPlayer **player);
 
-// Leaves the room and frees the handle, which may be NULL. It blocks while reliable messages are
-// being delivered; to avoid that, first close it and poll to the end.
+// Starts to enter a room on sockets of yours, which it will ask you to dial. `app` may be NULL. Set
+// `is_encrypted` if the room's socket will be `wss`. After any call on it, drain
+// `lf_player_poll_transmit` and then `lf_player_poll_event`.
+Lf lf_player_new(const LfApp *app,
+                 const LfJoin *join,
+                 bool is_encrypted,
+                 const uint8_t *seed,
+                 uint64_t now,
+                 LfPlayer **player);
+
+// Frees the handle, which may be NULL. On our sockets it leaves the room, and blocks while reliable
+// messages are being delivered; to avoid that, first close it and poll to the end.
 Lf lf_player_free(LfPlayer *player);
 
-// Does the I/O and takes the next event, waiting up to `wait_ms` for one.
+// Leaves the room, once the reliable messages are acknowledged or 2 s pass with no progress.
+Lf lf_player_close(const LfPlayer *player);
+
+// Takes the next event. On our sockets it does the I/O, and waits up to `wait_ms` for an event.
 Lf lf_player_poll_event(const LfPlayer *player, uint32_t wait_ms, LfEvent *event, LfBuffer *buffer);
 
-// Sends to the player whose id is `to`, or with NULL to everyone else. A reliable message, of up to
-// 16 MiB, arrives once and in order; any other may have 16 KiB.
+// Ends the current or the next wait of `lf_player_poll_event`. Any thread may call it at any time.
+Lf lf_player_wake(const LfPlayer *player);
+
+// Sends to a member, `LF_TO_EVERYONE` or `LF_TO_HOST`. `reliability` is an `LfReliability`, and no
+// `channel`, from 0 to 15, holds up another. A burst shares datagrams, which leave at the next poll
+// or flush, or else within a millisecond.
+Lf lf_player_send_to(const LfPlayer *player,
+                     LfMemberHandle to,
+                     uint32_t reliability,
+                     uint8_t channel,
+                     const uint8_t *data,
+                     size_t length);
+
+// As `lf_player_send_to`, to each of these members. The message leaves this player once.
+Lf lf_player_send_to_members(const LfPlayer *player,
+                             const LfMemberHandle *to,
+                             size_t count,
+                             uint32_t reliability,
+                             uint8_t channel,
+                             const uint8_t *data,
+                             size_t length);
+
+// Sends on channel 0, to the player whose id is `to` or with NULL to everyone else.
 Lf lf_player_send(const LfPlayer *player,
                   const char *to,
                   bool reliable,
                   const uint8_t *data,
                   size_t length);
 
+// Sends the messages that are waiting for the rest of their burst.
+Lf lf_player_flush(const LfPlayer *player);
+
 // Relays a JSON value to the rest of the room, spectators and players without cross-play included.
 // `delivery` is an `LfDelivery`.
 Lf lf_player_send_json(const LfPlayer *player, const char *json, uint32_t delivery, uint32_t key);
 
-// As the authority, saves the JSON value that the next authority inherits.
-Lf lf_player_save_checkpoint(const LfPlayer *player, const char *json);
-
-// Says whether this player is ready to start.
+// Says whether this player is ready to start. This is a request, as are the calls down to
+// `lf_player_transfer_host`: each waits through an outage, takes effect once, and ends in one
+// `LF_EVENT_KIND_RESPONSE`. `LfPlayerStatus.last_request` has its number.
 Lf lf_player_set_ready(const LfPlayer *player, bool ready);
+
+// Writes this player's properties, from a JSON object. Unless `expected` is NULL, it does so only if
+// that object's keys have those values.
+Lf lf_player_set_player_properties(const LfPlayer *player,
+                                   const char *changes,
+                                   const char *expected);
+
+// Claims the room's vacant authority, or releases it. The host stays the host.
+Lf lf_player_request_authority(const LfPlayer *player, bool become_authority);
+
+// As the host, writes the room's properties, as `lf_player_set_player_properties` does its own.
+Lf lf_player_set_properties(const LfPlayer *player, const char *changes, const char *expected);
+
+// As the host, saves the JSON value that the next host inherits, of up to 256 KiB. If it replaces one
+// that is still waiting to be sent, it takes that one's number.
+Lf lf_player_save_checkpoint(const LfPlayer *player,
+                             const char *json);
+
+// As the host, starts the match if everyone is ready.
+Lf lf_player_start_game(const LfPlayer *player);
+
+// As the host, starts the match without waiting for the unready.
+Lf lf_player_start_game_now(const LfPlayer *player);
+
+// As the host, returns everyone to the lobby, after the reliable messages sent so far.
+Lf lf_player_end_game(const LfPlayer *player);
+
+// As the host, refuses newcomers or lets them in again.
+Lf lf_player_set_locked(const LfPlayer *player, bool locked);
+
+// As the host, says whether the room is listed and matched.
+Lf lf_player_set_public(const LfPlayer *player, bool is_public);
+
+// As the host, says whether the room is still matched after the start.
+Lf lf_player_set_late_joins(const LfPlayer *player, bool late_joins);
+
+// As the host, names all the properties that lists show and filters see.
+Lf lf_player_set_listed(const LfPlayer *player, const char *const *keys, size_t count);
+
+// As the host, sets the room's password, or with NULL removes it.
+Lf lf_player_set_password(const LfPlayer *player, const char *password);
+
+// As the host, replaces the room's code.
+Lf lf_player_regenerate_code(const LfPlayer *player);
+
+// As the host, removes a player, after the reliable messages sent to it so far. It is shown `reason`,
+// which may be NULL.
+Lf lf_player_kick(const LfPlayer *player,
+                  LfMemberHandle member,
+                  const char *reason);
+
+// As `lf_player_kick`, and keeps its user out of the room.
+Lf lf_player_ban(const LfPlayer *player, LfMemberHandle member, const char *reason);
+
+// As `lf_player_ban`, and keeps out everyone at its address too.
+Lf lf_player_ban_address(const LfPlayer *player, LfMemberHandle member, const char *reason);
+
+// As the host, lifts a ban.
+Lf lf_player_unban(const LfPlayer *player, LfMemberHandle member);
+
+// As the host, hands the role to a peer that is responding.
+Lf lf_player_transfer_host(const LfPlayer *player, LfMemberHandle member);
 
 // Sends `StartGame`, `AuthorityRequest` or a moderating `RoomOperation`, written as in the protocol.
 Lf lf_player_request(const LfPlayer *player,
@@ -496,14 +1026,89 @@ Lf lf_player_request(const LfPlayer *player,
 // Answers `LF_EVENT_KIND_TOKEN_NEEDED`.
 Lf lf_player_set_connect_token(const LfPlayer *player, const char *token);
 
-// Leaves the room, once the reliable messages are acknowledged or 2 s pass with no progress.
-Lf lf_player_close(const LfPlayer *player);
+// Says how the game is doing, until the next such call. `activity` is an `LfActivity`.
+Lf lf_player_set_activity(const LfPlayer *player, uint32_t activity);
+
+// Your sockets: says where to dial UDP or DTLS, or returns `LF_NONE`. An empty `host` is the room's.
+Lf lf_player_ticket(const LfPlayer *player,
+                    LfTicket *ticket,
+                    LfBuffer *host);
+
+// Your sockets: takes the next thing to do, and the socket to do it with. UDP and DTLS share one.
+Lf lf_player_poll_transmit(const LfPlayer *player,
+                           LfPath *socket,
+                           LfTransmit *transmit,
+                           LfBuffer *buffer);
+
+// Your sockets: takes word that a WebSocket's dial succeeded. `socket` is an `LfPath`.
+Lf lf_player_handle_open(const LfPlayer *player, uint64_t now, uint32_t socket);
+
+// Your sockets: takes a datagram from the server, or a whole WebSocket message. Answer pings yourself.
+Lf lf_player_handle_data(const LfPlayer *player,
+                         uint64_t now,
+                         uint32_t socket,
+                         bool is_text,
+                         const uint8_t *data,
+                         size_t length);
+
+// Your sockets: takes word that one ended, or that its dial failed, without the player having asked.
+// Give the code and the reason of the server's close frame, or else 0 and NULL.
+Lf lf_player_handle_close(const LfPlayer *player,
+                          uint64_t now,
+                          uint32_t socket,
+                          uint16_t code,
+                          const char *reason);
+
+// Your sockets: does what is due. Call it at the start of every frame too, since other calls are timed
+// by the last `now`.
+Lf lf_player_handle_timeout(const LfPlayer *player,
+                            uint64_t now);
+
+// Your sockets: takes word that the system has slept, for a time that `now` does not count.
+Lf lf_player_handle_system_wake(const LfPlayer *player, uint64_t now);
+
+// Your sockets: the latest time for the next `lf_player_handle_timeout`, or `LF_NONE`.
+Lf lf_player_poll_timeout(const LfPlayer *player, uint64_t *deadline);
+
+// Reports on the player. On your sockets, that is as of the last `now` that you gave.
+Lf lf_player_status(const LfPlayer *player, LfPlayerStatus *status);
 
 // Describes the room, or returns `LF_NONE` outside one. `code` may be NULL.
 Lf lf_player_room(const LfPlayer *player, LfRoom *room, LfBuffer *code);
 
 // Describes a seated player, or returns `LF_NONE` past the last. `name` may be NULL.
 Lf lf_player_member(const LfPlayer *player, size_t index, LfMember *member, LfBuffer *name);
+
+// As `lf_player_member`, for spectators.
+Lf lf_player_spectator(const LfPlayer *player, size_t index, LfMember *member, LfBuffer *name);
+
+// As `lf_player_member`, by handle. It returns `LF_NONE` for someone who has left.
+Lf lf_player_find_member(const LfPlayer *player,
+                         LfMemberHandle handle,
+                         LfMember *member,
+                         LfBuffer *name);
+
+// Gives the handle for a player's id, such as one from a message or a checkpoint.
+Lf lf_player_handle_of(const LfPlayer *player, const char *id, LfMemberHandle *handle);
+
+// Gives the room's properties as a JSON object, or returns `LF_NONE` outside a room.
+Lf lf_player_properties(const LfPlayer *player, LfBuffer *json);
+
+// Gives one of the keys that lists show, or returns `LF_NONE` past the last.
+Lf lf_player_listed_key(const LfPlayer *player, size_t index, LfBuffer *key);
+
+// Gives a member's properties as a JSON object, or returns `LF_NONE` unless it is seated with cross-play.
+Lf lf_player_member_properties(const LfPlayer *player,
+                               LfMemberHandle member,
+                               LfBuffer *json);
+
+// The same for its user: its connect token's `sub`, or a value derived from its `identity`.
+Lf lf_player_member_user(const LfPlayer *player, LfMemberHandle member, LfBuffer *user);
+
+// Gives the secret text for `LfJoin.credentials`, or returns `LF_NONE` outside a room. Save it at each
+// `LF_EVENT_KIND_JOINED`.
+Lf lf_player_credentials(const LfPlayer *player,
+                         LfBuffer *credentials);
 
 // Starts a rooms client on our WebSocket. `config` may be NULL. It blocks only to look up a name,
 // and has no thread: call `lf_rooms_poll_event` every frame.
@@ -520,25 +1125,6 @@ Lf lf_rooms_free(LfRooms *rooms);
 
 // Takes the next event. On our socket it does the I/O, and waits up to `wait_ms` for an event.
 Lf lf_rooms_poll_event(const LfRooms *rooms, uint32_t wait_ms, LfEvent *event, LfBuffer *buffer);
-
-// Asks for a seat, as soon as the handshake is done. The answer is `LF_EVENT_KIND_JOINED` or
-// `LF_EVENT_KIND_REFUSED`.
-Lf lf_rooms_join(const LfRooms *rooms, const LfJoin *join);
-
-// Says whether this player is ready to start.
-Lf lf_rooms_set_ready(const LfRooms *rooms, bool ready);
-
-// Relays a JSON value to the rest of the room. `delivery` is an `LfDelivery`.
-Lf lf_rooms_send_json(const LfRooms *rooms, const char *json, uint32_t delivery, uint32_t key);
-
-// Relays a MessagePack value to the rest of the room, reliably.
-Lf lf_rooms_send_message_pack(const LfRooms *rooms, const uint8_t *data, size_t length);
-
-// Makes any other request, written as the protocol's message: `{"type":"StartGame"}`, for example.
-Lf lf_rooms_request(const LfRooms *rooms, const char *json);
-
-// Answers `LF_EVENT_KIND_TOKEN_NEEDED`.
-Lf lf_rooms_set_connect_token(const LfRooms *rooms, const char *token);
 
 // Closes the socket behind what was already sent, and stops.
 Lf lf_rooms_close(const LfRooms *rooms);
@@ -570,6 +1156,67 @@ Lf lf_rooms_poll_timeout(const LfRooms *rooms, uint64_t *deadline);
 
 // Your socket: takes the next thing to do.
 Lf lf_rooms_poll_transmit(const LfRooms *rooms, LfTransmit *transmit, LfBuffer *buffer);
+
+// Asks for a page of public rooms, on a client whose config has `lists`. The answer is
+// `LF_EVENT_KIND_ROOM_LIST` or `LF_EVENT_KIND_REFUSED`.
+Lf lf_rooms_list(const LfRooms *rooms, const LfQuery *query);
+
+// Describes a room of the latest page, or returns `LF_NONE` past the last. `code` may be NULL, as may
+// `properties`, which gets a JSON object.
+Lf lf_rooms_listed_room(const LfRooms *rooms,
+                        size_t index,
+                        LfListedRoom *room,
+                        LfBuffer *code,
+                        LfBuffer *properties);
+
+// Asks for a seat, as soon as the handshake is done. The answer is `LF_EVENT_KIND_JOINED` or
+// `LF_EVENT_KIND_REFUSED`.
+Lf lf_rooms_join(const LfRooms *rooms, const LfJoin *join);
+
+// Says whether this player is ready to start.
+Lf lf_rooms_set_ready(const LfRooms *rooms, bool ready);
+
+// Relays a JSON value to the rest of the room. `delivery` is an `LfDelivery`.
+Lf lf_rooms_send_json(const LfRooms *rooms, const char *json, uint32_t delivery, uint32_t key);
+
+// Relays a MessagePack value to the rest of the room, reliably.
+Lf lf_rooms_send_message_pack(const LfRooms *rooms, const uint8_t *data, size_t length);
+
+// Asks to watch the room with this code. `password` may be NULL.
+Lf lf_rooms_spectate(const LfRooms *rooms,
+                     const char *game,
+                     const char *code,
+                     const char *name,
+                     const char *password);
+
+// Leaves the room, as a player or a spectator.
+Lf lf_rooms_leave(const LfRooms *rooms);
+
+// Starts the game. Everyone must be ready, and only the authority may, if there is one.
+Lf lf_rooms_start_game(const LfRooms *rooms);
+
+// Claims authority, or releases it.
+Lf lf_rooms_request_authority(const LfRooms *rooms, bool become_authority);
+
+// Acts as the authority. `action` is an `LfModeration`, which says what `argument` is.
+Lf lf_rooms_moderate(const LfRooms *rooms, uint32_t action, const char *argument);
+
+// Passes a JSON value from your WebRTC library, such as an offer, to the player whose id is `to`.
+Lf lf_rooms_signal(const LfRooms *rooms, const char *to, const char *json);
+
+// Tells the other players whether an `LfTransport` works.
+Lf lf_rooms_report_transport(const LfRooms *rooms, uint32_t transport, bool connected);
+
+// Says how this player can be reached: a JSON object with a `type`, such as `direct` with a `host` and
+// a `port`. `lf_json_from_properties` can write it.
+Lf lf_rooms_provide_connection_info(const LfRooms *rooms,
+                                    const char *json);
+
+// Makes a request that is written as the protocol's message: `{"type":"StartGame"}`, for example.
+Lf lf_rooms_request(const LfRooms *rooms, const char *json);
+
+// Answers `LF_EVENT_KIND_TOKEN_NEEDED`.
+Lf lf_rooms_set_connect_token(const LfRooms *rooms, const char *token);
 
 // Makes an empty server. A setting that would have no effect is an error.
 Lf lf_server_new(const LfServerConfig *config,
@@ -646,6 +1293,9 @@ Lf lf_server_counters(const LfServer *server, LfOnCounter on_counter, void *user
 
 // Why this thread's last failed call failed. It is never NULL, and lasts until another fails.
 const char *lf_last_error(void);
+
+// The library's version, in the form of `LF_VERSION`.
+uint32_t lf_version(void);
 
 #ifdef __cplusplus
 }  // extern "C"

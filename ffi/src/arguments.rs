@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::io;
 
+use lanternfish_core::rooms::wire::Uuid;
 use lanternfish_core::{Frame, Seed};
 
 use crate::status::{Outcome, invalid};
@@ -34,6 +35,27 @@ pub(crate) unsafe fn optional_text<'a>(
 
 pub(crate) unsafe fn text<'a>(text: *const c_char, name: &str) -> Outcome<&'a str> {
     required(optional_text(text, name)?, name)
+}
+
+pub(crate) unsafe fn player_id(id: *const c_char, name: &str) -> Outcome<Uuid> {
+    let id = text(id, name)?.parse();
+    id.map_err(|_| invalid(format_args!("{name} is not a player's id")))
+}
+
+/// An enum arrives as a number, since C can pass any. `values` are in the order of its variants.
+pub(crate) fn choice<T, const N: usize>(given: u32, values: [T; N], name: &str) -> Outcome<T> {
+    let value = values.into_iter().nth(given as usize);
+    value.ok_or_else(|| invalid(format_args!("{name} is not one of its enum's values")))
+}
+
+/// A later version may give these fields a meaning, so a program must not get away with junk in them.
+pub(crate) fn check_reserved(reserved: &[u64], name: &str) -> Outcome {
+    match reserved.iter().all(|&word| word == 0) {
+        true => Ok(()),
+        false => Err(invalid(format_args!(
+            "{name} was not zeroed, or needs a newer Lanternfish"
+        ))),
+    }
 }
 
 pub(crate) fn frame(is_text: bool, data: &[u8]) -> Outcome<Frame<'_>> {

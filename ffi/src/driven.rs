@@ -7,8 +7,8 @@ use lanternfish_core::Time;
 use lanternfish_mio::{Address, MioReactor, Polled, Trust};
 use lanternfish_runtime::client::Connection;
 
-use crate::arguments::{optional_text, required, text};
-use crate::status::{Outcome, invalid};
+use crate::arguments::{check_reserved, optional_text, required, text};
+use crate::status::{Failure, Outcome, invalid};
 
 /// A server, for a client that brings its own sockets.
 #[repr(C)]
@@ -19,10 +19,13 @@ pub struct LfRemote {
     pub pin: *const c_char,
     /// Authorities to trust in place of the system's, as PEM text; or NULL.
     pub ca_pem: *const c_char,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
 pub(crate) unsafe fn address(remote: Option<&LfRemote>) -> Outcome<Address> {
     let remote = required(remote, "remote")?;
+    check_reserved(&remote.reserved, "remote")?;
     let address: Address = text(remote.address, "address")?.parse().map_err(invalid)?;
     match (
         optional_text(remote.pin, "pin")?,
@@ -33,6 +36,10 @@ pub(crate) unsafe fn address(remote: Option<&LfRemote>) -> Outcome<Address> {
         (None, Some(pem)) => Ok(address.trusting(Trust::ca_pem(pem).map_err(invalid)?)),
         (Some(_), Some(_)) => Err(invalid("give pin or ca_pem, not both")),
     }
+}
+
+pub(crate) fn has_own_sockets() -> Failure {
+    invalid("this handle has sockets of its own")
 }
 
 pub(crate) fn millis(millis: u32) -> Duration {
@@ -67,7 +74,7 @@ impl<C: Connection<Reactor = MioReactor>> Driven<C> {
     /// The state machine, for a call that only the owner of the sockets may make.
     pub fn engine_side(&mut self, now: Option<u64>) -> Outcome<(&mut C::Core, Time)> {
         let Self::ByEngine(core, latest) = self else {
-            return Err(invalid("this handle has sockets of its own"));
+            return Err(has_own_sockets());
         };
         *latest = now.map_or(*latest, Time::from_nanos);
         Ok((core, *latest))

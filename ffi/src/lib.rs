@@ -15,26 +15,40 @@
 
 mod arguments;
 mod driven;
+mod event;
 mod handle;
+mod join;
+mod json;
 mod neon;
 mod neon_config;
+#[cfg(feature = "server")]
 mod observe;
 mod output;
 mod player;
+mod reason;
 mod room;
 mod rooms;
+#[cfg(feature = "server")]
 mod server;
+#[cfg(feature = "server")]
 mod server_types;
 mod status;
 
 pub use driven::LfRemote;
+pub use event::*;
+pub use join::{LfApp, LfJoin};
+pub use json::*;
 pub use neon::*;
 pub use neon_config::*;
+#[cfg(feature = "server")]
 pub use observe::{LfOnCounter, LfOnPacket, LfPacket};
-pub use output::{LfBuffer, LfEvent, LfEventKind, LfTransmit};
+pub use output::{LfBuffer, LfTransmit};
 pub use player::*;
+pub use reason::LfReason;
 pub use room::*;
 pub use rooms::*;
+#[cfg(feature = "server")]
 pub use server::*;
+#[cfg(feature = "server")]
 pub use server_types::*;
-pub use status::{Lf, lf_last_error};
+pub use status::{LF_VERSION, Lf, lf_last_error, lf_version};

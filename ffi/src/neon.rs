@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use crate::arguments::{self, required, slice};
 use crate::driven::{Driven, LfRemote, address};
+use crate::event::{LfEvent, LfEventKind};
 use crate::handle::{Handle, create, enter, free};
 use crate::neon_config::{LfNeonConfig, Role};
-use crate::output::{Described, LfBuffer, LfEvent, LfEventKind, LfTransmit, Pending, put_deadline};
+use crate::output::{Described, LfBuffer, LfTransmit, Pending, put_deadline};
 use crate::status::{Lf, Outcome, call, find};
 
 /// As a destination, everyone but the sender.
@@ -182,6 +183,8 @@ pub struct LfNeonInfo {
     pub unacknowledged: usize,
     /// The round trip to the peer that was asked about, in nanoseconds.
     pub round_trip: u64,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
 /// Reports on this end, and on its round trip to `peer`.
@@ -205,6 +208,7 @@ pub extern "C" fn lf_neon_info(
             max_packet_size: config.map_or(0, |config| config.max_packet_size),
             unacknowledged: end.endpoint().unacknowledged(),
             round_trip: round_trip.as_nanos() as u64,
+            reserved: [0; 4],
         });
         Ok(())
     })
@@ -298,7 +302,7 @@ fn describe(event: Event) -> Described {
     let (kind, peer, packet_type, data) = match event {
         Event::Connected { id } => (Kind::Connected, id, 0, Vec::new()),
         Event::Interrupted => (Kind::Interrupted, 0, 0, Vec::new()),
-        Event::Closed(reason) => (Kind::Closed, 0, 0, reason.to_string().into()),
+        Event::Closed(reason) => return Kind::Closed.because((&reason).into(), reason),
         Event::Joined { id, name } => (Kind::PeerJoined, id, 0, name.into()),
         Event::Rejoined { id, name } => (Kind::PeerRejoined, id, 0, name.into()),
         Event::Left { id } => (Kind::PeerLeft, id, 0, Vec::new()),

@@ -6,7 +6,7 @@ use lanternfish_core::neon::{
     ClientConfig, Credentials, Host, HostConfig, PacketType, PendingJoin, Timing,
 };
 
-use crate::arguments::{required, slice, text};
+use crate::arguments::{check_reserved, required, slice, text};
 use crate::driven::millis;
 use crate::status::Outcome;
 
@@ -21,7 +21,7 @@ pub struct LfPacketType {
     pub description: *const c_char,
 }
 
-/// Decides on an applicant: returns NULL to admit it, or the reason to refuse, which is copied.
+/// Decides on a client that asks to join: returns NULL to admit it, or the reason to refuse, which is copied.
 pub type LfGate = Option<
     unsafe extern "C" fn(user: *mut c_void, name: *const c_char, game: i32) -> *const c_char,
 >;
@@ -61,6 +61,8 @@ pub struct LfNeonConfig {
     pub gate: LfGate,
     /// Passed to `gate`.
     pub user: *mut c_void,
+    /// Room for later fields.
+    pub reserved: [u64; 8],
 }
 
 pub(crate) enum Role {
@@ -71,6 +73,7 @@ pub(crate) enum Role {
 impl LfNeonConfig {
     pub(crate) unsafe fn role(config: Option<&Self>) -> Outcome<(&Self, Role)> {
         let it = required(config, "config")?;
+        check_reserved(&it.reserved, "config")?;
         let reliable_types = slice(it.reliable_types, it.reliable_type_count, "reliable_types")?;
         if it.is_host {
             let mut host = it.host()?;

@@ -6,6 +6,7 @@ use lanternfish_core::Time;
 use lanternfish_core::rooms::wire::Uuid;
 
 use crate::arguments::required;
+use crate::event::LfEvent;
 use crate::handle::Out;
 use crate::status::{Failure, Lf, Outcome, invalid};
 
@@ -20,68 +21,6 @@ pub struct LfBuffer {
     pub length: usize,
 }
 
-/// What happened to a client. "Data" is what the buffer holds. Skip kinds that you do not know.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[repr(C)]
-pub enum LfEventKind {
-    /// Neon: this end is in the session, as `peer`. Rooms: a handshake succeeded.
-    Connected,
-    /// The connection is lost, and is being restored.
-    Interrupted,
-    /// It is over. Data: the reason.
-    Closed,
-    /// This client has its place in the room, newly or again, as `player`. Data: the room's code.
-    Joined,
-    /// Rooms: the server refused a request. Data: its message, as JSON.
-    Refused,
-    /// `peer` or `player` has come. Data: its name. In Neon only a host is told.
-    PeerJoined,
-    /// Neon and rooms: `peer` or `player` is back. Data: its name.
-    PeerRejoined,
-    /// `peer` or `player` has left, and may come back.
-    PeerLeft,
-    /// Data: a Neon packet of `packet_type` from `peer`, or a cross-play message from `player`.
-    Message,
-    /// Neon: a reliable packet of `packet_type` may not have reached `peer`. Data: its payload.
-    Undelivered,
-    /// Neon: the host's settings have come. See `lf_neon_info`.
-    Config,
-    /// Neon: the game's packet types. Data: a JSON array of `{"id", "name", "description"}`.
-    Registry,
-    /// Game data from `player`, through the room. Data: JSON.
-    Json,
-    /// Game data from `player`, through the room. Data: MessagePack.
-    MessagePack,
-    /// Any other message of the rooms server. Data: the message, as JSON.
-    Room,
-    /// A connect token works only once: set a new one.
-    TokenNeeded,
-    /// Cross-play: `player` is now the host.
-    HostChanged,
-    /// Cross-play: this player has gained authority. Data: the last checkpoint.
-    Checkpoint,
-    /// Cross-play: reliable messages from `player` are missing.
-    Gap,
-    /// Cross-play: the path has changed. Data: `udp`, `dtls`, `websocket`, or nothing.
-    PathChanged,
-}
-
-/// An event. Fields that its kind does not name are zero.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct LfEvent {
-    /// What happened.
-    pub kind: LfEventKind,
-    /// A Neon id.
-    pub peer: u8,
-    /// A Neon packet type.
-    pub packet_type: u8,
-    /// Whether a cross-play message was sent reliably.
-    pub reliable: bool,
-    /// A player's id, as text.
-    pub player: [c_char; 37],
-}
-
 /// What a client without sockets needs you to do.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[repr(C)]
@@ -94,27 +33,8 @@ pub enum LfTransmit {
     Dial,
     /// Send a close frame and drop the WebSocket.
     Close,
-    /// Drop the WebSocket, or its dial, without a close frame.
+    /// Drop the socket, or its dial, without a close frame.
     Abort,
-}
-
-impl LfEventKind {
-    pub(crate) fn bare(self) -> LfEvent {
-        LfEvent {
-            kind: self,
-            peer: 0,
-            packet_type: 0,
-            reliable: false,
-            player: id_text(None),
-        }
-    }
-
-    pub(crate) fn about(self, player: Uuid) -> LfEvent {
-        LfEvent {
-            player: id_text(Some(player)),
-            ..self.bare()
-        }
-    }
 }
 
 pub(crate) fn id_text(id: Option<Uuid>) -> [c_char; 37] {
@@ -144,6 +64,10 @@ impl LfBuffer {
             .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         self.data.add(bytes.len()).write(0);
         Ok(())
+    }
+
+    pub(crate) unsafe fn fill_if_found(&mut self, text: Option<String>) -> Outcome<bool> {
+        text.map_or(Ok(false), |text| self.fill(text.as_bytes()).map(|()| true))
     }
 }
 

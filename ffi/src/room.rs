@@ -1,41 +1,18 @@
-//! What the rooms client and the cross-play client both take and show.
+//! What the rooms client and the cross-play client both show.
 
 use std::ffi::c_char;
-use std::time::Duration;
 
+use lanternfish_core::rooms::RoomView;
 use lanternfish_core::rooms::wire::{
-    ClientMessage, Delivery, GameData, JoinRoom, Payload, Player, ServerMessage,
+    ClientMessage, Delivery, GameData, Payload, ServerMessage, Uuid,
 };
-use lanternfish_core::rooms::{ClientConfig, RoomView};
 
-use crate::arguments::{optional_text, required, text};
+use crate::arguments::{choice, required, text};
+use crate::event::LfEventKind;
 use crate::handle::Out;
-use crate::output::{Described, LfBuffer, LfEventKind, id_text};
+use crate::output::{Described, LfBuffer, id_text};
+use crate::player::LfMemberHandle;
 use crate::status::{Outcome, invalid};
-
-/// Who is calling the rooms server.
-#[repr(C)]
-pub struct LfApp {
-    /// The app, or NULL for `default`. Only clients of one app find each other's rooms.
-    pub app_id: *const c_char,
-    /// A token from the game's backend, or NULL.
-    pub connect_token: *const c_char,
-}
-
-/// A request for a seat.
-#[repr(C)]
-pub struct LfJoin {
-    /// The game's name.
-    pub game: *const c_char,
-    /// The code of a room that exists, or NULL to create one.
-    pub code: *const c_char,
-    /// The player's name.
-    pub name: *const c_char,
-    /// The room's password, or NULL.
-    pub password: *const c_char,
-    /// The seats of a new room.
-    pub max_players: u8,
-}
 
 /// What may happen to game data whose recipient has fallen behind.
 #[repr(C)]
@@ -59,9 +36,33 @@ pub struct LfRoom {
     pub players: usize,
     /// How many are watching.
     pub spectators: usize,
+    /// How many seats it has.
+    pub max_players: u8,
+    /// Cross-play: whether it is listed and matched.
+    pub is_public: bool,
+    /// Cross-play: whether newcomers are refused.
+    pub locked: bool,
+    /// Cross-play: whether it is still matched after the start.
+    pub late_joins: bool,
+    /// Cross-play: how many matches have started in it.
+    pub matches: u32,
+    /// Cross-play: when the running match started, on the clock of `LfPlayerStatus.time_us`; or 0.
+    pub started_at_us: u64,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
-/// A seated player.
+/// How far a reliable message of more than 16 KiB has come. With no such message it is zero.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct LfProgress {
+    /// The bytes that have arrived.
+    pub done: usize,
+    /// Its length.
+    pub total: usize,
+}
+
+/// A seated player or a spectator. Only an `LfPlayer` sets the fields after `is_ready`.
 #[repr(C)]
 pub struct LfMember {
     /// Its id.
@@ -70,43 +71,37 @@ pub struct LfMember {
     pub is_authority: bool,
     /// Whether it is ready to start.
     pub is_ready: bool,
-    /// Cross-play: the round trip to it in nanoseconds, or 0 if that is not known.
+    /// The round trip to it in nanoseconds, or 0 if that is not known.
     pub round_trip: u64,
-}
-
-pub(crate) unsafe fn apply_app(app: Option<&LfApp>, config: &mut ClientConfig) -> Outcome {
-    let Some(app) = app else { return Ok(()) };
-    if let Some(app_id) = optional_text(app.app_id, "app_id")? {
-        config.app_id = app_id.into();
-    }
-    let token = optional_text(app.connect_token, "connect_token")?;
-    config.connect_token = token.map(|token| String::from(token).into());
-    Ok(())
-}
-
-pub(crate) unsafe fn join_request(join: Option<&LfJoin>) -> Outcome<JoinRoom> {
-    let join = required(join, "join")?;
-    let (game, name) = (text(join.game, "game")?, text(join.name, "name")?);
-    let mut request = match optional_text(join.code, "code")? {
-        Some(code) => JoinRoom::with_code(game, code, name),
-        None => JoinRoom::create(game, name),
-    };
-    request.password = optional_text(join.password, "password")?.map(Into::into);
-    request.max_players = Some(join.max_players).filter(|&seats| seats != 0);
-    Ok(request)
+    /// Its handle.
+    pub handle: LfMemberHandle,
+    /// With cross-play, a number from 2 to 254 that is the same for everyone. A later player may get it.
+    pub number: u8,
+    /// Whether it is another player with cross-play, to whom messages can be sent.
+    pub is_peer: bool,
+    /// Whether it is not responding.
+    pub is_away: bool,
+    /// The share of recent packets to it that were lost, from 0 to 1.
+    pub loss: f32,
+    /// Bytes of reliable messages that it has yet to acknowledge.
+    pub unacknowledged: usize,
+    /// The large message that is on its way to it.
+    pub sending: LfProgress,
+    /// The same for a message from it.
+    pub receiving: LfProgress,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
 pub(crate) fn delivery(class: u32, key: u32) -> Outcome<Delivery> {
-    match class {
-        _ if class == LfDelivery::Reliable as u32 => Ok(Delivery::Reliable),
-        _ if class == LfDelivery::Latest as u32 => Ok(Delivery::Latest(key)),
-        _ if class == LfDelivery::Volatile as u32 => Ok(Delivery::Volatile),
-        _ => Err(invalid("delivery is not an LfDelivery")),
-    }
+    use Delivery::*;
+    choice(class, [Reliable, Latest(key), Volatile], "delivery")
 }
 
-pub(crate) unsafe fn message(json: *const c_char) -> Outcome<ClientMessage> {
-    text(json, "json")?.parse().map_err(invalid)
+pub(crate) fn name(room: &RoomView, id: Uuid) -> Option<&str> {
+    let spectator = || room.spectators.iter().find(|it| it.id == id);
+    let seated = room.player(id).map(|it| it.name.as_str());
+    seated.or_else(|| spectator().map(|it| it.name.as_str()))
 }
 
 pub(crate) unsafe fn put_room(
@@ -122,28 +117,53 @@ pub(crate) unsafe fn put_room(
         started: room.started,
         players: room.players.len(),
         spectators: room.spectators.len(),
+        max_players: room.max_players,
+        is_public: room.info.public,
+        locked: room.info.locked,
+        late_joins: room.info.late_joins,
+        matches: room.info.matches,
+        started_at_us: room.info.started_at_us.unwrap_or(0),
+        reserved: [0; 4],
     });
     Ok(true)
 }
 
-pub(crate) unsafe fn put_member(
-    player: Option<&Player>,
-    round_trip: Option<Duration>,
-    out: Out<'_, LfMember>,
-    name: Option<&mut LfBuffer>,
-) -> Outcome<bool> {
+/// Writes what the room knows of someone, and returns it for a player to add to.
+pub(crate) unsafe fn put_member<'a>(
+    found: Option<(&RoomView, Uuid)>,
+    out: Out<'a, LfMember>,
+    name_out: Option<&mut LfBuffer>,
+) -> Outcome<Option<&'a mut LfMember>> {
     let out = required(out, "member")?;
-    let Some(player) = player else {
-        return Ok(false);
+    let named = found.and_then(|(room, id)| Some((room, id, name(room, id)?)));
+    let Some((room, id, name)) = named else {
+        return Ok(None);
     };
-    name.map_or(Ok(()), |name| name.fill(player.name.as_bytes()))?;
-    out.write(LfMember {
-        id: id_text(Some(player.id)),
-        is_authority: player.is_authority,
-        is_ready: player.is_ready,
-        round_trip: round_trip.unwrap_or_default().as_nanos() as u64,
-    });
-    Ok(true)
+    name_out.map_or(Ok(()), |out| out.fill(name.as_bytes()))?;
+    let mut peers = room.relay_roster.iter().flat_map(|it| &it.peers);
+    Ok(Some(
+        out.write(LfMember {
+            id: id_text(Some(id)),
+            is_authority: room.authority() == Some(id),
+            is_ready: room.player(id).is_some_and(|it| it.is_ready),
+            round_trip: 0,
+            handle: 0,
+            number: peers
+                .find(|it| it.player_id == id)
+                .map_or(0, |it| it.client_id),
+            is_peer: false,
+            is_away: room.is_away(id),
+            loss: 0.0,
+            unacknowledged: 0,
+            sending: LfProgress::default(),
+            receiving: LfProgress::default(),
+            reserved: [0; 4],
+        }),
+    ))
+}
+
+pub(crate) unsafe fn message(json: *const c_char) -> Outcome<ClientMessage> {
+    text(json, "json")?.parse().map_err(invalid)
 }
 
 pub(crate) fn describe_data(data: GameData<'_>) -> Described {
@@ -154,8 +174,8 @@ pub(crate) fn describe_data(data: GameData<'_>) -> Described {
 }
 
 pub(crate) fn describe_other(message: &ServerMessage) -> Described {
-    let kind = message
-        .error_code()
-        .map_or(LfEventKind::Room, |_| LfEventKind::Refused);
-    Some((kind.bare(), message.to_text().into()))
+    match message.error_code() {
+        Some(code) => LfEventKind::Refused.because(code.into(), message.to_text()),
+        None => Some((LfEventKind::Room.bare(), message.to_text().into())),
+    }
 }

@@ -49,6 +49,7 @@ pub unsafe extern "C" fn lf_server_new(
 ) -> Lf {
     create(server, || {
         let config = required(config, "config")?;
+        arguments::check_reserved(&config.reserved, "config")?;
         if config.unix_time_ms == 0 {
             return Err(invalid(
                 "unix_time_ms is 0, so no connect token would ever expire",
@@ -167,6 +168,7 @@ pub unsafe extern "C" fn lf_server_handle_open(
 ) -> Lf {
     call(|| {
         let given = required(upgrade, "upgrade")?;
+        arguments::check_reserved(&given.reserved, "upgrade")?;
         let upgrade = Upgrade {
             route: route(given.route)?,
             remote: Ipv6Addr::from(given.ip).to_canonical(),

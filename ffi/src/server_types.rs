@@ -46,6 +46,8 @@ pub struct LfUpgrade {
     pub host: *const c_char,
     /// Whether its side of the connection is TLS.
     pub encrypted: bool,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
 /// What the server needs done.
@@ -111,6 +113,8 @@ pub struct LfServerConfig {
     pub on_packet: LfOnPacket,
     /// Passed to all three.
     pub user: *mut c_void,
+    /// Room for later fields.
+    pub reserved: [u64; 8],
 }
 
 impl From<LfPeer> for Peer {

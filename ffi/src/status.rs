@@ -50,6 +50,15 @@ pub extern "C" fn lf_last_error() -> *const c_char {
     message.unwrap_or(c"".as_ptr())
 }
 
+/// The version of this header, as 1,000,000 × major + 1,000 × minor + patch.
+pub const LF_VERSION: u32 = 1000;
+
+/// The library's version, in the form of `LF_VERSION`.
+#[unsafe(no_mangle)]
+pub extern "C" fn lf_version() -> u32 {
+    LF_VERSION
+}
+
 /// Runs a call that may find nothing.
 pub(crate) fn find(body: impl FnOnce() -> Outcome<bool>) -> Lf {
     let panicked = |_| Err(Failure(Lf::ErrorPanic, "Lanternfish panicked".into()));
@@ -106,6 +115,7 @@ impl From<neon::SendError> for Failure {
 impl From<crossplay::SendError> for Failure {
     fn from(error: crossplay::SendError) -> Self {
         let status = match error {
+            crossplay::SendError::NoSuchChannel => Lf::ErrorArgument,
             crossplay::SendError::TooLarge => Lf::ErrorTooLarge,
             crossplay::SendError::Backlog => Lf::ErrorBacklog,
             _ => Lf::ErrorState,

@@ -13,12 +13,11 @@ use std::ptr::{null, null_mut};
 
 use lanternfish_core::neon::wire::{Body, Packet};
 use lanternfish_ffi::*;
-use lanternfish_tests::{Certificate, Driver, Setup, wait_until};
 
-type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
+pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
 #[track_caller]
-fn ok(status: Lf) {
+pub fn ok(status: Lf) {
     assert_eq!(status, Lf::Ok, "{}", last_error());
 }
 
@@ -30,21 +29,21 @@ fn last_error() -> String {
 }
 
 #[track_caller]
-fn refused(status: Lf, expected: Lf, words: &str) {
+pub fn refused(status: Lf, expected: Lf, words: &str) {
     assert_eq!(status, expected);
     assert!(last_error().contains(words), "{}", last_error());
 }
 
 /// A new handle, which lives as long as the test needs.
 #[track_caller]
-fn made<H>(make: impl FnOnce(Out<'_, *mut H>) -> Lf) -> Option<&'static H> {
+pub fn made<H>(make: impl FnOnce(Out<'_, *mut H>) -> Lf) -> Option<&'static H> {
     let mut handle = MaybeUninit::uninit();
     ok(make(Some(&mut handle)));
     unsafe { handle.assume_init().as_ref() }
 }
 
 /// What a poll yields, with its data. The first try always has too small a buffer.
-fn take<T>(poll: impl Fn(Out<'_, T>, Option<&mut LfBuffer>) -> Lf) -> Option<(T, Vec<u8>)> {
+pub fn take<T>(poll: impl Fn(Out<'_, T>, Option<&mut LfBuffer>) -> Lf) -> Option<(T, Vec<u8>)> {
     let (mut item, mut buffer) = (MaybeUninit::uninit(), unsafe { zeroed::<LfBuffer>() });
     match poll(Some(&mut item), Some(&mut buffer)) {
         Lf::None => return None,
@@ -59,9 +58,9 @@ fn take<T>(poll: impl Fn(Out<'_, T>, Option<&mut LfBuffer>) -> Lf) -> Option<(T,
 
 /// A server whose actions are kept: their kind, port or connection, and data.
 #[derive(Default)]
-struct Engine {
+pub struct Engine {
     server: Cell<Option<&'static LfServer>>,
-    actions: RefCell<Vec<(LfActionKind, u64, Vec<u8>)>>,
+    pub actions: RefCell<Vec<(LfActionKind, u64, Vec<u8>)>>,
     /// While set, actions are only counted.
     counted: Cell<Option<usize>>,
     /// The last packet that the filter saw: its port or connection, session, header and length.
@@ -114,17 +113,18 @@ impl Engine {
             on_log: None,
             on_packet: Some(inspect),
             user: std::ptr::from_ref(self).cast_mut().cast(),
+            reserved: [0; 8],
         }
     }
 
-    fn start(&self) -> Option<&'static LfServer> {
+    pub fn start(&self) -> Option<&'static LfServer> {
         self.server.set(made(|out| unsafe {
             lf_server_new(Some(&self.config(c"{}")), null(), 0, out)
         }));
         self.server.get()
     }
 
-    fn datagram(&self, port: u16, data: &[u8]) {
+    pub fn datagram(&self, port: u16, data: &[u8]) {
         let ip = std::net::Ipv4Addr::LOCALHOST.to_ipv6_mapped().octets();
         let from = LfPeer {
             ip,
@@ -136,7 +136,7 @@ impl Engine {
         });
     }
 
-    fn frame(&self, connection: u64, text: &[u8]) {
+    pub fn frame(&self, connection: u64, text: &[u8]) {
         let kind = LfActionKind::Text as u32;
         ok(unsafe {
             lf_server_handle_frame(
@@ -162,12 +162,13 @@ impl Engine {
     }
 }
 
-fn upgrade(route: LfRoute) -> LfUpgrade {
+pub fn upgrade(route: LfRoute) -> LfUpgrade {
     LfUpgrade {
         route: route as u32,
         ip: [1; 16],
         host: c"server".as_ptr(),
         encrypted: false,
+        reserved: [0; 4],
     }
 }
 
@@ -312,50 +313,34 @@ fn a_room_runs_on_the_engines_sockets_and_forwarding_allocates_nothing() {
     ok(unsafe { lf_rooms_send_json(clients[1], c"[1]".as_ptr(), LfDelivery::Latest as u32, 1) });
     assert_eq!(settle(0), [(LfEventKind::Json, b"[1]".into())]);
     ok(unsafe { lf_rooms_request(clients[0], cr#"{"type":"StartGame"}"#.as_ptr()) });
-    assert_eq!(settle(0)[0].0, LfEventKind::Refused);
+    ok(lf_rooms_start_game(clients[0]));
+    assert_eq!(
+        Vec::from_iter(settle(0).iter().map(|it| it.0)),
+        [LfEventKind::Refused; 2]
+    );
 
     let forward = || engine.frame(0, br#"{"type":"GameData","data":{"data":[1]}}"#);
     assert_eq!(engine.count_without_allocating(forward), Some(100));
-}
 
-#[test]
-fn players_meet_over_dtls_on_our_sockets() {
-    let server = Setup::new(Driver::Mio, 1)
-        .start_with(|it| it.identity = Some(Certificate::generate().identity()));
-    let [url, pin] = [server.url(""), server.fingerprint().unwrap().to_string()]
-        .map(|it| CString::new(it).unwrap());
-    let remote = LfRemote {
-        address: url.as_ptr(),
-        pin: pin.as_ptr(),
-        ca_pem: null(),
+    let mentions = |events: Vec<(_, Vec<u8>)>, word| {
+        assert!(
+            events
+                .iter()
+                .any(|it| String::from_utf8_lossy(&it.1).contains(word)),
+            "{word}"
+        );
     };
-    let mut join = LfJoin {
-        game: c"chess".as_ptr(),
-        name: c"Ada".as_ptr(),
-        ..unsafe { zeroed() }
-    };
-    let until = |player, kind| {
-        let mut found = None;
-        wait_until("the event comes", || {
-            found = take(|out, buffer| unsafe { lf_player_poll_event(player, 5, out, buffer) });
-            found.as_ref().is_some_and(|(event, _)| event.kind == kind)
-        });
-        found.unwrap()
-    };
-    let ada = made(|out| unsafe { lf_player_connect(None, Some(&join), Some(&remote), out) });
-    let code = CString::new(until(ada, LfEventKind::Joined).1).unwrap();
-    while until(ada, LfEventKind::PathChanged).1 != b"dtls" {}
-    (join.code, join.name) = (code.as_ptr(), c"Grace".as_ptr());
-    let grace = made(|out| unsafe { lf_player_connect(None, Some(&join), Some(&remote), out) });
-    until(grace, LfEventKind::PathChanged);
-    let (newcomer, name) = until(ada, LfEventKind::PeerJoined);
-    assert_eq!(name, b"Grace");
-    ok(unsafe { lf_player_send(ada, newcomer.player.as_ptr(), true, b"e4".as_ptr(), 2) });
-    assert_eq!(until(grace, LfEventKind::Message).1, b"e4");
-    ok(unsafe { lf_player_save_checkpoint(ada, c"[1]".as_ptr()) });
-    ok(lf_player_close(ada));
-    until(ada, LfEventKind::Closed);
-    assert_eq!(until(grace, LfEventKind::Checkpoint).1, b"[1]");
+    let (grace, transfer) = (
+        member(1).unwrap().0.id,
+        LfModeration::TransferAuthority as u32,
+    );
+    ok(unsafe { lf_rooms_moderate(clients[0], transfer, grace.as_ptr()) });
+    mentions(settle(1), "AuthorityChanged");
+    assert!(member(1).unwrap().0.is_authority);
+    ok(lf_rooms_leave(clients[0]));
+    mentions(settle(0), "RoomLeft");
+    ok(unsafe { lf_rooms_spectate(clients[0], join.game, join.code, c"Eve".as_ptr(), null()) });
+    mentions(settle(1), "Eve");
 }
 
 #[test]

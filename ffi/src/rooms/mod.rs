@@ -1,24 +1,28 @@
 //! The rooms client.
 
+mod list;
+mod requests;
+
 use std::collections::VecDeque;
-use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use lanternfish_core::rooms::wire::{
-    ClientMessage, Encoding, Operation, ServerMessage, Topology, Transport,
-};
-use lanternfish_core::rooms::{Client, ClientConfig, ClientError, ClientEvent, Transmit};
+use lanternfish_core::rooms::wire::{Encoding, ListedRoom, ServerMessage, Topology, Transport};
+use lanternfish_core::rooms::{Client, ClientConfig, ClientEvent, Transmit};
 use lanternfish_core::{Frame, Time};
 use lanternfish_mio::{MioReactor, Polled, RoomsEvent};
 use lanternfish_runtime::client::RoomsConnection;
 
-use crate::arguments::{self, frame, slice, text};
+pub use self::list::*;
+pub use self::requests::*;
+use crate::arguments::{self, check_reserved, frame, slice};
 use crate::driven::{Driven, LfRemote, address};
+use crate::event::{LfEvent, LfEventKind};
 use crate::handle::{Handle, create, enter, free};
-use crate::output::{Described, LfBuffer, LfEvent, LfEventKind, LfTransmit, Pending, put_deadline};
-use crate::room::{self, LfApp, LfJoin, LfMember, LfRoom};
-use crate::status::{Lf, Outcome, call, find, invalid};
+use crate::join::{LfApp, apply_app};
+use crate::output::{Described, LfBuffer, LfTransmit, Pending, put_deadline};
+use crate::room::{self, LfMember, LfRoom};
+use crate::status::{Lf, Outcome, call, find};
 
 /// A rooms client's settings.
 #[repr(C)]
@@ -29,6 +33,10 @@ pub struct LfRoomsConfig {
     pub message_pack: bool,
     /// Whether the game can follow plans for WebRTC, in a mesh or a star.
     pub webrtc: bool,
+    /// Whether it is for `lf_rooms_list`. Such a client takes no seat.
+    pub lists: bool,
+    /// Room for later fields.
+    pub reserved: [u64; 4],
 }
 
 /// A client of the rooms protocol, which takes its seat back by itself after losing its socket.
@@ -38,6 +46,8 @@ pub(crate) struct RoomsState {
     client: Driven<RoomsConnection<MioReactor>>,
     /// On the engine's socket: game data, and the events that came before it.
     received: VecDeque<RoomsEvent>,
+    /// The latest page of a list.
+    page: Vec<ListedRoom>,
     event: Pending<LfEvent>,
     transmit: Pending<LfTransmit>,
 }
@@ -55,6 +65,7 @@ impl LfRooms {
         Self(Mutex::new(RoomsState {
             client,
             received: VecDeque::new(),
+            page: Vec::new(),
             event: Pending::default(),
             transmit: Pending::default(),
         }))
@@ -63,11 +74,16 @@ impl LfRooms {
 
 unsafe fn settings(given: Option<&LfRoomsConfig>) -> Outcome<ClientConfig> {
     let mut config = ClientConfig::default();
-    room::apply_app(given.map(|given| &given.app), &mut config)?;
-    if given.is_some_and(|given| given.message_pack) {
+    let Some(given) = given else {
+        return Ok(config);
+    };
+    check_reserved(&given.reserved, "config")?;
+    apply_app(Some(&given.app), &mut config)?;
+    config.crossplay = given.lists;
+    if given.message_pack {
         config.encoding = Encoding::MessagePack;
     }
-    if given.is_some_and(|given| given.webrtc) {
+    if given.webrtc {
         config.transports = vec![Transport::Webrtc];
         config.topologies = vec![Topology::Mesh, Topology::Host];
     }
@@ -119,96 +135,13 @@ pub unsafe extern "C" fn lf_rooms_poll_event(
     find(|| {
         let state = &mut *enter(rooms)?;
         let next = || {
-            state.client.next_event(wait_ms, |client| {
+            let event = state.client.next_event(wait_ms, |client| {
                 (state.received.pop_front())
                     .or_else(|| client.poll_event().map(RoomsEvent::Control))
-            })
+            })?;
+            Ok(event.map(|event| describe(event, &mut state.page)))
         };
-        state.event.poll_event(event, buffer, next, describe)
-    })
-}
-
-/// Asks for a seat, as soon as the handshake is done. The answer is `LF_EVENT_KIND_JOINED` or
-/// `LF_EVENT_KIND_REFUSED`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lf_rooms_join(rooms: Option<&LfRooms>, join: Option<&LfJoin>) -> Lf {
-    ask(rooms, |client| Ok(client.join(room::join_request(join)?)?))
-}
-
-/// Says whether this player is ready to start.
-#[unsafe(no_mangle)]
-pub extern "C" fn lf_rooms_set_ready(rooms: Option<&LfRooms>, ready: bool) -> Lf {
-    ask(rooms, |client| Ok(client.set_ready(ready)?))
-}
-
-/// Relays a JSON value to the rest of the room. `delivery` is an `LfDelivery`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lf_rooms_send_json(
-    rooms: Option<&LfRooms>,
-    json: *const c_char,
-    delivery: u32,
-    key: u32,
-) -> Lf {
-    ask(rooms, |client| {
-        Ok(client.send_json(text(json, "json")?, room::delivery(delivery, key)?)?)
-    })
-}
-
-/// Relays a MessagePack value to the rest of the room, reliably.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lf_rooms_send_message_pack(
-    rooms: Option<&LfRooms>,
-    data: *const u8,
-    length: usize,
-) -> Lf {
-    ask(rooms, |client| {
-        Ok(client.send_message_pack(slice(data, length, "data")?)?)
-    })
-}
-
-/// Makes any other request, written as the protocol's message: `{"type":"StartGame"}`, for example.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lf_rooms_request(rooms: Option<&LfRooms>, json: *const c_char) -> Lf {
-    ask(rooms, |client| {
-        let sent = dispatch(client, room::message(json)?);
-        Ok(sent.ok_or_else(|| {
-            invalid("this message has a call of its own, or is the client's to send")
-        })??)
-    })
-}
-
-fn dispatch(client: &mut Client, message: ClientMessage) -> Option<Result<(), ClientError>> {
-    use ClientMessage::*;
-    Some(match message {
-        JoinRoom(request) => client.join(request),
-        JoinAsSpectator(request) => client.spectate(request),
-        LeaveRoom | LeaveSpectator => client.leave(),
-        StartGame => client.start_game(),
-        AuthorityRequest { become_authority } => client.request_authority(become_authority),
-        ProvideConnectionInfo { connection_info } => {
-            client.provide_connection_info(connection_info)
-        }
-        Signal { to, signal, .. } => client.signal(to, signal),
-        TransportStatus {
-            transport,
-            connected,
-        } => client.report_transport(transport, connected),
-        RoomOperation {
-            operation: Operation::Moderation(it),
-            ..
-        } => client.moderate(it),
-        _ => return None,
-    })
-}
-
-/// Answers `LF_EVENT_KIND_TOKEN_NEEDED`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lf_rooms_set_connect_token(
-    rooms: Option<&LfRooms>,
-    token: *const c_char,
-) -> Lf {
-    ask(rooms, |client| {
-        text(token, "token").map(|token| client.set_connect_token(token.into()))
+        state.event.poll_event(event, buffer, next, |it| it)
     })
 }
 
@@ -238,8 +171,9 @@ pub unsafe extern "C" fn lf_rooms_member(
 ) -> Lf {
     find(|| {
         let state = enter(rooms)?;
-        let player = (state.client.core().room()).and_then(|room| room.players.get(index));
-        room::put_member(player, None, member, name)
+        let room = state.client.core().room();
+        let found = room.and_then(|room| Some((room, room.players.get(index)?.id)));
+        Ok(room::put_member(found, member, name)?.is_some())
     })
 }
 
@@ -309,36 +243,32 @@ pub unsafe extern "C" fn lf_rooms_poll_transmit(
     find(|| {
         let state = &mut *enter(rooms)?;
         state.transmit.poll(transmit, buffer, |data| {
-            Ok(state
-                .client
-                .engine_side(None)?
-                .0
-                .poll_transmit()
-                .map(|it| match it {
-                    Transmit::Dial => LfTransmit::Dial,
-                    Transmit::Close => LfTransmit::Close,
-                    Transmit::Abort => LfTransmit::Abort,
-                    Transmit::Frame(frame) => {
-                        data.extend(frame.payload());
-                        match frame {
-                            Frame::Text(_) => LfTransmit::Text,
-                            _ => LfTransmit::Binary,
-                        }
-                    }
-                }))
+            let transmit = state.client.engine_side(None)?.0.poll_transmit();
+            Ok(transmit.map(|it| describe_transmit(it, data)))
         })
     })
 }
 
-fn ask(rooms: Option<&LfRooms>, request: impl FnOnce(&mut Client) -> Outcome) -> Lf {
-    call(|| enter(rooms)?.client.request(|client, _| request(client)))
+pub(crate) fn describe_transmit(transmit: Transmit<'_>, data: &mut Vec<u8>) -> LfTransmit {
+    match transmit {
+        Transmit::Dial => LfTransmit::Dial,
+        Transmit::Close => LfTransmit::Close,
+        Transmit::Abort => LfTransmit::Abort,
+        Transmit::Frame(frame) => {
+            data.extend(frame.payload());
+            match frame {
+                Frame::Text(_) => LfTransmit::Text,
+                _ => LfTransmit::Binary,
+            }
+        }
+    }
 }
 
 fn notify(rooms: Option<&LfRooms>, now: u64, input: fn(&mut Client, Time)) -> Lf {
     call(|| (enter(rooms)?.client.engine_side(Some(now))).map(|(client, now)| input(client, now)))
 }
 
-fn describe(event: RoomsEvent) -> Described {
+fn describe(event: RoomsEvent, page: &mut Vec<ListedRoom>) -> Described {
     use {LfEventKind as Kind, ServerMessage::*};
     let event = match event {
         RoomsEvent::GameData(data) => return room::describe_data(data),
@@ -348,7 +278,8 @@ fn describe(event: RoomsEvent) -> Described {
         ClientEvent::Connected => (Kind::Connected.bare(), String::new()),
         ClientEvent::Reconnecting => (Kind::Interrupted.bare(), String::new()),
         ClientEvent::ConnectTokenNeeded => (Kind::TokenNeeded.bare(), String::new()),
-        ClientEvent::Closed(cause) => (Kind::Closed.bare(), cause.to_string()),
+        ClientEvent::Closed(cause) => return Kind::Closed.because(cause.into(), cause),
+        ClientEvent::ServerRestarting => (Kind::ServerRestarting.bare(), String::new()),
         ClientEvent::Message(message) => match message {
             RoomJoined(room) | Reconnected(room) => {
                 (Kind::Joined.about(room.player_id), room.room_code)
@@ -357,6 +288,10 @@ fn describe(event: RoomsEvent) -> Described {
             PlayerJoined { player } => (Kind::PeerJoined.about(player.id), player.name),
             PlayerReconnected { player, .. } => (Kind::PeerRejoined.about(player.id), player.name),
             PlayerLeft { player_id, .. } => (Kind::PeerLeft.about(player_id), String::new()),
+            RoomList { rooms, next, .. } => {
+                *page = rooms;
+                (Kind::RoomList.bare(), next.unwrap_or_default())
+            }
             other => return room::describe_other(&other),
         },
         _ => return None,
