@@ -1,4 +1,7 @@
 //! What a game pays in the host and client libraries, beside a plain UDP socket, as a Markdown table.
+//! Given a folder of programs, it compares languages instead.
+
+mod languages;
 
 use std::ffi::{CStr, CString};
 use std::mem::{MaybeUninit, zeroed};
@@ -10,8 +13,8 @@ use lanternfish_core::neon::{self, Event, FIRST_GAME_TYPE, HOST};
 use lanternfish_core::rooms::ClientConfig;
 use lanternfish_core::rooms::wire::{Delivery, JoinRoom};
 use lanternfish_ffi as c;
-use lanternfish_mio::crossplay::{self, Path, To};
-use lanternfish_mio::{Address, Player, RoomsClient, RoomsEvent, Settings};
+use lanternfish_mio::crossplay::{self, To};
+use lanternfish_mio::{Address, RoomsClient, RoomsEvent, Settings};
 
 /// A frame's worth of messages is sent, given time to arrive, and then received.
 const BURST: u32 = 16;
@@ -20,11 +23,19 @@ const GAP: Duration = Duration::from_millis(1);
 const RELIABLE: u8 = FIRST_GAME_TYPE + 1;
 
 fn main() -> Result<()> {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    if let [_, url, numbers @ ..] = &arguments[..] {
+        return languages::time_player(url, numbers);
+    }
     let mut settings = Settings::default();
     settings.udp.set_port(0);
     settings.http.set_port(0);
     settings.config.neon.packets_per_second = 1_000_000;
+    settings.config.neon.bytes_per_second = 1 << 30;
     let server = lanternfish_mio::spawn(settings)?;
+    if let [programs] = &arguments[..] {
+        return languages::compare(&format!("ws://{}", server.http_addr()), programs);
+    }
     let (udp, http) = (server.udp_addr().into(), server.http_addr().into());
     let json = format!("\"{}\"", "x".repeat(98));
     println!("| Library | Send, µs | Receive, µs |\n|---|---:|---:|");
@@ -197,16 +208,7 @@ fn rooms_on_mio(server: &Address, json: &str) -> Result<()> {
 }
 
 fn crossplay(name: &str, server: &Address, is_reliable: bool, payload: &[u8]) -> Result<()> {
-    let seat = |config| -> Result<Player> {
-        let mut player = Player::connect(server, config)?;
-        while player.path() != Some(Path::Udp) {
-            player.recv()?;
-        }
-        Ok(player)
-    };
-    let mut from = seat(crossplay::ClientConfig::create("bench", "one"))?;
-    let code = &from.room().context("no room")?.code;
-    let mut to = seat(crossplay::ClientConfig::join("bench", code, "two"))?;
+    let [mut from, mut to] = languages::seat_two(server)?;
     let mut sent = 0;
     let send = || {
         while sent % BURST == 0 && from.poll()?.is_some() {}
