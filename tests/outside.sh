@@ -35,3 +35,19 @@ python_packages() {
     fi
     "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
+
+# conda_packages FOLDER ARGUMENT... installs from conda-forge into $tools/FOLDER.
+conda_packages() {
+    [[ ! -e $tools/$1/installed ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "Install micromamba, or else these yourself, then try again: ${*:2}" >&2
+        return 1
+    fi
+    micromamba create --yes --quiet --channel conda-forge --prefix "$tools/$1" "${@:2}"
+    touch "$tools/$1/installed"
+}
+
+# npm_packages FOLDER
+npm_packages() {
+    [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] || npm ci --prefix "$1"
+}

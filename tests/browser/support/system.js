@@ -71,25 +71,44 @@ export function makeCertificate(folder) {
 /** A server on every loopback address, so that each player can dial one of its own. */
 export async function startServer(
   t,
-  { driver = "mio", config = {}, encrypted = false, port: wanted = 0, flags = [] } = {},
+  {
+    driver = "mio",
+    config = {},
+    encrypted = false,
+    port: wanted = 0,
+    flags = [],
+    command = [LANTERNFISH],
+  } = {},
 ) {
   const folder = scratch(t);
   const file = join(folder, "config.json");
   writeFileSync(file, JSON.stringify(config));
   const { cert, key } = encrypted ? makeCertificate(folder) : {};
   const cover = encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"];
-  return serve(t, [0, wanted], ["--runtime", driver, "--config", file, ...cover, ...flags]);
+  return serve(
+    t,
+    command,
+    [0, wanted],
+    ["--runtime", driver, "--config", file, ...cover, ...flags],
+  );
 }
 
-async function serve(t, ports, flags) {
+async function serve(t, command, ports, flags) {
   const addresses = ["--udp", `0.0.0.0:${ports[0]}`, "--http", `0.0.0.0:${ports[1]}`];
-  const server = start(t, LANTERNFISH, [...addresses, ...flags]);
+  const server = start(t, command[0], [...command.slice(1), ...addresses, ...flags]);
   const encrypted = flags.includes("--cert");
   const [, udp] = await server.line(/Neon and STUN.*:(\d+)/);
   const [, port] = await server.line(/Rooms.*:(\d+)/);
   const pin = encrypted && (await server.line(/to pin +(\S+)/))[1];
   const url = (host = "127.0.0.1") => `${encrypted ? "https" : "http"}://${host}:${port}/`;
-  return { ...server, udp, port, pin, url, startAgain: () => serve(t, [udp, port], flags) };
+  return {
+    ...server,
+    udp,
+    port,
+    pin,
+    url,
+    startAgain: () => serve(t, command, [udp, port], flags),
+  };
 }
 
 let tables = 0;

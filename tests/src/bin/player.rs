@@ -84,6 +84,7 @@ fn obey(player: &mut Player, line: &str) -> Outcome<()> {
         ("checkpoint", json) => _ = player.save_checkpoint(json)?,
         ("properties", json) => _ = player.set_properties(json)?,
         ("player_properties", json) => _ = player.set_player_properties(json)?,
+        ("host", id) => _ = player.transfer_host(id.parse()?)?,
         ("ready", _) => _ = player.set_ready(true)?,
         ("start", _) => _ = player.start_game()?,
         ("start_now", _) => _ = player.start_game_now()?,
