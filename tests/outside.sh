@@ -3,6 +3,12 @@
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/lanternfish
 
+# exclusively COMMAND... waits for other installs, since builds run beside the tests.
+exclusively() {
+    mkdir -p "$tools"
+    flock "$tools/install.lock" "$@"
+}
+
 # debian_packages COMMAND=PACKAGE...
 debian_packages() {
     local missing=() pair
@@ -21,8 +27,8 @@ apt_install() {
     fi
     ((EUID == 0)) || sudo=(sudo)
     echo "Installing $*"
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    exclusively "${sudo[@]}" apt-get update -qq
+    exclusively "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
@@ -33,7 +39,7 @@ python_packages() {
         python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
         python3 -m venv "$tools/venv"
     fi
-    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    exclusively "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
 # conda_packages FOLDER ARGUMENT... installs from conda-forge into $tools/FOLDER.

@@ -31,17 +31,7 @@ pub(super) struct Rogue {
 impl Rogue {
     pub fn new(cx: &mut Context<'_>, process: Process) -> Self {
         let (name, session) = (process.name(), process.session());
-        send(
-            cx,
-            EVERYONE,
-            HOST,
-            Body::ConnectRequest {
-                version: 1,
-                name: &name,
-                session,
-                game: 0,
-            },
-        );
+        ask_to_join(cx, session, &name);
         Self {
             conn: enter_room(cx, &process),
             process,
@@ -127,17 +117,7 @@ impl Rogue {
             let token = cx.rng().u64();
             let name = format!("{token:x}");
             cx.net.new_udp_socket(cx.machine);
-            send(
-                cx,
-                EVERYONE,
-                HOST,
-                Body::ConnectRequest {
-                    version: 1,
-                    name: &name,
-                    session,
-                    game: 0,
-                },
-            );
+            ask_to_join(cx, session, &name);
             cx.net.new_udp_socket(cx.machine);
             send(
                 cx,
@@ -196,6 +176,16 @@ fn send(cx: &mut Context<'_>, sender: u8, destination: u8, body: Body<'_>) {
         false,
         &Packet::new(sender, destination, body).to_vec(),
     );
+}
+
+fn ask_to_join(cx: &mut Context<'_>, session: i32, name: &str) {
+    let request = Body::ConnectRequest {
+        version: 1,
+        name,
+        session,
+        game: 0,
+    };
+    send(cx, EVERYONE, HOST, request);
 }
 
 fn check_listed(room: &ListedRoom) -> Verdict {
