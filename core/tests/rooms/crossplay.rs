@@ -293,3 +293,16 @@ fn a_late_answer_to_an_earlier_ping_does_not_spend_a_new_ticket() {
     packet(&mut world, peer(1), [0x0c, 2, 0], &ping[8..]);
     assert!(redeem(&mut world, peer(1), &second));
 }
+
+#[test]
+fn a_neon_host_takes_no_members_path_on_a_server_that_stays_full() {
+    let mut world = World::new(json!({"neon": {"max_peers": 2}}));
+    for (port, name) in [(1, "A"), (2, "B"), (3, "C")] {
+        let player = world.join(member(v3()), "ROOM01", name);
+        let ticket = world.latest(player.conn, "RelayTicket");
+        assert!(redeem(&mut world, peer(port), &ticket));
+    }
+    let register = [&7_i32.to_le_bytes()[..], &[1; 8]].concat();
+    let answer = packet(&mut world, peer(9), [0x06, 1, 0], &register);
+    assert_eq!(answer, [(0x03, peer(9))]);
+}

@@ -42,7 +42,10 @@ impl Games {
                 addresses.total
             };
             let needs_session = as_host && held.sessions >= max_sessions;
-            if needs_session || held.peers >= max_peers {
+            // Members of rooms count, and are never refused, so one seat may not be enough.
+            if held.peers > max_peers {
+                return Err(refusal);
+            } else if needs_session || held.peers >= max_peers {
                 let unproved = addresses
                     .first_unproved(scope, needs_session)
                     .ok_or(refusal)?;
