@@ -49,7 +49,7 @@ conda_packages() {
         echo "Install micromamba, or else these yourself, then try again: ${*:2}" >&2
         return 1
     fi
-    micromamba create --yes --quiet --channel conda-forge --prefix "$tools/$1" "${@:2}"
+    exclusively micromamba create --yes --quiet --channel conda-forge --prefix "$tools/$1" "${@:2}"
     touch "$tools/$1/installed"
 }
 
