@@ -102,7 +102,9 @@ fn handle_control(world: &mut World, now: Instant, from: Uuid, message: &[u8]) {
                 .offers
                 .retain(|&id, &mut it| (id, it) != (from, number));
             if sessions.open.get(&from).is_some_and(|it| it.0 == number) {
-                disconnect(world, from, &String::from_utf8_lossy(reason));
+                // Another player wrote it, and it may go to a log.
+                let reason = String::from_utf8_lossy(reason).replace(char::is_control, " ");
+                disconnect(world, from, &reason);
             }
         }
         _ => {}
@@ -122,8 +124,9 @@ fn handle_event(world: &mut World, now: Instant, event: &Event) {
             sessions.peers.insert(peer);
             open_as_host(world, now, peer);
         }
-        Event::PeerRestarted(peer) if sessions.server.is_some() => {
-            disconnect(world, peer, "the player restarted");
+        // Either end is a new process, or had lost its seat.
+        Event::Gap { from: peer } if sessions.server.is_some() => {
+            disconnect(world, peer, "a player restarted");
             open_as_host(world, now, peer);
         }
         Event::PeerLeft(peer) => {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use lanternfish_mio::Player;
 use lanternfish_mio::crossplay::ClientConfig;
+use tempfile::TempDir;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -64,24 +65,47 @@ pub struct Server {
     /// Its address for players.
     pub url: String,
     udp: String,
-    _program: Program,
+    command: Command,
+    program: Option<Program>,
+    _state: TempDir,
 }
 
 impl Server {
     /// Starts it with these settings, named as their environment variables are.
     pub fn with(settings: &[(&str, &str)]) -> Self {
         let binary = std::env::var("LANTERNFISH").expect("engines/run sets LANTERNFISH");
-        let mut command = Command::new(binary);
-        command.args(["--udp", "0", "--http", "0"]);
-        for (key, value) in settings {
+        let (mut command, state) = (Command::new(binary), TempDir::new().unwrap());
+        command
+            .arg("--state")
+            .arg(state.path())
+            .stderr(Stdio::null());
+        for (key, value) in [("LISTEN__UDP", "0"), ("LISTEN__HTTP", "0")]
+            .iter()
+            .chain(settings)
+        {
             command.env(format!("LANTERNFISH__{key}"), value);
         }
-        let program = Program::start(command.stderr(Stdio::null()));
+        let program = Program::start(&mut command);
+        let (udp, url) = (program.word_after("://"), program.word_after("://"));
+        command.args(["--udp", &udp, "--http", &url]);
         Self {
-            udp: program.word_after("://"),
-            url: program.word_after("://"),
-            _program: program,
+            url,
+            udp,
+            command,
+            program: Some(program),
+            _state: state,
         }
+    }
+
+    /// Kills it, and starts it again after longer than ggrs would wait by default.
+    pub fn restart(&mut self, mut meanwhile: impl FnMut()) {
+        self.program = None;
+        let start = Instant::now();
+        run_until("3 s have passed", || {
+            meanwhile();
+            start.elapsed().as_secs() >= 3
+        });
+        self.program = Some(Program::start(&mut self.command));
     }
 
     /// Starts it on default settings, behind a proxy that loses this percentage of the datagrams
@@ -110,8 +134,11 @@ fn proxy(front: &Arc<UdpSocket>, server: &str, loss: &AtomicU32) {
             back.connect(server).unwrap();
             let (front, reader, mut buffer) = (front.clone(), back.clone(), [0; 2048]);
             thread::spawn(move || {
-                while let Ok(length) = reader.recv(&mut buffer) {
-                    _ = front.send_to(&buffer[..length], player);
+                loop {
+                    // It fails while the server is down.
+                    if let Ok(length) = reader.recv(&mut buffer) {
+                        _ = front.send_to(&buffer[..length], player);
+                    }
                 }
             });
             back

@@ -109,6 +109,17 @@ fn a_world_reaches_two_clients_at_5_percent_loss_and_through_a_path_change() {
 }
 
 #[test]
+fn sessions_outlive_a_restart_of_the_server() {
+    let (mut server, _) = Server::losing(0);
+    let mut apps = room(&server, 20);
+    let before = apps.each_mut().map(sessions);
+    server.restart(|| apps.iter_mut().for_each(App::update));
+    apps[1].world_mut().client_trigger(Add(1));
+    agree(&mut apps, 1, 20);
+    assert_eq!(apps.each_mut().map(sessions), before);
+}
+
+#[test]
 fn the_world_follows_the_host() {
     let (server, _) = Server::losing(5);
     let mut apps = room(&server, 20);

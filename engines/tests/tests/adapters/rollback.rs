@@ -115,10 +115,11 @@ fn ten_thousand_frames_at_5_percent_loss_agree_through_a_path_change() {
 }
 
 #[test]
-fn four_players_agree_and_keep_their_own_channels() {
-    let (server, _) = Server::losing(0);
+fn four_players_agree_through_a_restart_and_keep_their_own_channels() {
+    let (mut server, _) = Server::losing(0);
     let mut games = start::<4>(&server);
     play(&mut games, "frame 10", |it| it.confirmed() > 10);
+    server.restart(|| games.iter_mut().for_each(Game::step));
     for game in &games {
         game.socket.with_player(|player| {
             let junk = SendOptions::RELIABLE.on_channel(CHANNEL);
