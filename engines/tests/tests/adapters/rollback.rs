@@ -37,6 +37,8 @@ impl Game {
         while let Some(event) = self.socket.poll().unwrap() {
             if event == Event::Started {
                 let builder = self.socket.session_builder().unwrap();
+                // The frames run far faster than a game's, so more of them fit in a round trip.
+                let builder = builder.with_max_prediction_window(32);
                 self.session = Some(builder.start_p2p_session(self.socket.clone()).unwrap());
             }
             self.events.push(event);
