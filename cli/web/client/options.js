@@ -14,7 +14,7 @@ import { routeUrl } from "./socket.js";
  * @typedef {object} Options How to reach the server.
  * @property {string | URL} server Such as `https://example.com/play/`.
  * @property {string} [appId] Needed if the server lists its apps. Only players of one app meet.
- * @property {() => string | Promise<string>} [connectToken] Fetches a fresh token for each dial.
+ * @property {() => string | Promise<string>} [connectToken] Fetches a fresh token to enter a room.
  * @property {("mesh" | "host")[]} [topologies] The WebRTC shapes to accept; with none, all is relayed.
  * @property {RTCConfiguration} [rtc] Overrides for each link, such as `iceTransportPolicy`.
  */

@@ -83,7 +83,10 @@ export class Signaling {
   }
 
   async #authenticate() {
-    const { appId = "default", connectToken, topologies = ["mesh", "host"] } = this.#options;
+    const { appId = "default", topologies = ["mesh", "host"] } = this.#options;
+    // A seat has a token of its own.
+    const resuming = this.#owner.request().type === "Resume";
+    const connectToken = resuming ? undefined : this.#options.connectToken;
     const dial = ++this.#dials;
     const hasWebRtc = topologies.length > 0 && "RTCPeerConnection" in globalThis;
     let token;
@@ -98,6 +101,7 @@ export class Signaling {
     const data = {
       app_id: appId,
       connect_token: token,
+      resuming,
       platform: "web",
       protocol_version: 3,
       packet_format: PACKET_FORMAT,

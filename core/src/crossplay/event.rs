@@ -115,7 +115,8 @@ pub enum Event {
     /// A message of the rooms protocol as it came, ahead of any events that it causes.
     Room(ServerMessage),
 
-    /// A connect token works only once: call `set_connect_token` with a new one.
+    /// The socket was lost before the player had its seat, and a connect token works only once:
+    /// call `set_connect_token` with a new one.
     ConnectTokenNeeded,
     /// It is over. Nothing follows.
     Closed(CloseReason),

@@ -67,3 +67,48 @@ fn a_token_that_cannot_be_checked_only_lets_a_player_return() {
     let refusal = world.ask(replayed, "JoinRoom", seat(replayed, "ROOM01"));
     assert_eq!(refusal, "Error SERVICE_UNAVAILABLE");
 }
+
+fn dial_to_resume(world: &mut World, at: usize) -> Socket {
+    let socket = world.open(at, Route::RoomsV3);
+    let hello = json!({"app_id": "app", "requested_capabilities": ["crossplay"], "resuming": true});
+    world.send(socket, "Authenticate", hello);
+    assert_eq!(world.kinds(socket), ["Authenticated", "ProtocolInfo"]);
+    socket
+}
+
+#[test]
+fn a_member_resumes_on_any_node_with_no_connect_token() {
+    let mut world = world();
+    let (first, mut hello) = (world.open(0, Route::RoomsV3), hello("first"));
+    hello["requested_capabilities"] = json!(["crossplay"]);
+    world.send(first, "Authenticate", hello);
+    world.send(first, "JoinRoom", seat(first, "ROOM01"));
+    let snapshot = world.latest(first, "RoomJoined");
+    for at in [0, 1] {
+        let back = dial_to_resume(&mut world, at);
+        world.send(back, "Resume", credentials(&snapshot));
+        world.wait(30);
+        let kinds = world.kinds(back);
+        assert_eq!(kinds[0], "Reconnected");
+        assert!(!kinds.iter().any(|it| it.starts_with("close")), "{kinds:?}");
+    }
+}
+
+#[test]
+fn a_socket_for_resuming_gets_nothing_else() {
+    let mut world = world();
+    let entry = json!({"game_name": "demo", "room_code": "ROOM01", "player_name": "A", "spectator_name": "A"});
+    for kind in ["JoinRoom", "JoinAsSpectator", "ListRooms"] {
+        let socket = dial_to_resume(&mut world, 0);
+        world.send(socket, kind, entry.clone());
+        assert_eq!(world.kinds(socket), crate::outages::CUT_OFF);
+    }
+    let idle = dial_to_resume(&mut world, 0);
+    world.wait(11);
+    assert!(world.kinds(idle).last().unwrap().starts_with("close"));
+
+    let no_member = world.open(0, Route::RoomsV3);
+    let hello = json!({"app_id": "app", "resuming": true});
+    let refusal = world.ask(no_member, "Authenticate", hello);
+    assert_eq!(refusal, "AuthenticationError CONNECT_TOKEN_REQUIRED");
+}

@@ -1,8 +1,11 @@
 //! What the others see of a member that stops responding, and who is the host meanwhile. The world
 //! checks at every step that no two act as the host.
 
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use lanternfish_core::crossplay::{Activity, ClientConfig, CloseReason, Event, To};
 use lanternfish_core::rooms::ClientCloseReason;
+use ring::signature::{Ed25519KeyPair, KeyPair};
+use serde_json::json;
 
 use crate::world::{Faults, World, secs};
 
@@ -364,4 +367,34 @@ fn a_process_whose_seat_another_has_taken_stops() {
     world.seat_with(ClientConfig::resume(saved), Faults::default());
     let replaced = CloseReason::Connection(ClientCloseReason::Replaced);
     assert_eq!(world.ending(2), replaced);
+}
+
+#[test]
+fn a_member_resumes_without_another_connect_token() {
+    let key = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
+    let public_key = BASE64_STANDARD.encode(key.public_key());
+    let settings = json!({"security": {"connect_token": {"public_key": public_key}}});
+    let mut world = World::with(serde_json::from_value(settings).unwrap(), false, 1);
+    let claims = json!({"app_id": "default", "exp": 1_800_000_300, "nonce": "n", "sub": "ada"});
+    let signed = format!(
+        "sfct_v1.{}",
+        BASE64_URL_SAFE_NO_PAD.encode(claims.to_string())
+    );
+    let signature = BASE64_URL_SAFE_NO_PAD.encode(key.sign(signed.as_bytes()));
+    let mut config = ClientConfig::create("game", "Ada");
+    config.rooms.connect_token = Some(format!("{signed}.{signature}").into());
+    world.seat_with(config, Faults::default());
+    world.reset_room_socket(0);
+    world.run(secs(30.0));
+    let interruptions = world.players[0]
+        .events
+        .iter()
+        .filter(|it| **it == Event::Interrupted);
+    assert_eq!(interruptions.count(), 1);
+    assert!(world.client(0).is_connected() && !world.has_seen(0, &Event::ConnectTokenNeeded));
+    let me = world.id(0);
+    assert_eq!(
+        &*world.client(0).room().unwrap().member(me).unwrap().user,
+        "ada"
+    );
 }

@@ -81,7 +81,8 @@ impl Client {
     }
 
     pub(super) fn is_member(&self) -> bool {
-        self.room().is_some_and(|room| !room.spectating) && self.is_granted(wire::CROSSPLAY)
+        self.room().is_some_and(|room| !room.spectating)
+            && self.protocol().is_some_and(|it| it.member_limits.is_some())
     }
 
     pub(super) fn heartbeat_due_at(&self) -> Option<Time> {

@@ -355,7 +355,10 @@ impl Client {
 
     fn authenticate(&mut self) {
         let token = self.config.connect_token.take();
-        if self.uses_connect_tokens && token.is_none() {
+        let lacks_token = self.uses_connect_tokens && token.is_none();
+        // A member's seat has a token of its own.
+        let is_resuming = self.is_member() && self.listing.is_none();
+        if lacks_token && !is_resuming {
             self.phase = Phase::AwaitingToken;
             return self.events.push_back(ClientEvent::ConnectTokenNeeded);
         }
@@ -371,6 +374,7 @@ impl Client {
             supported_topologies: Some(config.topologies.clone()),
             requested_capabilities: Some(capabilities.map(Into::into).collect()),
             packet_format: config.crossplay.then_some(wire::PACKET_FORMAT),
+            resuming: lacks_token.then_some(true),
             ..Authenticate::default()
         }));
         self.phase = Phase::Handshaking;

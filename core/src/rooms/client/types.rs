@@ -97,7 +97,8 @@ pub enum ClientEvent {
         /// Whether it took effect.
         result: Result<(), RequestError>,
     },
-    /// A connect token works only once: call `set_connect_token` with a new one.
+    /// A connect token works only once: call `set_connect_token` with a new one. A member needs
+    /// none to resume.
     ConnectTokenNeeded,
     /// The client has stopped for good.
     Closed(ClientCloseReason),

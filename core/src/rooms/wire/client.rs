@@ -131,6 +131,8 @@ pub struct Authenticate {
     pub requested_capabilities: Option<Vec<String>>,
     /// With `crossplay`: the format of the packets between members. Absent means 1.
     pub packet_format: Option<u16>,
+    /// With `crossplay`: the socket is only for taking a seat back, so it needs no connect token.
+    pub resuming: Option<bool>,
 }
 
 /// A request for a seat.

@@ -7,6 +7,7 @@ use unicode_normalization::char::is_combining_mark;
 use super::rate_limits::{Account, has_one};
 use super::{Connection, Connections, lobby, member};
 use crate::config::ProtocolConfig;
+use crate::rooms::ServerCloseReason;
 use crate::rooms::wire::{
     ErrorCode, JoinAsSpectator, JoinRoom, Moderation, NameRules, Operation, Reconnect, Uuid,
 };
@@ -48,23 +49,14 @@ impl Connections {
             return None;
         }
         self.note_join(conn_key, &operation);
-        let conn = self.open.get(conn_key.0)?;
-        if conn.may_only_return
-            && matches!(
-                operation,
-                Operation::JoinRoom(_) | Operation::JoinAsSpectator(_)
-            )
-        {
-            let text = "the connect token could not be checked; connect again with a new one";
-            let refusal = Refusal::new(ErrorCode::ServiceUnavailable, text);
-            self.close_with_error(
-                cx,
-                conn_key,
-                refusal,
-                crate::rooms::ServerCloseReason::RoomUnreachable,
-            );
+        let is_newcomer = matches!(
+            operation,
+            Operation::JoinRoom(_) | Operation::JoinAsSpectator(_)
+        );
+        if is_newcomer && self.close_if_only_returning(cx, conn_key) {
             return None;
         }
+        let conn = self.open.get(conn_key.0)?;
         let seat = conn.seat;
         let mut joiner = conn.joiner();
         let enter = |mut entry| {
@@ -118,6 +110,22 @@ impl Connections {
             operation: id,
             body: body.ok()?,
         })
+    }
+
+    /// Closes a connection that may ask only for its own seat, so that its client dials again with
+    /// a connect token. Returns whether it was one.
+    pub(super) fn close_if_only_returning(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        conn_key: ConnKey,
+    ) -> bool {
+        let only_returns = (self.open.get(conn_key.0)).is_some_and(|it| it.may_only_return);
+        if only_returns {
+            let text = "this socket can only return to a seat; dial again with a new connect token";
+            let refusal = Refusal::new(ErrorCode::ServiceUnavailable, text);
+            self.close_with_error(cx, conn_key, refusal, ServerCloseReason::RoomUnreachable);
+        }
+        only_returns
     }
 
     /// Defers a request to enter while the sender's network is in debt for its visits to that room.

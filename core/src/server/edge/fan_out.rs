@@ -148,6 +148,7 @@ impl Connections {
                 if let Some(losses) = &mut conn.losses {
                     losses.gaps_ahead.clear();
                 }
+                conn.must_authenticate = false;
                 if let Some(backlog) = &mut conn.backlog {
                     backlog.begin_visit();
                 }

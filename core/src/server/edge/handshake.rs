@@ -175,11 +175,12 @@ impl Connections {
                 );
             }
         }
+        let version = asked.clamp(protocol.min_protocol_version, protocol.max_protocol_version);
         let required = app.and_then(|app| app.require_connect_token);
         let required = required.unwrap_or_else(|| security.requires_tokens());
         let token = request.connect_token.as_deref();
         ensure!(
-            token.is_some() || !required,
+            token.is_some() || !required || only_resumes(request, version),
             ConnectTokenRequired,
             "this app needs a connect token"
         );
@@ -187,7 +188,6 @@ impl Connections {
             .map(|token| token::verify(cx, token, id))
             .transpose()?
             .unzip();
-        let version = asked.clamp(protocol.min_protocol_version, protocol.max_protocol_version);
         ensure!(
             version < 3 || asked >= 3,
             UnsupportedProtocolVersion,
@@ -216,7 +216,11 @@ impl Connections {
             encrypted: conn.profile.encrypted,
             ..negotiate(config, &request, version)
         };
-        (conn.fresh, conn.must_authenticate, conn.profile) = (false, false, profile);
+        // It has shown nothing yet, so the deadline for that stands until it has its seat.
+        let only_resumes = only_resumes(&request, version);
+        conn.must_authenticate &= only_resumes;
+        conn.may_only_return |= only_resumes;
+        (conn.fresh, conn.profile) = (false, profile);
         conn.app = Some(request.app_id.as_str().into());
         conn.grant = grant
             .filter(|it| *it != token::Grant::default())
@@ -245,6 +249,15 @@ impl Connections {
         );
         self.warn_of_drain(cx, conn_key);
     }
+}
+
+/// Whether a member comes with no connect token, to show its seat's token instead.
+fn only_resumes(request: &Authenticate, version: u16) -> bool {
+    let mut capabilities = request.requested_capabilities.iter().flatten();
+    request.resuming == Some(true)
+        && request.connect_token.is_none()
+        && version >= 3
+        && capabilities.any(|it| it == wire::CROSSPLAY)
 }
 
 /// An app's name and handshake limit mean nothing in open mode.

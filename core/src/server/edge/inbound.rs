@@ -86,6 +86,9 @@ impl Connections {
         message: ClientMessage,
     ) -> Option<Request<'static>> {
         use ClientMessage as M;
+        if matches!(message, M::ListRooms(_)) && self.close_if_only_returning(cx, conn_key) {
+            return None;
+        }
         let conn = self.open.get_mut(conn_key.0)?;
         let mut kind = ReplyKind::Error;
         let body = match message {

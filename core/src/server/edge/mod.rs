@@ -121,7 +121,7 @@ struct Connection {
     awaits_token_check: bool,
     /// With the version to speak.
     unfinished_handshake: Option<Box<(Authenticate, u16, token::Grant)>>,
-    /// Whether its token may have been used elsewhere, so that it needs a seat's own token too.
+    /// Whether it needs a seat's own token: it has no connect token, or one that may have been used.
     may_only_return: bool,
     /// Whether it is a member that has said that it will be silent. Its room times it out.
     is_paused: bool,
