@@ -56,6 +56,7 @@ impl Server {
     /// tells clients to dial again. It waits 0.8 s at most for the last writes.
     pub fn keep_games(&mut self) {
         let games = &mut self.router.games;
+        games.relay.unproved_writes.get_or_insert_default();
         games
             .saves
             .get_or_insert_with(|| Box::new(Saves::new(&mut games.random)));

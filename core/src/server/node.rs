@@ -15,6 +15,7 @@ impl Server {
         self.router.connections.rooms_outlive_server = true;
         self.router.games.directory.listings = Some(Default::default());
         self.keep_games();
+        self.router.games.relay.unproved_writes = None;
         Ok(self.router.cluster.insert(cluster).id())
     }
 

@@ -1,5 +1,6 @@
 use lanternfish_core::Config;
 use lanternfish_core::crossplay::{ClientConfig, Event, Path, To};
+use lanternfish_core::neon::Refusal;
 
 use crate::world::{Faults, World, secs};
 
@@ -57,6 +58,9 @@ fn udp_that_works_one_way_never_takes_the_seat_from_the_websocket() {
         udp_out_blocked: false,
         ..NO_UDP
     });
+    world.run(secs(10.0));
+    let refusals = world.server.counters().neon.refusals;
+    assert_eq!(refusals.get(Refusal::BadTicket), 0, "a probe is no refusal");
     for _ in 0..300 {
         world.client(0).send_unreliable(To::Everyone, b"x").unwrap();
         world.run(secs(0.1));

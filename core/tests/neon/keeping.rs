@@ -1,7 +1,10 @@
 //! Sessions that move to another server through their stored form.
 
-use lanternfish_core::neon::wire::Body;
-use lanternfish_core::{Action, Config, Game, GameId, Peer};
+use std::cell::RefCell;
+use std::time::Duration;
+
+use lanternfish_core::neon::wire::{Body, Packet};
+use lanternfish_core::{Action, Config, Game, GameId, Peer, Time};
 
 use crate::net::*;
 
@@ -56,9 +59,7 @@ fn an_accept_waits_for_the_store() {
     let mut note = |action: Action<'_>| match action {
         Action::Save { .. } => sent.push("save"),
         Action::Datagram { bytes, .. } => {
-            let body = lanternfish_core::neon::wire::Packet::parse(bytes)
-                .unwrap()
-                .body;
+            let body = Packet::parse(bytes).unwrap().body;
             sent.extend(matches!(body, Body::ConnectAccept { .. }).then_some("accept"));
         }
         _ => {}
@@ -83,4 +84,49 @@ fn a_host_that_has_restarted_on_its_port_is_not_taken_for_the_old_one_by_the_nex
     net.prove(host, 1);
     net.send(at(1, 2), register(SESSION, 78));
     assert_eq!(net.accepts(at(1, 2)), [(1, 78)]);
+}
+
+#[test]
+fn forged_registrations_cause_few_writes_and_a_real_host_is_still_kept() {
+    let (mut server, mut now) = (server(Config::default()), Time::ZERO);
+    server.keep_games();
+    let (mut saved, mut ping) = (Vec::new(), None);
+    // Returns the latest ping, after the time has passed.
+    let mut send = |from: Peer, packet: Packet<'_>, time: Duration| {
+        let writes = RefCell::new(Vec::new());
+        let mut note = |action: Action<'_>| match action {
+            Action::Save { id, .. } => writes.borrow_mut().push(id),
+            Action::Datagram { to, bytes } if to == [from] => {
+                if let Body::Ping(timestamp) = Packet::parse(bytes).unwrap().body {
+                    ping = Some(timestamp);
+                }
+            }
+            _ => {}
+        };
+        server.handle_datagram(now, from, &packet.to_vec(), &mut note);
+        let end = now + time;
+        while let Some(due) = server.poll_timeout().filter(|&due| due <= end) {
+            now = now.max(due);
+            server.handle_timeout(now, &mut note);
+            for id in writes.take() {
+                server.handle_saved(now, id, true, &mut note);
+                saved.push(id);
+            }
+        }
+        now = end;
+        ping
+    };
+    // Each registers, moves to another address, plays and leaves.
+    let moment = Duration::from_micros(100);
+    for session in 100..1100 {
+        let [first, second] = [1, 2].map(|host| at(host, session as u16));
+        send(first, register(session, 1), moment);
+        send(second, register(session, 1), moment);
+        send(second, game(1, 0, b""), moment);
+        send(second, Packet::new(1, 0, Body::DisconnectNotice), moment);
+    }
+    let ping = send(at(3, 1), register(SESSION, 1), moment).unwrap();
+    send(at(3, 1), Packet::new(1, 0, Body::Pong(ping)), secs(1));
+    assert!(saved.len() < 300, "{} writes", saved.len());
+    assert!(saved.contains(&GameId(SESSION)));
 }

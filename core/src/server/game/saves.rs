@@ -313,7 +313,7 @@ impl Games {
         };
         let mut buffer = mem::take(&mut saves.buffer);
         buffer.clear();
-        let game = self.export(cx.now, cx.clock, id);
+        let game = (self.export(cx.now, cx.clock, id)).filter(|_| self.may_store(id));
         cx.out.save(
             id,
             game.map(|game| {

@@ -157,7 +157,7 @@ impl Games {
         let id = GameId(session.id);
         let shared = session.seat_shared_with_challenger().map(|host| host.peer);
         let is_held = shared.is_some_and(|peer| {
-            self.note_change(cx.now, id);
+            self.note_session_change(cx.now, key);
             self.await_save(cx.now, id, Waiter::Peer(peer)).is_ok()
         });
         if let Some(challenger) =

@@ -7,11 +7,11 @@ use super::admission::match_answer::SPACING;
 use super::hosting::challenge_deadline;
 use super::seat::{Seat, same_tick};
 use super::state::PendingDisconnects;
+use crate::{GameId, Time};
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::wire::{EVERYONE, HOST};
 use crate::server::game::{GameContext, Games};
-use crate::{GameId, Time};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// However many ask for a seat's round trip, it is pinged no more often.
@@ -118,7 +118,6 @@ impl Games {
                 grant.token.confirm();
             }
         }
-        let id = GameId(session.id);
         if at.id == HOST {
             session.requests_from = session.requests_from.min(cx.now + SPACING);
             for (_, pongs_left) in session
@@ -143,8 +142,11 @@ impl Games {
             }
             self.advance_admission(cx, at.session);
         }
+        if first && at.id == HOST {
+            self.refund_unproved_writes();
+        }
         if first {
-            self.note_change(cx.now, id);
+            self.note_session_change(cx.now, at.session);
         }
         true
     }

@@ -33,7 +33,7 @@ pub(super) use stored::StoredSession;
 
 use super::Games;
 use crate::collections::{Index, Key, PREFETCH, Table};
-use crate::limits::Rate;
+use crate::limits::{Bucket, Rate};
 use crate::neon::wire::MAX_PACKET_LEN;
 use crate::neon::{DropReason, Inspected, RelayConfig, RelayCounters, SeatStatus, SessionStatus};
 use crate::random::Random;
@@ -57,6 +57,9 @@ pub(crate) struct Relay {
     pub filter: Option<Box<Filter>>,
     /// Set once the relay is ending its sessions: when that began, and how far it has got.
     pub shutdown: Option<(Time, Option<Key>)>,
+    /// The budget for storing sessions in which no address is proved. A cluster has none: it must
+    /// write to claim a session's id at all, and limits that by address.
+    pub unproved_writes: Option<Bucket>,
     pub allowances: Box<[[Rate; 2]]>,
     seats: Index<SeatRef>,
     /// Where the senders of the next packets probably sit, last first.
@@ -81,6 +84,7 @@ impl Relay {
             draining: false,
             filter: None,
             shutdown: None,
+            unproved_writes: None,
             seats: Index::new(random),
             expected: Vec::with_capacity(PREFETCH),
             challengers: Table::new(random),
@@ -143,7 +147,9 @@ impl Games {
     fn open_session(&mut self, id: i32) -> Key {
         let key = self.table.insert();
         self.directory.sessions.insert(id, key);
-        self.table.put_session(key, Session::new(id));
+        let mut session = Session::new(id);
+        session.is_stored = self.relay.unproved_writes.is_none();
+        self.table.put_session(key, session);
         key
     }
 }

@@ -140,20 +140,14 @@ impl PacketSender {
 
     /// Answers one request with the relay's own denial, which is short enough to need no credit.
     pub fn refuse(&mut self, cx: &mut GameContext<'_>, peer: Peer, session: i32, cause: Refusal) {
-        self.deny(
-            cx,
-            peer,
-            session,
-            cause,
-            Packet::new(
-                EVERYONE,
-                EVERYONE,
-                Body::ConnectDeny {
-                    reason: cause.reason(),
-                    tag: None,
-                },
-            ),
-        );
+        self.deny(cx, peer, session, cause, denial(cause));
+    }
+
+    /// A member on a WebSocket asks for no seat's id, to learn whether datagrams get through. It is
+    /// answered with a denial, but nothing has gone wrong.
+    pub fn answer_probe(&mut self, cx: &mut GameContext<'_>, peer: Peer) {
+        self.write(denial(Refusal::BadTicket));
+        emit(&mut self.counters, cx, &[peer], &self.packet);
     }
 
     /// Passes on a host's denial to a joining client, whose address must still count as holding it.
@@ -219,6 +213,11 @@ impl PacketSender {
         self.packet.clear();
         packet.write(&mut self.packet);
     }
+}
+
+fn denial(cause: Refusal) -> Packet<'static> {
+    let reason = cause.reason();
+    Packet::new(EVERYONE, EVERYONE, Body::ConnectDeny { reason, tag: None })
 }
 
 #[inline]

@@ -59,7 +59,7 @@ impl Games {
             // A room looks who is back. Elsewhere a token has been spent.
             match session.id {
                 ..0 => self.wake_by(at.session, Some(cx.now)),
-                id => self.note_change(cx.now, crate::GameId(id)),
+                _ => self.note_session_change(cx.now, at.session),
             }
         }
         if !is_game && self.handle_lifecycle(cx, at, packet)? {
@@ -101,6 +101,12 @@ impl Games {
             _ if self.relay.shutdown.is_some() => Err(Refusal::Draining),
             _ if is_banned => Err(Refusal::Banned),
             Body::HostRegister { token, .. } => self.register_host(cx, from, session, token, len),
+            Body::ReconnectRequest {
+                client: EVERYONE, ..
+            } if session < 0 => {
+                self.relay.out.answer_probe(cx, from);
+                Ok(())
+            }
             Body::ReconnectRequest { token, client, .. } if session < 0 => {
                 self.redeem_ticket(cx, from, (session, client), token, len)
             }

@@ -112,7 +112,7 @@ impl Games {
         let (id, peer, is_rooms) = (GameId(session.id), seat.peer, session.belongs_to_room());
         session.add_seat(seat);
         self.schedule_session(cx.now, key);
-        self.note_change(cx.now, id);
+        self.note_session_change(cx.now, key);
         // A room's member has its seat from the room, and its path is no more than a hint.
         if !is_rooms
             && self.await_save(cx.now, id, Waiter::Peer(peer)).is_ok()
@@ -198,6 +198,9 @@ impl Games {
                 self.directory.sessions.remove(&session.id);
             }
             self.remove(key);
+            if session.is_stored {
+                self.note_change(cx.now, GameId(session.id));
+            }
         }
         for seat in session.seats() {
             self.release(
@@ -212,9 +215,11 @@ impl Games {
     }
 
     pub(crate) fn unbind(&mut self, cx: &GameContext<'_>, at: SeatRef) -> Option<Seat> {
-        let session = self.table.session_mut(at.session)?;
-        let (seat, id) = (session.remove_seat(at.id)?, GameId(session.id));
-        self.note_change(cx.now, id);
+        let seat = self.table.session_mut(at.session)?.remove_seat(at.id)?;
+        // A host is either seated again, or its session ends.
+        if at.id != HOST {
+            self.note_session_change(cx.now, at.session);
+        }
         self.release(cx, at, &seat);
         Some(seat)
     }

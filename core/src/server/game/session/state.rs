@@ -24,6 +24,8 @@ pub(crate) struct Session {
     pub requests_from: Time,
     pub challenger: Option<Box<Challenger>>,
     pub disconnects: Option<Box<PendingDisconnects>>,
+    /// Whether it goes to the store, which must then be told of its end.
+    pub is_stored: bool,
 }
 
 /// The right to an id, which outlasts its seat.
@@ -107,6 +109,7 @@ impl Session {
             requests_from: Time::ZERO,
             challenger: None,
             disconnects: None,
+            is_stored: true,
         }
     }
 

@@ -1,6 +1,7 @@
 //! A session's stored form. Joins under way are left out, since their clients ask again.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::seat::{Credit, Flow, Seat};
 use super::state::{Challenger, Grant};
 use super::{SeatRef, Session};
 use crate::collections::Key;
+use crate::limits::Rate;
 use crate::neon::wire::{CLIENT_IDS, HOST};
 use crate::server::game::Games;
 use crate::server::game::stored::{Attachments, StoredToken};
@@ -96,7 +98,40 @@ impl Session {
     }
 }
 
+/// For all the sessions in which no address is proved.
+fn unproved_write_rate() -> Rate {
+    Rate::new(200, Duration::from_secs(10))
+}
+
 impl Games {
+    /// Has a session written soon. Anyone can forge the packets of one in which no address is proved,
+    /// so past a budget its changes wait for that proof.
+    pub(super) fn note_session_change(&mut self, now: Time, key: Key) {
+        let Some(session) = self.table.session_mut(key) else {
+            return;
+        };
+        let is_proved = session.belongs_to_room() || session.seats().iter().any(|it| it.proved);
+        let budget = self.relay.unproved_writes.as_mut();
+        if is_proved || budget.is_none_or(|it| it.take(now, unproved_write_rate(), 1)) {
+            session.is_stored = true;
+            let id = GameId(session.id);
+            self.note_change(now, id);
+        }
+    }
+
+    /// A write that was due for an earlier session with its id must not store one that is past the budget.
+    pub(crate) fn may_store(&self, id: GameId) -> bool {
+        let session = self.key_of(id).and_then(|key| self.table.session(key));
+        session.is_none_or(|it| it.is_stored)
+    }
+
+    /// Gives back what a host's registration and its first packet drew, now that it is proved.
+    pub(super) fn refund_unproved_writes(&mut self) {
+        if let Some(budget) = &mut self.relay.unproved_writes {
+            budget.refund(unproved_write_rate(), 2);
+        }
+    }
+
     /// A seat whose peer is out of reach is kept until that returns on a new path, or times out.
     pub(crate) fn import_session(
         &mut self,

@@ -63,6 +63,7 @@ impl Games {
             self.relay.seats.insert(&peer, at);
             self.relay.out.addresses.add_seat(cx.now, at, &seat);
             session.add_seat(seat);
+            self.note_change(cx.now, game);
         }
     }
 }
