@@ -19,7 +19,6 @@ use store::Store;
 
 /// Messages or responses that are given to the server under one hold of its lock.
 const BATCH: usize = 16;
-const OPEN_REQUESTS: usize = 1024;
 /// How long a node that is stopping tries to say so.
 const GOODBYE: Duration = Duration::from_secs(1);
 
@@ -96,9 +95,8 @@ impl Nats {
                 false => (request.id, StoreResponse::Failed),
             }
         });
-        let batches = responses
-            .buffer_unordered(OPEN_REQUESTS)
-            .ready_chunks(BATCH);
+        // The core bounds how many are open.
+        let batches = responses.buffer_unordered(usize::MAX).ready_chunks(BATCH);
         batches.for_each(async |batch| broker.respond(batch)).await;
     }
 

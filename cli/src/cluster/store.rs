@@ -11,11 +11,14 @@ use async_nats::Client;
 use async_nats::jetstream::{self, Context, ErrorCode, kv, stream};
 use futures_util::future::try_join_all;
 use lanternfish_core::cluster::{Bucket, Operation, StoreRequest, StoreResponse};
+use tokio::sync::Semaphore;
 
 use super::Settings;
 
 /// The core has given up by then.
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// Requests at the broker. The others wait here, except for leases, which nothing may hold up.
+const MAX_SENT: usize = 256;
 
 pub struct Store<'a> {
     jetstream: Context,
@@ -25,6 +28,7 @@ pub struct Store<'a> {
     /// Set after a failure, since the broker may have lost the buckets.
     must_open: Cell<bool>,
     is_failing: Cell<bool>,
+    slots: Semaphore,
 }
 
 impl<'a> Store<'a> {
@@ -35,6 +39,7 @@ impl<'a> Store<'a> {
             buckets: RefCell::default(),
             must_open: Cell::new(true),
             is_failing: Cell::new(false),
+            slots: Semaphore::new(MAX_SENT),
         }
     }
 
@@ -54,6 +59,10 @@ impl<'a> Store<'a> {
             } else {
                 let _ = tokio::time::timeout(TIMEOUT / 4, opening).await;
             }
+            let _slot = match is_lease {
+                true => None,
+                false => Some(self.slots.acquire().await?),
+            };
             self.send(request).await
         };
         let outcome = tokio::time::timeout(TIMEOUT, attempt).await;

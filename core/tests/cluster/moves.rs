@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::neon::session;
 use crate::peers::{Udp, game, reconnect_request, udp};
 use crate::players::seat;
-use crate::world::World;
+use crate::world::{Errand, World};
 
 #[test]
 fn a_move_loses_no_message_and_shows_in_nothing_else() {
@@ -187,4 +187,29 @@ fn many_games_move_and_spread_over_the_rest() {
     );
     assert_eq!(world.counters(0).games_moved, 100);
     rooms.iter().for_each(|it| world.all_hear_each_other(it));
+}
+
+#[test]
+fn games_are_paused_no_faster_than_their_next_owner_loads_them() {
+    let mut world = World::new(json!({"rate_limit": {"max_room_creations_per_ip": 1000}}));
+    world.call(2, Server::drain);
+    (0..200).for_each(|index| _ = world.join(0, &format!("ROO{index:03}")));
+    world.is_paused = true;
+    world.call(0, Server::drain);
+    let (mut most_paused, mut slow) = (0, Vec::new());
+    // The next owner's store answers only when nothing else is left to do.
+    while !world.errands.is_empty() || !slow.is_empty() {
+        match world.errands.front() {
+            Some(Errand::Request(1, _)) => slow.extend(world.errands.pop_front()),
+            _ => world.run_one(),
+        }
+        if world.errands.is_empty() && !slow.is_empty() {
+            world.errands.push_back(slow.remove(0));
+            world.run_one();
+        }
+        let running = [0, 1].map(|at| world.counters(at).names);
+        most_paused = most_paused.max(200 - running[0] - running[1]);
+    }
+    assert!(most_paused <= 64, "{most_paused} games were paused at once");
+    assert_eq!(world.counters(1).names, 200);
 }

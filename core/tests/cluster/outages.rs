@@ -55,16 +55,17 @@ fn a_join_that_is_lost_anywhere_is_answered() {
 
 #[test]
 fn an_election_of_nine_seconds_costs_no_lease_and_no_player() {
-    for offset in [0, 300, 600, 990] {
+    let offsets = [0, 300, 600, 990];
+    for (offset, redial) in offsets.into_iter().flat_map(|it| [(it, 500), (it, 3000)]) {
         let mut world = World::new(json!({}));
         let players = [0, 1, 2].map(|at| world.join_member(at, "ROOM01").0);
         world.wait_millis(offset);
         // The server that the nodes were connected to has gone, and they dial another.
         world.set_broker(false);
-        world.wait_millis(500);
+        world.wait_millis(redial);
         world.set_broker(true);
         world.is_store_down = true;
-        for _ in 0..11 {
+        for _ in 0..9 + u8::from(redial < 1000) * 2 {
             world.wait(1);
             assert!(world.nodes.iter().all(|it| it.server.is_ready()));
             world.all_hear_each_other(&players);
@@ -173,6 +174,27 @@ fn the_first_join_after_an_outage_succeeds_however_long_each_node_was_away() {
         let (newcomer, _) = world.join(1, "ROOM01");
         world.wait(10);
         world.all_hear_each_other(&[host, newcomer]);
+    }
+}
+
+#[test]
+fn a_join_succeeds_as_soon_as_the_nodes_are_ready_again() {
+    for (outage, at) in (56..80).flat_map(|it| [(it * 250, 0), (it * 250, 1)]) {
+        let mut world = World::new(json!({}));
+        let [host, _] = [0, 0].map(|at| world.join(at, "ROOM01").0);
+        world.set_broker(false);
+        // A change that cannot be stored makes the owner wait between its attempts.
+        world.send(host, "PlayerReady", json!(null));
+        world.wait_millis(outage);
+        world.set_broker(true);
+        while !world.nodes.iter().all(|it| it.server.is_ready()) {
+            world.wait_millis(10);
+        }
+        let late = world.connect(at);
+        world.kinds(late);
+        world.send(late, "JoinRoom", seat(late, "ROOM01"));
+        world.wait(1);
+        assert_eq!(world.kinds(late)[0], "RoomJoined", "after {outage} ms");
     }
 }
 

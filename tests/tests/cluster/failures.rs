@@ -93,10 +93,6 @@ fn games_on_their_owner_outlast_the_broker_and_the_rest_recovers() {
 
         nats.restart();
         wait_until_ready(&nodes);
-        // A node that has its lease again may still be meeting the others, and says to try again.
-        for node in [second, third] {
-            wait_until_found(node, &a.seat.code);
-        }
         let mut c = Player::reconnect(third, v3(), &c.seat);
         let mut d = Player::join(second, v3(), "D");
         all_hear_each_other(&mut [&mut a, &mut b, &mut c, &mut d]);

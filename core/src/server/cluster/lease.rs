@@ -123,6 +123,10 @@ impl Lease {
 
     /// Renews the lease if that is due. `watcher` is the node that should watch this one.
     pub fn tick(&mut self, now: Time, store: &mut StoreClient, watcher: Option<NodeId>) {
+        // A watcher also falls silent when the broker fails, and naming another would then end the
+        // lease early. So it is replaced only once the store has answered during its silence.
+        let is_silent = (self.renewed).is_none_or(|at| self.echoed + RENEWAL_INTERVAL < at);
+        let watcher = self.watcher.filter(|_| !is_silent).or(watcher);
         // With no watcher it could not wait out an election.
         let has_new_watcher = watcher.is_some() && self.watcher.is_none() && self.reaches_store();
         let is_due = has_new_watcher || self.next_renewal <= self.clock(now);

@@ -74,6 +74,7 @@ pub(crate) struct Cluster {
     lease: Lease,
     /// The term of the lease as last reported, if it was valid.
     term: Option<u64>,
+    term_began: Time,
     lookups: Lookups<Waiter>,
     owned: Owned,
     /// Ids that were claimed for a new game, and when to see whether one was made.
@@ -136,6 +137,7 @@ impl Cluster {
             store: StoreClient::default(),
             lease: Lease::new(me),
             term: None,
+            term_began: now,
             lookups: Lookups::new(&mut random),
             owned: Owned::new(me),
             claims: VecDeque::new(),
@@ -347,9 +349,10 @@ impl Node<'_, '_, '_> {
         nodes.tick(now, &mut cluster.store);
         cluster.budgets.note_changes(now, nodes.changes);
         cluster.owned.tick();
-        cluster.moves.awaits_saves = false;
+        cluster.moves.tick();
         self.with_lookups(Lookups::tick);
         self.check_lease();
+        self.repeat_waiters(|_| true);
         self.sync_bans();
         self.look_for_games_to_move();
     }
@@ -378,7 +381,7 @@ impl Node<'_, '_, '_> {
             return;
         }
         cluster.forwarder.nodes.hasten_heartbeat();
-        cluster.confirming = Some(None);
+        (cluster.confirming, cluster.term_began) = (Some(None), self.cx.now);
         let node = cluster.me;
         self.report(
             term.map_or(ClusterEvent::LeaseLost, |_| ClusterEvent::LeaseGained {
@@ -406,7 +409,8 @@ impl Node<'_, '_, '_> {
             Message::Input(game, origin) => self.take_packet(from, game, origin, body),
             Message::Gone(origin) => self.take_gone(from, origin),
             Message::Rebind(game, origin) => self.take_rebind(from, game, origin),
-            Message::Adopt(game) => self.adopt(game),
+            Message::Adopt(game) => self.adopt(game, Some(from)),
+            Message::Adopted => self.cluster.moves.handle_adopted(),
             Message::Output(routes, sender) => self.deliver(from, &routes, sender, body),
             Message::Behind { sender, bytes } => self.charge_for_slow_reader(sender, bytes),
             Message::NoSeat { route, has_game } => self.take_no_seat(from, route, has_game),

@@ -7,6 +7,8 @@
 //!    they have all that the game said.
 //! 3. It writes the game to the store, with its clients and the next owner's name.
 //! 4. The next owner loads it, seats the clients and lets their input go on.
+//!
+//! Games move a batch at a time, no faster than their next owners load them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -42,9 +44,12 @@ pub(super) struct Moves {
     pub awaits_saves: bool,
     /// The games of step 3.
     storing: BTreeMap<GameId, NodeId>,
+    /// How many of step 4 have been handed over since the last tick. More games would only be paused
+    /// while they wait behind those.
+    unadopted: usize,
     /// While there may be games to move: the last one that was looked at.
     cursor: Option<Option<GameId>>,
-    /// Lookups that start again once their game has left.
+    /// Lookups that start again once their game has left, or has been confirmed in a new term.
     pub waiters: Vec<(GameId, Name, IfFree, Waiter)>,
 }
 
@@ -61,9 +66,18 @@ impl Moves {
         self.batch.len() + self.storing.len() + self.waiters.len()
     }
 
+    /// A next owner may have died, so none is waited for beyond a tick.
+    pub fn tick(&mut self) {
+        (self.awaits_saves, self.unadopted) = (false, 0);
+    }
+
+    pub fn handle_adopted(&mut self) {
+        self.unadopted = self.unadopted.saturating_sub(1);
+    }
+
     pub fn can_step(&self) -> bool {
         match self.batch.is_empty() {
-            true => self.cursor.is_some() && self.storing.len() < BATCH,
+            true => self.cursor.is_some() && self.storing.len() + self.unadopted < BATCH,
             false => self.awaited_answers == 0 && !self.awaits_saves,
         }
     }
@@ -192,13 +206,14 @@ impl Node<'_, '_, '_> {
             && let Some(channel) = cluster.forwarder.nodes.channel_to(self.cx.now, to)
         {
             cluster.forwarder.nodes.counters.games_moved += 1;
+            cluster.moves.unadopted += 1;
             self.send(channel, &Message::Adopt(game));
         }
-        self.repeat_waiters(game);
+        self.repeat_waiters(|it| it == game);
     }
 
-    pub(super) fn repeat_waiters(&mut self, game: GameId) {
-        let waiters = self.cluster.moves.waiters.extract_if(.., |it| it.0 == game);
+    pub(super) fn repeat_waiters(&mut self, is_for: impl Fn(GameId) -> bool) {
+        let waiters = self.cluster.moves.waiters.extract_if(.., |it| is_for(it.0));
         for (_, name, if_free, waiter) in waiters.collect::<Vec<_>>() {
             self.find(name, if_free, waiter);
         }

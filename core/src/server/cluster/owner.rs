@@ -190,7 +190,7 @@ impl Node<'_, '_, '_> {
                 &[],
             );
             if !has_game {
-                self.adopt(game);
+                self.adopt(game, None);
             }
         }
     }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::lookup::{Found, IfFree, LookupContext, Lookups, Name, Progress, Taken};
+use super::nodes::ChannelId;
 use super::owned::Saved;
+use super::wire::Message;
 use super::{Node, Phase};
 use crate::GameId;
 use crate::Peer;
@@ -17,6 +19,8 @@ const MAX_WAITERS: usize = 16_384;
 const MAX_UPKEEP: usize = 1024;
 /// How long an id stays claimed with no game. Longer than the store may take over its alias.
 const CLAIM_TIME: Duration = Duration::from_secs(3);
+/// How long after an outage requests wait for their game to be written again.
+const CONFIRM_TIME: Duration = Duration::from_secs(3);
 
 /// What waits for a name.
 pub(super) enum Waiter {
@@ -36,8 +40,8 @@ pub(super) enum Waiter {
     NewId(Key),
     /// This game's alias is being written.
     Upkeep(GameId),
-    /// Only the game's arrival matters.
-    Nobody,
+    /// The game's arrival, and its last owner if that is to be told.
+    Arrival(Option<ChannelId>),
 }
 
 impl Node<'_, '_, '_> {
@@ -55,16 +59,17 @@ impl Node<'_, '_, '_> {
             MAX_WAITERS >> u8::from(matches!(waiter, Waiter::Packet(..) | Waiter::Stray(..)));
         let is_full = cluster.lookups.waiters + cluster.moves.waiters.len() >= most;
         let term = cluster.term.filter(|_| cluster.lease.is_valid(self.cx.now));
+        let is_confirmed = |game| term.is_some_and(|term| cluster.owned.is_confirmed(game, term));
+        let must_wait = |game| {
+            cluster.moves.has(game)
+                || cluster.owned.is_leaving(game)
+                || !is_confirmed(game) && self.cx.now < cluster.term_began + CONFIRM_TIME
+        };
         let found = match game.filter(|&game| cluster.owned.has(game)) {
-            Some(game)
-                if !is_full
-                    && term.is_some()
-                    && (cluster.moves.has(game) || cluster.owned.is_leaving(game)) =>
-            {
+            Some(game) if !is_full && term.is_some() && must_wait(game) => {
                 return cluster.moves.waiters.push((game, name, if_free, waiter));
             }
-            Some(game) if cluster.owned.is_leaving(game) => Found::Unavailable,
-            Some(game) if !term.is_some_and(|term| cluster.owned.is_confirmed(game, term)) => {
+            Some(game) if cluster.owned.is_leaving(game) || !is_confirmed(game) => {
                 Found::Unavailable
             }
             Some(game) if self.games.has(game) => Found::Here(game),
@@ -85,8 +90,8 @@ impl Node<'_, '_, '_> {
     }
 
     /// Loads a game that the store has for this node.
-    pub(super) fn adopt(&mut self, game: GameId) {
-        self.find(Name::Game(game), IfFree::Leave, Waiter::Nobody);
+    pub(super) fn adopt(&mut self, game: GameId, from: Option<ChannelId>) {
+        self.find(Name::Game(game), IfFree::Leave, Waiter::Arrival(from));
     }
 
     pub(super) fn with_lookups(
@@ -142,7 +147,8 @@ impl Node<'_, '_, '_> {
             (Waiter::Stray(peer, id), _) => return self.take_stray(peer, id, found),
             (Waiter::Route(route), _) => return self.reroute(route, found),
             (Waiter::Upkeep(game), _) => return self.take_upkeep(game, name, found),
-            (Waiter::Nobody, _) => return,
+            (Waiter::Arrival(Some(from)), _) => return self.send(from, &Message::Adopted),
+            (Waiter::Arrival(None), _) => return,
             (Waiter::NewId(lookup), Found::Claimed(_) | Found::Unavailable) => (lookup, found),
             (Waiter::NewId(lookup), _) => return self.claim_new_id(lookup),
             (Waiter::Alias(lookup), Found::Claimed(_)) => (lookup, Found::Nobody),

@@ -109,6 +109,8 @@ pub(super) enum Message<'a> {
     },
     /// To the next owner: the store has a game for it.
     Adopt(GameId),
+    /// From the next owner: it has dealt with one `Adopt`.
+    Adopted,
     /// From the next owner: it has seated these routes' clients.
     Resume(Vec<Key>),
     /// The body is a `Call`, as JSON.
