@@ -56,6 +56,7 @@ pub(super) struct Paths {
     probe: Vec<u8>,
     probe_due: bool,
     ping_answered_at: Time,
+    room_lost_at: Time,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,6 +99,7 @@ impl Paths {
             probe: Packet::new(EVERYONE, HOST, probe).to_vec(),
             probe_due: false,
             ping_answered_at: now,
+            room_lost_at: now,
         };
         paths.start_over(now);
         paths
@@ -106,7 +108,19 @@ impl Paths {
     /// Takes the ticket that follows a reconnection to the room.
     pub fn renew(&mut self, now: Time, ticket: &RelayTicket) {
         (self.session, self.credentials) = (ticket.session_id, (credentials(ticket), false));
-        self.ask_again(now);
+        // Plain UDP outlives a restart, and a server that has just started may be slow to answer
+        // thousands of requests. So a path that still works keeps the ticket for when it is needed.
+        let still_works = self.is_accepted()
+            && self.path() == Some(Path::Udp)
+            && self.room_lost_at < self.ping_answered_at
+            && now.since(self.ping_answered_at) < 2 * TIMING.ping_interval;
+        if !still_works {
+            self.ask_again(now);
+        }
+    }
+
+    pub fn handle_room_lost(&mut self, now: Time) {
+        self.room_lost_at = now;
     }
 
     /// The relay forgets a path that is silent, and says nothing when it is used again.

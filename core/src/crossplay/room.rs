@@ -30,6 +30,7 @@ impl Client {
                 self.stop(CloseReason::SeatLost);
             }
             ClientEvent::Reconnecting => {
+                (self.paths.iter_mut()).for_each(|paths| paths.handle_room_lost(now));
                 if std::mem::take(&mut self.has_roster) {
                     self.events.push(Event::Interrupted);
                 }

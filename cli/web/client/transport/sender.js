@@ -9,7 +9,7 @@ import { ACK_DELAY, Urgency } from "./wire.js";
 
 /** @typedef {{number: number, at: number, bytes: number, urgency: number, pieces: Piece[]}} Sent */
 
-const PING_INTERVAL_MS = 1000;
+const PING_INTERVAL_MS = 5000;
 const MAX_PROBE_INTERVAL_MS = 500;
 /** How long an unreliable message may wait for the window, beyond a round trip. */
 const UNRELIABLE_WAIT_MS = 100;

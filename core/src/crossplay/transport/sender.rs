@@ -12,7 +12,8 @@ use super::staging::Audience;
 use super::wire::{Ack, Urgency};
 use crate::Time;
 
-const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// Keeps the round trip of an idle pair current. A room has many pairs, so it is long.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_PROBE_INTERVAL: Duration = Duration::from_millis(500);
 /// How long an unreliable message may wait for the window, beyond a round trip.
 const UNRELIABLE_WAIT: Duration = Duration::from_millis(100);
