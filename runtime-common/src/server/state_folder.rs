@@ -21,7 +21,8 @@ const VERSION: i32 = 1;
 const LOCK_WAIT: Duration = Duration::from_secs(1);
 /// The write-ahead log is copied into the file, and starts again, at about this size.
 const LOG_BYTES: u32 = 16 << 20;
-const PAGE_BYTES: u32 = 4096;
+/// A room of eight with a small checkpoint fits one page, and each page costs system calls.
+const PAGE_BYTES: u32 = 16 << 10;
 
 /// A [`Store`] in a folder, which needs no set-up. It locks the folder until it is dropped.
 pub struct StateFolder {
@@ -139,11 +140,12 @@ impl Store for StateFolder {
 
 impl StateFolder {
     fn is_mostly_unused(&self, database: &Connection) -> bool {
-        let pages = database.query_row("PRAGMA page_count", [], |row| row.get::<_, u32>(0));
+        let query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let used = database.query_row(query, [], |row| row.get::<_, i64>(0));
         let size = |path: &Path| fs::metadata(path).map_or(0, |it| it.len());
         // The log counts for less, since a busy server soon fills it again.
         let on_disk = size(&self.path) + size(&self.path.with_extension("sqlite-wal")) / 16;
-        pages.is_ok_and(|pages| u64::from(pages) * u64::from(PAGE_BYTES) < on_disk / 2)
+        used.is_ok_and(|used| used.unsigned_abs() < on_disk / 2)
     }
 }
 
