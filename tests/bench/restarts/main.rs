@@ -1,8 +1,9 @@
 //! What keeping games costs, and how long a restart pauses them. See docs/performance.md.
 //!
-//! `restarts [resume | load | forwarding | joins | nodes]...` runs the `lanternfish` that is beside it, on
-//! loopback, with its store under `TMPDIR`.
+//! `restarts [resume[=ROOMS] | load[=MEMBERS] | forwarding | joins | nodes[=ROOMS]]...` runs the
+//! `lanternfish` that is beside it, on loopback, with its store under `TMPDIR`.
 
+mod crowd;
 mod nodes;
 mod players;
 mod server;
@@ -16,31 +17,39 @@ use lanternfish_load::{Content, Load, Pace, Plan, RoomsPlayer, RoomsServer, Shap
 use lanternfish_mio::Address;
 use tempfile::TempDir;
 
-use players::{Crowd, Traffic, unix_micros};
+use crowd::Crowd;
+use players::{Traffic, unix_micros};
 use server::Server;
 
 const RUNS: usize = 3;
+const ROUNDS: usize = 7;
+const ALL: &str = "resume=1250 load=2 load=8 forwarding joins nodes=250 nodes=1250";
 
 fn main() -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let mut names = Vec::from_iter(env::args().skip(1));
-    if names.is_empty() {
-        names = ["resume", "load", "forwarding", "joins", "nodes"]
-            .map(String::from)
-            .into();
+    match &names[..] {
+        [] => names.extend(ALL.split(' ').map(String::from)),
+        [name, plan] if name == "players" => return players::play(serde_json::from_str(plan)?),
+        _ => {}
     }
-    if let [name, plan] = &names[..]
-        && name == "players"
-    {
-        return players::play(serde_json::from_str(plan)?);
-    }
-    names.iter().try_for_each(|name| match name.as_str() {
-        "resume" => resume(),
-        "load" => [2, 8].into_iter().try_for_each(load),
-        "forwarding" => forwarding(),
-        "joins" => joins(),
-        "nodes" => nodes::run(),
-        _ => bail!("there is no {name}: name resume, load, forwarding, joins or nodes"),
+    names.iter().try_for_each(|name| {
+        let (name, size) = name.split_once('=').unwrap_or((name, ""));
+        let size_or = |usual| {
+            if size.is_empty() {
+                Ok(usual)
+            } else {
+                size.parse()
+            }
+        };
+        match name {
+            "resume" => resume(size_or(1250)?),
+            "load" => load(size_or(2)?),
+            "forwarding" => forwarding(),
+            "joins" => joins(),
+            "nodes" => nodes::run(size_or(1250)?),
+            _ => bail!("there is no {name}: name some of {ALL}"),
+        }
     })
 }
 
@@ -49,44 +58,21 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// From the signal until each player has its seat back and hears its host.
-fn resume() -> Result<()> {
+fn resume(rooms: usize) -> Result<()> {
     let folder = TempDir::new()?;
     let mut server = Server::start(Some(folder.path()))?;
-    let traffic = Traffic {
-        host_hz: 2,
-        others_hz: 0,
-        checkpoint_hz: 0,
-    };
-    // Each player has two sockets, and a process may be allowed only 20,000.
-    let mut crowds = [
-        Crowd::seat(&server, 625, traffic)?,
-        Crowd::seat(&server, 625, traffic)?,
-    ];
+    let mut crowd = Crowd::seat(&server, rooms, Traffic::LIGHT)?;
     for signal in ["TERM", "KILL"].repeat(RUNS) {
-        thread::sleep(Duration::from_secs(2));
+        thread::sleep(Duration::from_secs(3));
         let (signalled, started) = (unix_micros(), Instant::now());
         server.stop(signal)?;
         let exit = started.elapsed();
+        crowd.mark()?;
         server = server.start_again()?;
         let serving = started.elapsed();
-        let (mut times, mut noticed) = (Vec::new(), 0);
-        for crowd in &mut crowds {
-            let report = crowd.wait_until_resumed()?;
-            times.extend(
-                report
-                    .resumed_at
-                    .iter()
-                    .map(|at| (at - signalled) as f64 / 1e3),
-            );
-            noticed += report.disturbances;
-        }
-        let (count, last) = (times.len(), times.iter().copied().fold(0.0, f64::max));
+        let (recovery, cpu) = (crowd.recovery(signalled)?, server.cpu()?);
         println!(
-            "resume, SIG{signal}: exit {exit:.0?}, serving {serving:.0?}, {count} players back after \
-             {:.0} ms (median) and {last:.0} ms (last), {noticed} disturbances, server CPU {:.0?}",
-            median(times),
-            server.cpu()?,
+            "SIG{signal}: exit {exit:.0?}, serving {serving:.0?}; {recovery}; server CPU {cpu:.0?}"
         );
     }
     Ok(())
@@ -106,18 +92,19 @@ fn load(members: usize) -> Result<()> {
     Ok(())
 }
 
-/// Measures without the store and with it, in turn, and prints the medians.
+/// Measures without the store and with it, in turn. Prints the medians, and that of the rounds' ratios.
 fn compare(title: &str, measure: impl Fn(&Server) -> Result<f64>) -> Result<()> {
     let mut samples = [Vec::new(), Vec::new()];
-    for run in 0..2 * RUNS {
+    for run in 0..2 * ROUNDS {
         let folder = TempDir::new()?;
         let server = Server::start((run % 2 == 1).then(|| folder.path()))?;
         samples[run % 2].push(measure(&server)?);
     }
-    let [without, with] = samples.clone().map(median);
-    let ratio = with / without;
+    let ratios = samples[0].iter().zip(&samples[1]);
+    let ratios = Vec::from_iter(ratios.map(|(without, with)| with / without));
+    let ([without, with], ratio) = (samples.map(median), median(ratios.clone()));
     println!(
-        "{title}: {without:.1} without the store, {with:.1} with it: {ratio:.3} times; {samples:.1?}"
+        "{title}: {without:.1} without the store, {with:.1} with it: {ratio:.3} times; {ratios:.2?}"
     );
     Ok(())
 }
@@ -132,7 +119,7 @@ fn forwarding() -> Result<()> {
         let _crowd = Crowd::seat(server, 25, traffic)?;
         thread::sleep(Duration::from_millis(500));
         let (before, started) = (server.cpu()?, Instant::now());
-        thread::sleep(Duration::from_secs(3));
+        thread::sleep(Duration::from_secs(2));
         Ok((server.cpu()? - before).div_duration_f64(started.elapsed()) * 1e3)
     })
 }

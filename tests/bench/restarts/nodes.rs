@@ -3,18 +3,18 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::median;
-use crate::players::{Crowd, Traffic, unix_micros};
+use crate::crowd::{Crowd, spread};
+use crate::players::{Traffic, unix_micros};
 use crate::server::Server;
 
-/// Forty more rooms, whose reliable messages show the pause of a move.
-const PROBE: &str = "bench --protocol rooms --rooms 40 --players 2 --rate 50 --seconds 6 --json";
+/// In these the host sends every 20 ms, which shows the pause of a move.
+const WATCHED_ROOMS: usize = 16;
 
 struct Broker(Child);
 
@@ -48,7 +48,8 @@ fn wait_for(node: &Server, path: &str, text: &str) -> Result<Duration> {
 }
 
 /// Every player dials the first node, which goes on forwarding for them after its games have moved.
-pub fn run() -> Result<()> {
+pub fn run(rooms: usize) -> Result<()> {
+    ensure!(rooms > WATCHED_ROOMS, "too few rooms");
     let (folder, port) = (
         TempDir::new()?,
         TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
@@ -66,46 +67,27 @@ pub fn run() -> Result<()> {
         wait_for(&node, "/readyz", "HTTP/1.1 200").map(|_| node)
     };
     let (first, mut second) = (node()?, node()?);
-    let traffic = Traffic {
-        host_hz: 2,
-        others_hz: 0,
-        checkpoint_hz: 0,
+    let watched = Traffic {
+        host_hz: 50,
+        ..Traffic::LIGHT
     };
-    let mut crowds = [
-        Crowd::seat(&first, 625, traffic)?,
-        Crowd::seat(&first, 625, traffic)?,
-    ];
-
-    let mut probe = Command::new(env::current_exe()?.with_file_name("lanternfish"));
-    probe
-        .args(PROBE.split(' '))
-        .arg(format!("ws://{}", first.http));
-    let probe = probe.stdout(Stdio::piped()).spawn()?;
+    let mut crowd = Crowd::seat(&first, rooms - WATCHED_ROOMS, Traffic::LIGHT)?;
+    let mut watchers = Crowd::seat(&first, WATCHED_ROOMS, watched)?;
     thread::sleep(Duration::from_secs(2));
+    watchers.mark()?;
     first.signal("TERM")?;
     let took = wait_for(&first, "/metrics", "\nlanternfish_cluster_names 0")?;
-    let report: serde_json::Value = serde_json::from_slice(&probe.wait_with_output()?.stdout)?;
-    println!("move: all games after {took:.2?}; meanwhile {report}");
+    thread::sleep(Duration::from_secs(1));
+    let silences = watchers.reports()?.into_iter();
+    let silences = spread(silences.map(|it| it.longest_silence as f64 / 1e3).collect());
+    println!("move: {rooms} rooms in {took:.2?}; a player's longest silence was {silences}");
+    drop(watchers);
 
     let _third = node()?;
     thread::sleep(Duration::from_secs(3));
     let killed = unix_micros();
     second.stop("KILL")?;
-    let (mut times, mut noticed) = (Vec::new(), 0);
-    for crowd in &mut crowds {
-        let report = crowd.wait_until_resumed()?;
-        times.extend(
-            report
-                .resumed_at
-                .iter()
-                .map(|at| at.saturating_sub(killed) as f64 / 1e3),
-        );
-        noticed += report.disturbances;
-    }
-    let (count, last) = (times.len(), times.iter().copied().fold(0.0, f64::max));
-    println!(
-        "death: {count} players back after {:.0} ms (median) and {last:.0} ms (last), {noticed} disturbances",
-        median(times),
-    );
+    crowd.mark()?;
+    println!("death: {}", crowd.recovery(killed)?);
     Ok(())
 }
