@@ -68,6 +68,9 @@ inEachBrowser("a lobby", 4, (test) => {
     const claims = { sub: "ann@game", room: "OURS" };
     assert.match(await ann.evaluate(enterWith, token(claims), "THEIRS"), /^CONNECT_TOKEN_INVALID/);
     assert.equal(await ann.evaluate(enterWith, token(claims), "OURS"), "ann@game");
+    // Her token is spent, and she needs no other to resume.
+    await ann.evaluate(() => roomSocket.close(4100));
+    await ann.evaluate(() => room.setProperties({ resumed: true }));
     await startNative(t, server.url(), "Ann again", ["--code", "OURS", "--token", token(claims)]);
     await expectEventually(() => eventsOf(ann, "close"), ["REPLACED"]);
   });

@@ -16,6 +16,7 @@ export const loadClient = (frame, server) =>
     };
     const send = WebSocket.prototype.send;
     WebSocket.prototype.send = function (message) {
+      if (typeof message === "string") window.roomSocket = this;
       if (typeof message === "string" && message.includes('"Offer"')) window.offers++;
       send.call(this, message);
     };

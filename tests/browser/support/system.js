@@ -75,6 +75,7 @@ export async function startServer(
     driver = "mio",
     config = {},
     encrypted = false,
+    certificate,
     port: wanted = 0,
     flags = [],
     command = [LANTERNFISH],
@@ -83,8 +84,8 @@ export async function startServer(
   const folder = scratch(t);
   const file = join(folder, "config.json");
   writeFileSync(file, JSON.stringify(config));
-  const { cert, key } = encrypted ? makeCertificate(folder) : {};
-  const cover = encrypted ? ["--cert", cert, "--key", key] : ["--allow-plaintext"];
+  const { cert, key } = certificate ?? (encrypted ? makeCertificate(folder) : {});
+  const cover = cert ? ["--cert", cert, "--key", key] : ["--allow-plaintext"];
   return serve(
     t,
     command,

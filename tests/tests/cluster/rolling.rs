@@ -181,7 +181,10 @@ fn games_play_through_a_rolling_restart() {
         terminate(&site.nodes[at]);
         assert!(site.nodes[at].succeeds());
         site.replace(at);
-        players[at] = official::Player::reconnect(&site.nodes[at], v3(), &players[at].seat);
+        // Those that have come back through the balancer before may have been on this node too.
+        for player in &mut players[..=at] {
+            *player = official::Player::reconnect(&site, v3(), &player.seat);
+        }
         all_hear_each_other(&mut players.each_mut());
         exchange_again(&host, &ada);
     }
