@@ -7,11 +7,11 @@ use super::admission::match_answer::SPACING;
 use super::hosting::challenge_deadline;
 use super::seat::{Seat, same_tick};
 use super::state::PendingDisconnects;
-use crate::{GameId, Time};
 use crate::collections::Key;
 use crate::neon::Departure;
 use crate::neon::wire::{EVERYONE, HOST};
 use crate::server::game::{GameContext, Games};
+use crate::{GameId, Time};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// However many ask for a seat's round trip, it is pinged no more often.
