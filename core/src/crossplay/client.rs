@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::host::Host;
 use super::inbox::Inbox;
 use super::leaving::{HeldRequest, Wait};
+use super::links::Links;
 use super::paths::{Outcome, Paths};
-use super::transport::Transport;
+use super::transport::{Route, Transport};
 use super::{Activity, ClientConfig, CloseReason, Event, Path, Transmit};
 use crate::neon::wire::{Body, Packet};
 use crate::random::Random;
@@ -20,7 +21,8 @@ use crate::{Frame, Seed, Time};
 /// the methods with `room` in their names, and the other two are its [`Path`]s. After any call, drain
 /// [`poll_transmit`](Self::poll_transmit), [`poll_room_transmit`](Self::poll_room_transmit) and
 /// [`poll_event`](Self::poll_event), in that order. Before the game blocks for more than a second,
-/// call [`set_activity`](Self::set_activity).
+/// call [`set_activity`](Self::set_activity). With [`Direct`](super::Direct) links, drain
+/// [`poll_link_transmit`](Self::poll_link_transmit) too.
 ///
 /// ```
 /// use lanternfish_core::crossplay::{Client, ClientConfig};
@@ -34,6 +36,7 @@ use crate::{Frame, Seed, Time};
 pub struct Client {
     pub(super) rooms: rooms::Client,
     pub(super) transport: Transport,
+    pub(super) links: Links,
     pub(super) phase: Phase,
     pub(super) host: Host,
     pub(super) events: Inbox,
@@ -70,6 +73,7 @@ impl Client {
         config.mistake.map_or(Ok(()), Err)?;
         let mut random = Random::new(seed);
         config.rooms.crossplay = true;
+        config.rooms.links = config.direct.consent();
         let mut rooms = rooms::Client::new(config.rooms, random.bytes());
         match config.credentials {
             Some(credentials) => rooms.resume(credentials)?,
@@ -78,6 +82,7 @@ impl Client {
         let mut client = Self {
             rooms,
             transport: Transport::default(),
+            links: Links::default(),
             phase: Phase::Open,
             host: Host::default(),
             events: Inbox::default(),
@@ -184,10 +189,13 @@ impl Client {
             return;
         };
         if matches!(packet.body, Body::Game { .. }) {
-            self.handle_game_packet(now, bytes);
+            self.handle_game_packet(now, Route::Relay, bytes);
         } else {
             match paths.handle(now, path, packet, bytes) {
-                Outcome::PingAnswered(sent) => self.rooms.handle_ping_answered(now, sent),
+                Outcome::PingAnswered(sent) => {
+                    self.links.relay_round_trips.add(now, sent);
+                    self.rooms.handle_ping_answered(now, sent);
+                }
                 Outcome::NeedsTicket if self.has_roster => self.rooms.redial(now),
                 Outcome::NeedsTicket | Outcome::Handled => {}
             }
@@ -209,6 +217,7 @@ impl Client {
         if let Some(paths) = &mut self.paths {
             paths.handle_timeout(now);
         }
+        self.update_links(now);
         self.transport.handle_timeout(now);
         self.update(now);
     }
@@ -224,6 +233,7 @@ impl Client {
             self.rooms.poll_timeout(),
             self.paths.as_ref().and_then(Paths::poll_timeout),
             self.transport.poll_timeout(),
+            self.links.poll_timeout(self.has_roster),
             self.is_host().then(|| self.rooms.lease_end()),
             self.host.waits_until(self.now),
             self.held.iter().map(|held| held.wait.deadline).min(),
@@ -237,7 +247,7 @@ impl Client {
         own.or_else(|| {
             Some(Transmit::Packet(
                 self.route.0?,
-                self.transport.poll_transmit()?.1,
+                self.transport.poll_relayed()?,
             ))
         })
     }
@@ -299,6 +309,7 @@ impl Client {
             }
         }
         self.host.on_closed();
+        self.links.close();
         (self.phase, self.paths, self.path) = (Phase::Closed, None, None);
         self.close_reason = Some(reason.clone());
         self.events.push(Event::Closed(reason));

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::CloseReason;
 use super::lobby::parse_object;
+use super::{CloseReason, Direct};
 use crate::rooms::wire::{ErrorCode, JoinOptions, JoinRoom, Party, Properties};
 use crate::rooms::{self, ClientError, Credentials};
 
@@ -29,6 +29,8 @@ pub struct ClientConfig {
     pub rooms: rooms::ClientConfig,
     /// Whether to try UDP and DTLS at all. On by default.
     pub udp: bool,
+    /// Where to link directly with peers. Nowhere by default.
+    pub direct: Direct,
     /// The first JSON that a method could not take. Connecting fails with it.
     pub(super) mistake: Option<ClientError>,
 }
@@ -78,6 +80,13 @@ impl ClientConfig {
     #[must_use]
     pub fn identity(self, secret: &str) -> Self {
         self.with(|options| options.identity = Some(secret.into()))
+    }
+
+    /// Links directly with the peers that also agree to it, which shows them this player's IP
+    /// address. A driver needs its `webrtc` feature for this.
+    #[must_use]
+    pub fn direct(self, direct: Direct) -> Self {
+        Self { direct, ..self }
     }
 
     /// The room's password.
@@ -179,6 +188,7 @@ impl From<JoinRoom> for ClientConfig {
             credentials: None,
             rooms,
             udp: true,
+            direct: Direct::Never,
             mistake: None,
         }
     }

@@ -1,6 +1,6 @@
 //! What a player tells its game.
 
-use super::Path;
+use super::{Path, PeerPath};
 use crate::rooms::wire::{ErrorCode, GameData, Json, Properties, ServerMessage, Uuid};
 use crate::rooms::{ClientCloseReason, RequestError, RequestId};
 
@@ -27,7 +27,7 @@ pub enum Event {
         /// When, in milliseconds since 1970.
         deadline_ms: u64,
     },
-    /// Messages now take this path, or there is none for the moment.
+    /// Messages to the relay now take this path, or there is none for the moment.
     PathChanged(Option<Path>),
 
     /// A peer is in the room: already, newly, or again after it had left.
@@ -38,6 +38,13 @@ pub enum Event {
     PeerBack(Uuid),
     /// A peer has taken its seat back from a new process, so it needs the game's whole state.
     PeerRestarted(Uuid),
+    /// Messages to a peer now take this path. Each peer starts on the relay.
+    PeerPathChanged {
+        /// Who.
+        peer: Uuid,
+        /// The path that measures best.
+        path: PeerPath,
+    },
     /// A peer has left.
     PeerLeft(Uuid),
 

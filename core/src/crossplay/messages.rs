@@ -87,9 +87,9 @@ impl Client {
     }
 
     /// While the game has too many events to take, packets are left with their senders.
-    pub(super) fn handle_game_packet(&mut self, now: Time, bytes: &[u8]) {
+    pub(super) fn handle_game_packet(&mut self, now: Time, route: Route, bytes: &[u8]) {
         if !self.events.is_full() {
-            self.transport.handle_datagram(now, Route::Relay, bytes);
+            self.transport.handle_datagram(now, route, bytes);
         }
     }
 

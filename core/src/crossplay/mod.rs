@@ -10,6 +10,7 @@ mod event;
 mod host;
 mod inbox;
 mod leaving;
+mod links;
 mod lobby;
 mod messages;
 mod paths;
@@ -21,10 +22,11 @@ mod types;
 pub use client::Client;
 pub use config::ClientConfig;
 pub use event::{CloseReason, Event};
+pub use links::{Direct, LinkTransmit, Signal};
 pub use lobby::{RoomPage, RoomQuery};
 pub use transport::{
-    CHANNELS, MAX_BACKLOG, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, Peer, Progress, Reliability,
-    SendError, SendOptions,
+    CHANNELS, MAX_BACKLOG, MAX_RELIABLE_LEN, MAX_UNRELIABLE_LEN, Peer, PeerPath, Progress,
+    Reliability, SendError, SendOptions,
 };
 pub use types::{Path, To, Transmit};
 

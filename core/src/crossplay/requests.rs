@@ -64,10 +64,13 @@ impl Client {
 
     /// The other players who have cross-play.
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.transport.peers()
+        self.transport.peers().map(|peer| Peer {
+            path: self.links.path(peer.id),
+            ..peer
+        })
     }
 
-    /// The path to every peer, which for a native player leads through the server.
+    /// The path to the relay.
     pub fn path(&self) -> Option<Path> {
         self.path
     }

@@ -53,6 +53,11 @@ impl Client {
         match message {
             RelayTicket(ticket) => self.handle_ticket(now, ticket),
             RelayRoster(roster) => self.handle_roster(now, &roster),
+            LinkPlan(plan) => self.handle_link_plan(now, plan),
+            Signal { from, signal, .. } if self.links.has(from) => {
+                self.links.handle_signal(now, from, &signal);
+                self.update_links(now);
+            }
             RoomState { state } => self.host.handle_checkpoint(state),
             RoomJoined(_) | Reconnected(_) | Lobby(_) | MemberInfo(_) => {}
             RoomInfo(_) | PropertiesChanged { .. } => self.report_changes(),
@@ -128,6 +133,7 @@ impl Client {
             self.events.push(Event::Joined { me, code });
         }
         self.report_changes();
+        self.handle_roster_for_links(now, me, roster);
         self.transport.set_roster(now, me, &roster.peers);
         self.take_messages();
         let host = roster.peers.iter().find(|it| it.client_id == roster.host);

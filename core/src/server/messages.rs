@@ -73,6 +73,8 @@ pub(crate) struct Profile {
     pub transports: [bool; 3],
     /// Indexed by [`Topology`].
     pub topologies: [bool; 3],
+    #[serde(default)]
+    pub links: Option<wire::LinkConsent>,
 }
 
 impl Profile {
@@ -90,6 +92,7 @@ impl Profile {
             packet_format: 1,
             transports: [true, false, false],
             topologies: [true, false, false],
+            links: None,
         }
     }
 

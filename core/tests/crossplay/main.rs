@@ -2,6 +2,7 @@
 
 mod absence;
 mod leaving;
+mod links;
 mod lobby;
 mod messages;
 mod paths;

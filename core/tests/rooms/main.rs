@@ -11,6 +11,7 @@ mod golden;
 mod invariants;
 mod joining;
 mod keeping;
+mod links;
 mod liveness;
 mod lobby;
 mod members;

@@ -78,7 +78,7 @@ macro_rules! player_methods {
             peers.into_iter()
         }
 
-        /// The path to every peer, which for a native player leads through the server.
+        /// The path to the relay. [`Peer::path`] says whether a peer's messages take it.
         pub fn path(&self) -> Option<Path> {
             self.room().and(self.handle.read(|client, _| client.path()))
         }

@@ -281,7 +281,24 @@ impl Transport {
 
     /// The next datagram to send. Drop it if its route is down.
     pub fn poll_transmit(&mut self) -> Option<(Route, &[u8])> {
-        self.packer.pop()
+        self.packer.pop(|_| true)
+    }
+
+    pub(super) fn poll_relayed(&mut self) -> Option<&[u8]> {
+        Some(self.packer.pop(|route| route == Route::Relay)?.1)
+    }
+
+    pub(super) fn poll_direct(&mut self) -> Option<(Uuid, &[u8])> {
+        match self.packer.pop(|route| route != Route::Relay)? {
+            (Route::Direct(player), datagram) => Some((player, datagram)),
+            (Route::Relay, _) => None,
+        }
+    }
+
+    /// The share of recent packets to one member that were lost, on the path in use.
+    pub(super) fn loss(&self, player: Uuid) -> f32 {
+        let pair = self.pairs.iter().find(|it| it.member.player_id == player);
+        pair.and_then(|it| it.paths.best()).map_or(0.0, Path::loss)
     }
 
     /// The next thing that has come.

@@ -137,8 +137,9 @@ impl Packer {
         self.datagrams.retain(|(route, _)| *route != Route::Relay);
     }
 
-    pub fn pop(&mut self) -> Option<(Route, &[u8])> {
-        let (route, bytes) = self.datagrams.pop_front()?;
+    pub fn pop(&mut self, is_wanted: impl Fn(Route) -> bool) -> Option<(Route, &[u8])> {
+        let at = self.datagrams.iter().position(|it| is_wanted(it.0))?;
+        let (route, bytes) = self.datagrams.remove(at)?;
         Some((route, &self.output[bytes]))
     }
 }

@@ -8,7 +8,7 @@ use super::queue::Content;
 use super::receiver::{Arrival, Receiver};
 use super::sender::Sender;
 use super::wire::{Entry, Reader};
-use super::{Event, Peer, Route};
+use super::{Event, Peer, PeerPath, Route};
 use crate::Time;
 use crate::rooms::wire::RelayPeer;
 
@@ -117,6 +117,7 @@ impl Pair {
         let path = self.paths.best();
         Peer {
             id: self.member.player_id,
+            path: (self.paths.direct.as_ref()).map_or(PeerPath::Relay, |_| PeerPath::Direct),
             round_trip: path.and_then(Path::round_trip),
             loss: path.map_or(0.0, Path::loss),
             unacknowledged: self.sender.queue.unacknowledged(),

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::Duration;
 
 use crate::rooms::wire::Uuid;
@@ -83,6 +84,28 @@ pub enum Route {
     Direct(Uuid),
 }
 
+/// What carries the messages to one peer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum PeerPath {
+    /// The server.
+    Relay,
+    /// A link with nothing between the two players.
+    Direct,
+    /// A link through a TURN server.
+    Turn,
+}
+
+impl fmt::Display for PeerPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Relay => "relay",
+            Self::Direct => "direct",
+            Self::Turn => "turn",
+        })
+    }
+}
+
 /// Something that has come from a peer.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Event {
@@ -123,6 +146,8 @@ pub struct Progress {
 pub struct Peer {
     /// Its player id.
     pub id: Uuid,
+    /// The path in use.
+    pub path: PeerPath,
     /// The smoothed round-trip time on the path in use, once it is measured.
     pub round_trip: Option<Duration>,
     /// The share of recent packets to it that were lost, from 0 to 1.

@@ -375,6 +375,7 @@ impl Client {
             requested_capabilities: Some(capabilities.map(Into::into).collect()),
             packet_format: config.crossplay.then_some(wire::PACKET_FORMAT),
             resuming: lacks_token.then_some(true),
+            links: config.links,
             ..Authenticate::default()
         }));
         self.phase = Phase::Handshaking;

@@ -22,6 +22,8 @@ pub struct ClientConfig {
     pub topologies: Vec<Topology>,
     /// Whether to be a member, who gets the room's Neon session and outlives its sockets.
     pub crossplay: bool,
+    /// With `crossplay`: the direct links to agree to. None by default.
+    pub links: Option<crate::rooms::wire::LinkConsent>,
     /// How long the server may be silent before its socket counts as lost: 10 s. It is pinged
     /// after a third of that.
     pub silence_timeout: Duration,
@@ -51,6 +53,7 @@ impl ClientConfig {
             transports: Vec::new(),
             topologies: Vec::new(),
             crossplay: false,
+            links: None,
             silence_timeout: Duration::from_secs(10),
             max_backoff: Duration::from_secs(1),
             resume_timeout: Duration::from_secs(300),

@@ -133,6 +133,8 @@ pub struct Authenticate {
     pub packet_format: Option<u16>,
     /// With `crossplay`: the socket is only for taking a seat back, so it needs no connect token.
     pub resuming: Option<bool>,
+    /// With `crossplay`: the direct links that it agrees to. Absent means none.
+    pub links: Option<super::LinkConsent>,
 }
 
 /// A request for a seat.

@@ -5,7 +5,9 @@ use uuid::Uuid;
 
 use super::bodies::*;
 use super::types::*;
-use super::{Class, ErrorCode, Json, ListedRoom, LobbySnapshot, MemberInfo, RelayRoster, RoomInfo};
+use super::{
+    Class, ErrorCode, Json, LinkPlan, ListedRoom, LobbySnapshot, MemberInfo, RelayRoster, RoomInfo,
+};
 
 /// A server's text message. Read one with [`str::parse`], which takes any key order, and write it
 /// with `to_text`.
@@ -266,6 +268,8 @@ pub enum ServerMessage {
     RelayTicket(RelayTicket),
     /// With `crossplay`: who is in that session.
     RelayRoster(RelayRoster),
+    /// With `crossplay` and `links`: whom to link with directly. It follows each roster.
+    LinkPlan(LinkPlan),
     /// With `crossplay`: the last checkpoint, for a new authority.
     RoomState {
         /// The JSON of the latest `SetRoomState`.

@@ -22,6 +22,9 @@ impl Connection {
             {
                 plan.ice_servers = self.ice_servers(cx);
             }
+            ServerMessage::LinkPlan(plan) if !plan.peers.is_empty() => {
+                plan.ice_servers = self.ice_servers(cx);
+            }
             ServerMessage::RoomJoined(snapshot) | ServerMessage::Reconnected(snapshot)
                 if pregathers_for(cx, snapshot).is_some_and(has_webrtc) =>
             {

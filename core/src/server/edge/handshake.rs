@@ -288,6 +288,7 @@ fn negotiate(config: &Config, request: &Authenticate, version: u16) -> Profile {
         profile.topologies[topology as usize] = true;
     }
     profile.packet_format = request.packet_format.unwrap_or(1);
+    profile.links = request.links;
     for capability in request.requested_capabilities.iter().flatten() {
         match capability.as_str() {
             wire::ROOM_OPERATION_IDS => profile.operations = true,

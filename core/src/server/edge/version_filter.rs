@@ -66,6 +66,7 @@ fn lowest_level(message: &ServerMessage) -> ProtocolLevel {
         | RoomAccessUpdated { .. } => ProtocolLevel::V3,
         RelayTicket(_)
         | RelayRoster(_)
+        | LinkPlan(_)
         | RoomState { .. }
         | HeartbeatRequest
         | HeartbeatAck { .. }

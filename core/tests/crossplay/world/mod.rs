@@ -1,5 +1,6 @@
 //! A server and cross-play clients in memory, on a network with a delay that each test can spoil.
 
+mod links;
 mod network;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use lanternfish_core::crossplay::{
 };
 use lanternfish_core::rooms::wire::{ErrorCode, Uuid};
 use lanternfish_core::{Closure, Config, Server, Time, UdpEndpoint};
+pub use links::DirectNetwork;
 
 pub const DELAY: Duration = Duration::from_millis(20);
 
@@ -80,6 +82,7 @@ pub struct World {
     pub longest_datagram: usize,
     /// How many binary payloads from the server, and to it, have held `secret`.
     pub secrets: [usize; 2],
+    pub direct: DirectNetwork,
     dtls: bool,
     links: Vec<Link>,
     /// By arrival and order of sending: the link, and whether it is bound for the server.
@@ -107,6 +110,7 @@ impl World {
             players: Vec::new(),
             longest_datagram: 0,
             secrets: [0; 2],
+            direct: DirectNetwork::default(),
             dtls,
             links: Vec::new(),
             in_flight: BTreeMap::new(),
@@ -314,12 +318,17 @@ impl World {
     pub fn run(&mut self, time: Duration) {
         let end = self.now + time;
         for _ in 0..1_000_000 {
+            self.carry_links();
             (0..self.players.len()).for_each(|player| self.drain(player));
             self.check_hosts();
             let running = self.players.iter().filter(|it| it.stopped.is_none());
             let timers = running.map(|player| player.client.poll_timeout());
             let arrival = self.in_flight.keys().next().map(|&(at, _)| at);
-            let next = Time::earliest(timers.chain([arrival, self.server.poll_timeout()]));
+            let next = Time::earliest(timers.chain([
+                arrival,
+                self.server.poll_timeout(),
+                self.direct.next_arrival(),
+            ]));
             let Some(next) = next.filter(|&next| next <= end) else {
                 self.now = end;
                 return;

@@ -74,7 +74,7 @@ impl World {
         }
     }
 
-    fn random_byte(&mut self) -> u8 {
+    pub(super) fn random_byte(&mut self) -> u8 {
         self.random = self
             .random
             .wrapping_mul(6364136223846793005)

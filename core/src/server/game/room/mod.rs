@@ -6,6 +6,7 @@ mod bans;
 mod clock;
 mod entry;
 mod host;
+mod links;
 mod lobby;
 mod matching;
 mod membership;

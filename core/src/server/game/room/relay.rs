@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::RoomContext;
-use super::state::Room;
+use super::state::{Room, SeatedPlayer};
 use crate::collections::{Key, Step};
 use crate::rooms::wire::{
     Delivery, ErrorCode, GameData, Json, Payload, ServerMessage, Transport, Uuid,
@@ -101,30 +101,21 @@ impl Room {
             ));
         };
         let (sender, target) = (&self.players[seat], &self.players[target]);
-        ensure!(
-            sender.profile.has_transport(Transport::Webrtc),
-            UnsupportedTransport,
-            "signals need version 3 and the webrtc transport"
-        );
-        ensure!(
-            target.profile.has_transport(Transport::Webrtc),
-            SignalTargetNotFound,
-            "that player lacks the webrtc transport"
-        );
         let generation = generation
             .or(self.plan.map(|plan| plan.generation))
             // Clients keep the plan of a match that has ended, and the room does not.
             .filter(|_| self.plan.is_some() || self.shared.info.matches == 0)
             .unwrap_or_default();
-        // A client ignores a signal of another generation, but distrusts the server over this.
-        if let Some(plan) = self.plan.filter(|plan| plan.generation == generation) {
-            let are_peers =
-                plan.kind.transport() == Transport::Webrtc && plan.pairs(sender, target);
+        let ends = [sender, target];
+        if ends.iter().all(|it| it.is_member()) && ends.iter().any(|it| it.profile.links.is_some())
+        {
             ensure!(
-                are_peers,
+                self.are_linked(cx.config, ends.map(|it| it.record.id)),
                 SignalTargetNotFound,
-                "the plan has no WebRTC link to that player"
+                "the link plan has no link to that player"
             );
+        } else {
+            self.check_session_link(ends, generation)?;
         }
         ensure!(within_budget, SignalRateLimited, "too many signals");
         cx.tell(
@@ -135,6 +126,34 @@ impl Room {
                 signal,
             },
         );
+        Ok(())
+    }
+
+    fn check_session_link(
+        &self,
+        [sender, target]: [&SeatedPlayer; 2],
+        generation: Uuid,
+    ) -> Checked {
+        ensure!(
+            sender.profile.has_transport(Transport::Webrtc),
+            UnsupportedTransport,
+            "signals need version 3 and the webrtc transport"
+        );
+        ensure!(
+            target.profile.has_transport(Transport::Webrtc),
+            SignalTargetNotFound,
+            "that player lacks the webrtc transport"
+        );
+        // A client ignores a signal of another generation, but distrusts the server over this.
+        if let Some(plan) = self.plan.filter(|plan| plan.generation == generation) {
+            let are_peers =
+                plan.kind.transport() == Transport::Webrtc && plan.pairs(sender, target);
+            ensure!(
+                are_peers,
+                SignalTargetNotFound,
+                "the plan has no WebRTC link to that player"
+            );
+        }
         Ok(())
     }
 

@@ -53,6 +53,7 @@ impl Room {
         self.review_members(cx);
         if self.members.rosters_sent == rosters {
             cx.tell(Some(requester.conn), self.roster());
+            self.send_link_plans(cx, Some(id));
         }
         if let Some(seat) = self.seat_with_id(id) {
             self.send_plan(cx, &self.players[seat]);

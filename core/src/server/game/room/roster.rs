@@ -123,6 +123,7 @@ impl Room {
                 self.members().filter_map(|(seated, _)| seated.conn),
                 Notice::Event(self.roster()),
             );
+            self.send_link_plans(cx, None);
         }
     }
 

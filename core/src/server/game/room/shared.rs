@@ -30,9 +30,16 @@ pub(super) struct SharedState {
     /// How many events the backend has been told of.
     #[serde(default)]
     pub events: u64,
+    /// Strangers may have entered, so a host cannot get their addresses by making it private.
+    #[serde(default)]
+    pub was_public: bool,
 }
 
 impl SharedState {
+    pub fn is_ever_public(&self) -> bool {
+        self.info.public || self.was_public
+    }
+
     pub fn new(config: &Config, options: Option<&JoinOptions>) -> Checked<Self> {
         let Some(options) = options else {
             return Ok(Self::default());
@@ -174,8 +181,13 @@ impl Room {
             self.shared.version.get_or_insert_default();
         }
         if info != self.shared.info {
+            let is_first_public = info.public && !self.shared.is_ever_public();
+            self.shared.was_public |= self.shared.info.public;
             self.shared.info = info;
             self.share_info(cx);
+            if is_first_public {
+                self.send_link_plans(cx, None);
+            }
         }
         Ok(())
     }
