@@ -8,7 +8,7 @@ use std::error::Error;
 use std::time::{Duration, Instant};
 
 use lanternfish_mio::Player;
-use lanternfish_mio::crossplay::{ClientConfig, Event, RequestId, SendOptions, To};
+use lanternfish_mio::crossplay::{ClientConfig, Direct, Event, RequestId, SendOptions, To};
 use lanternfish_mio::rooms::wire::Uuid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -69,8 +69,9 @@ fn main() -> Outcome {
             .late_joins()
             .properties(json!({ "name": name })),
     };
+    let config = config.version("1").direct(Direct::InPrivateRooms);
     let mut bot = Bot {
-        player: Player::connect(&server, config.version("1"))?,
+        player: Player::connect(&server, config)?,
         sea: Sea::default(),
         place: (800.0, 450.0),
         request: None,
@@ -99,6 +100,7 @@ impl Bot {
             }
             Event::Ended => _ = self.player.set_ready(true)?,
             Event::PathChanged(Some(path)) => println!("playing over {path}"),
+            Event::PeerPathChanged { peer, path } => println!("the path to {peer} is {path}"),
             Event::PeerJoined(id) => {
                 let text = "Hello from a native build!".into();
                 self.send(To::Player(id), &Message::Say { text })?;

@@ -24,7 +24,7 @@ async function annAndBo(t, { ownPage } = {}) {
   const way = await startProxy(t, server);
   const ann = await openPlayer(t, way.url, { name: "Ann", ownPage });
   const bo = await openPlayer(t, server.url(), { name: "Bo", code: ann.code });
-  await expectPaths(ann, { Bo: "relay" });
+  await expectPaths(ann, { Bo: "direct" });
   await ann.evaluate(() => room.saveCheckpoint({ level: 1 }));
   return { server, way, ann, bo };
 }
@@ -67,7 +67,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
     timed(t, "an away member left", took, 125_000);
     mend();
     await expectEventually(() => eventsOf(bo, "join"), ["Ann"]);
-    await expectPaths(ann, { Bo: "relay" });
+    await expectPaths(ann, { Bo: "direct" });
     await ann.evaluate(() => room.setReady().then(() => room.broadcast("again")));
     await expectEventually(() => heard(bo, "Ann"), ["again"]);
   });
@@ -153,7 +153,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
       await sleep(7000);
       await until(() => isHost(ann));
       mend();
-      await expectPaths(ann, { Bo: "relay" });
+      await expectPaths(ann, { Bo: "direct" });
       await until(() => ann.evaluate(() => room.isConnected && room.isHost));
     }
     assert(!(await story(bo)).some((it) => /host|leave/.test(it)));

@@ -122,7 +122,8 @@ inEachBrowser("the demo", 2, (test) => {
     await bo.waitForSelector('#lengths [value="15"][aria-pressed="true"]');
     for (const page of [ann, bo]) await click(page, "#ready");
     await until(async () => /^0:(0[1-9]|1[0-5])$/.test(await textOf(bo, "#clock")));
-    await until(async () => (await players(ann)).Bo.path === "WebRTC");
+    // Strangers do not see each other's addresses.
+    await until(async () => (await players(ann)).Bo.path === "Relay");
     await until(async () => /^[\d.]+ ms$/.test((await players(ann)).Bo.roundTrip));
 
     await inPhase(bo, "lobby");
@@ -242,8 +243,8 @@ inEachBrowser("the demo", 2, (test) => {
     await until(async () => (await players(ann)).Bot);
     await click(ann, "#ready");
     await until(async () => (await players(ann)).Bot.score > 0);
-    const { path, score } = (await players(ann)).Bot;
-    assert.equal(path, "Relay");
+    await until(async () => (await players(ann)).Bot.path === "Direct");
+    const { score } = (await players(ann)).Bot;
 
     await click(ann, "#leave");
     await fill(ann, "#wanted-code", `${server.url()}#${ann.code}`);

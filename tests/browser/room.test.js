@@ -31,7 +31,7 @@ inEachBrowser("a room", 4, (test) => {
     const typed = ` ${ann.code.slice(0, 3)}-${ann.code.slice(3)}\n`.toLowerCase();
     const bare = `127.0.0.1:${server.port}`;
     assert.equal(await outcome({ code: typed, name: " Bo ", server: bare }), ann.code);
-    await expectPaths(ann, { Bo: "relay" });
+    await expectPaths(ann, { Bo: "direct" });
   });
 
   test("messages flow from the moment of joining, whatever their size", async (t) => {

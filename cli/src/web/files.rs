@@ -27,6 +27,7 @@ const FILES: &[(&str, &[u8])] = files![
     "/client/link.js",
     "/client/lobby.js",
     "/client/member.js",
+    "/client/monitor.js",
     "/client/options.js",
     "/client/packet.js",
     "/client/page.js",

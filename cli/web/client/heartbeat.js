@@ -2,6 +2,7 @@
 
 import { Clock } from "./clock.js";
 import { Lease } from "./lease.js";
+import { RoundTrips } from "./monitor.js";
 import { concat, Reader, u32 } from "./packet.js";
 
 /** @import { Bytes } from "./basics.js" */
@@ -22,6 +23,8 @@ const THAW_MS = 200;
 
 export class Heartbeat {
   clock = new Clock();
+  /** To the relay. */
+  roundTrips = new RoundTrips();
   #lease = new Lease();
   #owner;
   #ticks = 0;
@@ -91,13 +94,15 @@ export class Heartbeat {
   /** @param {Bytes} payload */
   pingAnswered(payload) {
     this.#isPingAnswered = true;
-    this.#lease.pingAnswered(new Reader(payload).uint(4));
+    const [reader, now] = [new Reader(payload), performance.now()];
+    this.#lease.pingAnswered(reader.uint(4));
+    this.roundTrips.add(now, ((now * 1000 - reader.uint(4)) >>> 0) / 1000);
     this.#changed();
   }
 
   #ping() {
     [this.#isPingAnswered, this.#pingedAt] = [false, performance.now()];
-    this.#owner.ping(concat([u32(this.#lease.nextId()), u32(0)]));
+    this.#owner.ping(concat([u32(this.#lease.nextId()), u32(this.#pingedAt * 1000)]));
   }
 
   #changed() {

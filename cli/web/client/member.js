@@ -79,6 +79,7 @@ export class Member {
       emit: this.events.push,
       sendRelay: (packet) => this.#relay?.sendPacket(packet),
       tellServer: (type, data) => this.signaling.send({ type, data }),
+      relayRoundTrip: () => this.heartbeat.roundTrips.least,
       describe: (id) => this.lobby.describe(id),
     });
     this.lobby = new Lobby({ emit: this.events.push, players: () => this.roster.players });
@@ -168,7 +169,7 @@ export class Member {
     HeartbeatRequest: () => this.heartbeat.requested(),
     HeartbeatAck: (answer) => this.heartbeat.answered(answer),
     Response: (response) => this.requests.answered(response),
-    SessionPlan: (plan) => this.roster.follow(plan, this.#options.rtc),
+    LinkPlan: (plan) => this.roster.follow(plan, this.#options.rtc),
     Signal: (message) => this.roster.handleSignal(message),
     GameData: ({ from_player, data }) => this.events.push("gamedata", { from: from_player, data }),
     GoingAway: ({ deadline_ms }) => this.events.push("draining", { deadline: deadline_ms }),

@@ -15,6 +15,8 @@ import { routeUrl } from "./socket.js";
  * @property {string | URL} server Such as `https://example.com/play/`.
  * @property {string} [appId] Needed if the server lists its apps. Only players of one app meet.
  * @property {() => string | Promise<string>} [connectToken] Fetches a fresh token to enter a room.
+ * @property {boolean} [direct] Whether to link with peers, who then see this player's address. By
+ *   default, only in rooms that have never been public.
  * @property {("mesh" | "host")[]} [topologies] The WebRTC shapes to accept; with none, all is relayed.
  * @property {RTCConfiguration} [rtc] Overrides for each link, such as `iceTransportPolicy`.
  */
@@ -90,6 +92,7 @@ export const ROOM_OPTIONS = {
   server: SERVER,
   appId: TEXT,
   connectToken: ["a function that gives a token", (it) => typeof it === "function"],
+  direct: FLAG,
   topologies: [
     'an array of "mesh" and "host"',
     (it) => Array.isArray(it) && it.every((shape) => shape === "mesh" || shape === "host"),

@@ -241,7 +241,7 @@ export class Room extends Emitter {
   }
 
   /**
-   * As the host, starts a match, and with it the WebRTC links.
+   * As the host, starts a match.
    * @param {{force?: boolean}} options `force` does not wait for the unready.
    */
   start(options = {}) {

@@ -30,8 +30,6 @@ import { Transport } from "./transport/transport.js";
  */
 /**
  * @typedef {object} Plan
- * @property {string} generation
- * @property {string} transport
  * @property {{player_id: string, initiate: boolean}[]} peers
  * @property {RTCIceServer[]} [ice_servers]
  */
@@ -39,6 +37,7 @@ import { Transport } from "./transport/transport.js";
  * @typedef {object} RosterOwner
  * @property {Emit} emit
  * @property {(packet: Bytes) => void} sendRelay
+ * @property {() => number} relayRoundTrip
  * @property {(type: string, data: object) => void} tellServer Dropped during an outage.
  * @property {(id: string) => Partial<Player>} describe What the server has said of a newcomer.
  */
@@ -57,7 +56,6 @@ export class Roster {
   #ownEpoch = 0;
   #isRelayUp = false;
   #isListening = false;
-  #generation = "";
   /** @type {boolean | undefined} What the server was last told of the links. */
   #linksWork;
 
@@ -96,7 +94,7 @@ export class Roster {
   listen() {
     this.#isListening = true;
     this.transport.setRelay(this.#isRelayUp);
-    for (const [id, { link }] of this.#peers) this.transport.setDirect(id, link?.isOpen ?? false);
+    for (const [id, { link }] of this.#peers) this.transport.setDirect(id, link?.carries ?? false);
   }
 
   /** @type {(packet: Bytes, directFrom?: string) => void} */
@@ -142,10 +140,9 @@ export class Roster {
    * @param {RTCConfiguration} [overrides]
    */
   follow(plan, overrides) {
-    this.#generation = plan.generation;
     for (const [id, peer] of this.#peers) {
       const part = plan.peers.find(({ player_id }) => player_id === id);
-      if (!part || plan.transport !== "webrtc") this.#unlink(peer);
+      if (!part) this.#unlink(peer);
       else {
         peer.link ??= this.#newLink(peer);
         peer.link.follow(part.initiate, { iceServers: plan.ice_servers, ...overrides });
@@ -208,11 +205,11 @@ export class Roster {
 
   /** @param {Peer} peer */
   #newLink(peer) {
-    const { id, number } = peer.player;
+    const { id } = peer.player;
     return new Link({
-      ids: { sender: this.me.number, destination: number },
-      signal: (signal) =>
-        this.#owner.tellServer("Signal", { to: id, generation: this.#generation, signal }),
+      signal: (signal) => this.#owner.tellServer("Signal", { to: id, signal }),
+      relayRoundTrip: () => (this.#isRelayUp ? this.#owner.relayRoundTrip() : Infinity),
+      loss: () => peer.player.loss,
       received: (packet) => this.receive(packet, id),
       changed: () => this.#linkChanged(peer),
     });
@@ -230,12 +227,12 @@ export class Roster {
   #linkChanged(peer) {
     const { player, link } = peer;
     if (this.#peers.has(player.id)) {
-      if (this.#isListening) this.transport.setDirect(player.id, link?.isOpen ?? false);
+      if (this.#isListening) this.transport.setDirect(player.id, link?.carries ?? false);
       this.#updatePath(peer);
     }
     const links = [...this.#peers.values()].flatMap((it) => it.link ?? []);
-    const connected = links.every((it) => it.isOpen);
-    const isKnown = connected ? links.length > 0 : links.some((it) => it.state === "broken");
+    const connected = links.every((it) => it.works);
+    const isKnown = connected ? links.length > 0 : links.some((it) => it.works === false);
     if (!isKnown || connected === this.#linksWork) return;
     this.#linksWork = connected;
     this.#owner.tellServer("TransportStatus", { transport: "webrtc", connected });
@@ -244,7 +241,7 @@ export class Roster {
   /** @param {Peer} peer */
   #updatePath({ player, link }) {
     const relayed = this.#isRelayUp && !player.isAway ? "relay" : "none";
-    const path = link?.state === "direct" || link?.state === "turn" ? link.state : relayed;
+    const path = link?.path ?? relayed;
     if (path === player.path) return;
     player.path = path;
     this.#owner.emit("path", player);

@@ -83,12 +83,14 @@ export class Signaling {
   }
 
   async #authenticate() {
-    const { appId = "default", topologies = ["mesh", "host"] } = this.#options;
+    const { appId = "default", direct, topologies = ["mesh", "host"] } = this.#options;
     // A seat has a token of its own.
     const resuming = this.#owner.request().type === "Resume";
     const connectToken = resuming ? undefined : this.#options.connectToken;
     const dial = ++this.#dials;
-    const hasWebRtc = topologies.length > 0 && "RTCPeerConnection" in globalThis;
+    const hasWebRtc =
+      direct !== false && topologies.length > 0 && "RTCPeerConnection" in globalThis;
+    const topology = topologies.includes("mesh") ? "mesh" : "host";
     let token;
     try {
       token = await connectToken?.();
@@ -107,6 +109,7 @@ export class Signaling {
       packet_format: PACKET_FORMAT,
       supported_transports: hasWebRtc ? ["webrtc"] : [],
       supported_topologies: hasWebRtc ? topologies : [],
+      links: hasWebRtc ? { topology, public_rooms: direct === true } : undefined,
       requested_capabilities: ["crossplay", "room_operation_ids"],
     };
     this.#socket.send(toJson({ type: "Authenticate", data }));

@@ -7,7 +7,7 @@ import { roundOf, secondsOf } from "./round.js";
 /** @import { GameRoom } from "../client/lanternfish.js" */
 /** @import { Game } from "./game.js" */
 
-const PATHS = { self: "you", direct: "WebRTC", turn: "TURN", relay: "Relay", none: "no path" };
+const PATHS = { self: "you", direct: "Direct", turn: "TURN", relay: "Relay", none: "no path" };
 
 const hud = byId("hud", HTMLElement);
 const readyButton = byId("ready", HTMLButtonElement);

@@ -26,7 +26,7 @@ pub trait Connection: Sized {
     fn resolve(address: &Address) -> io::Result<Remote>;
 
     /// Starts to connect. The reactor will report its sockets as `token` and, if it has several, as
-    /// the next two.
+    /// the next four.
     fn open(
         cx: &mut Context<Self::Reactor>,
         remote: Remote,

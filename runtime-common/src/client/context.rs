@@ -10,7 +10,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 pub struct Context<R> {
     /// Where their sockets are registered.
     pub reactor: R,
-    start: Instant,
+    pub(super) start: Instant,
     pub(super) now: Time,
     random: ChaCha12Rng,
     /// Takes one read.

@@ -2,22 +2,31 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
-use lanternfish_core::crossplay::{Client, ClientConfig, CloseReason, Event, Path, Transmit};
+use lanternfish_core::crossplay::{
+    Client, ClientConfig, CloseReason, Direct, Event, Path, Transmit,
+};
 use lanternfish_core::rooms::{self, ClientCloseReason};
 use lanternfish_core::{Frame, Time};
 
 use super::connection::ended;
 use super::room_socket::{RoomSocket, SpeaksRooms};
+#[cfg(feature = "webrtc")]
+use super::webrtc::WebRtc;
 use super::{Address, Connection, Context, NeonLink, Remote};
 use crate::reactor::{Direction, Reactor, Ready, Token};
 
-/// A cross-play client on its three sockets.
+/// The room's socket, the two paths to the relay, and two for direct links.
+const TOKENS: usize = 5;
+
+/// A cross-play client on its sockets.
 pub struct PlayerConnection<R: Reactor> {
     client: Client,
     room: RoomSocket<R>,
     /// The datagram path and the WebSocket path, under the two tokens after `token`.
     links: [Option<(Path, NeonLink<R>)>; 2],
     token: Token,
+    #[cfg(feature = "webrtc")]
+    webrtc: WebRtc<R>,
     /// A ticket's host name, as another thread looks it up.
     lookup: Option<Arc<OnceLock<io::Result<Remote>>>>,
     /// Whether a path has brought a packet since this was last cleared.
@@ -32,7 +41,7 @@ impl<R: Reactor> PlayerConnection<R> {
     /// Reads each socket once, as if it had been reported. Returns whether a path had packets.
     pub(super) fn read_all(&mut self, cx: &mut Context<R>) -> bool {
         self.has_read = false;
-        for token in (self.token.0..=self.token.0 + self.links.len()).map(Token) {
+        for token in (self.token.0..self.token.0 + TOKENS).map(Token) {
             self.handle_ready(cx, Ready::new(token, Direction::Read));
         }
         self.has_read
@@ -129,6 +138,10 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
         token: Token,
         config: ClientConfig,
     ) -> io::Result<Self> {
+        if config.direct != Direct::Never && !cfg!(feature = "webrtc") {
+            let cause = "direct links need Lanternfish's Cargo feature `webrtc`";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+        }
         let mut client = Client::new(config, cx.random(), cx.now)
             .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
         if remote.transport().is_encrypted() {
@@ -139,6 +152,8 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
             room: RoomSocket::new(remote.for_member(), token),
             links: [None, None],
             token,
+            #[cfg(feature = "webrtc")]
+            webrtc: WebRtc::new(remote, Token(token.0 + 3)),
             lookup: None,
             has_read: false,
         };
@@ -155,6 +170,8 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
     }
 
     fn flush(&mut self, cx: &mut Context<R>) {
+        #[cfg(feature = "webrtc")]
+        self.webrtc.flush(cx, &mut self.client);
         self.take_transmits(cx);
         while self.on_each_link(cx, NeonLink::flush) {
             self.take_transmits(cx);
@@ -181,6 +198,11 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
                 self.client.handle_path_open(now, path);
             }
             self.check(now, path, outcome);
+        } else {
+            #[cfg(feature = "webrtc")]
+            {
+                self.has_read |= self.webrtc.read(cx, ready.token, &mut self.client);
+            }
         }
         self.flush(cx);
     }
@@ -196,6 +218,8 @@ impl<R: Reactor> Connection for PlayerConnection<R> {
 
     fn poll_timeout(&self) -> Option<Time> {
         let links = (self.links.iter().flatten()).map(|(_, link)| link.poll_timeout());
+        #[cfg(feature = "webrtc")]
+        let links = links.chain([self.webrtc.poll_timeout()]);
         Time::earliest(links.chain([self.room.poll_timeout(), self.client.poll_timeout()]))
     }
 

@@ -15,7 +15,7 @@ use crate::secure::DtlsClient;
 const FIRST_TURN: Duration = Duration::from_secs(1);
 
 /// Holds what a full session sends while a game is busy with one slow frame.
-const RECEIVE_BUFFER: usize = 2 << 20;
+pub(super) const RECEIVE_BUFFER: usize = 2 << 20;
 
 /// Holds the largest datagram twice.
 const MIN_SEND_BUFFER: usize = 128 << 10;
@@ -24,7 +24,7 @@ const MIN_SEND_BUFFER: usize = 128 << 10;
 /// for an earlier user of the old one's port.
 const HANDSHAKE_RETRIES: u8 = 2;
 
-const READS_IN_A_TURN: usize = 64;
+pub(super) const READS_IN_A_TURN: usize = 64;
 const MAX_EARLY_PACKETS: usize = 16;
 
 pub struct DatagramLink<R: Reactor> {

@@ -19,6 +19,8 @@ mod room_list;
 mod room_socket;
 mod rooms;
 mod stream;
+#[cfg(feature = "webrtc")]
+mod webrtc;
 mod websocket;
 
 pub use address::{Address, AddressError};

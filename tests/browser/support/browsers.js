@@ -1,6 +1,7 @@
 // Debian's Chromium and Firefox, and tests that run in each.
 
 import assert from "node:assert/strict";
+import { networkInterfaces } from "node:os";
 import { after, describe, test } from "node:test";
 import puppeteer from "puppeteer-core";
 import { DEADLINE_MS } from "./system.js";
@@ -8,7 +9,9 @@ import { DEADLINE_MS } from "./system.js";
 const BROWSERS = process.env.BROWSERS.split(" ");
 /** Firefox reports these as errors of the page, although no script failed. */
 const NETWORK_NOTICE = /connection to.* wss?:|^WebRTC: ICE failed|^Cross-Origin Request Blocked/;
-const SETTINGS = {
+/** On a network the browsers keep their defaults, and hide their addresses behind mDNS names. */
+const isOnLoopback = () => Object.keys(networkInterfaces()).length === 1;
+const settings = (onLoopback) => ({
   chromium: {
     browser: "chrome",
     executablePath: process.env.CHROMIUM,
@@ -17,27 +20,32 @@ const SETTINGS = {
       "--no-sandbox",
       "--disable-gpu",
       "--disable-quic",
-      "--allow-loopback-in-peer-connection",
-      "--disable-features=WebRtcHideLocalIpsWithMdns",
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*, EXCLUDE 198.18.*",
+      ...(onLoopback
+        ? ["--allow-loopback-in-peer-connection", "--disable-features=WebRtcHideLocalIpsWithMdns"]
+        : []),
     ],
   },
   firefox: {
     browser: "firefox",
     executablePath: process.env.FIREFOX,
     extraPrefsFirefox: {
-      "media.peerconnection.ice.loopback": true,
-      "media.peerconnection.ice.obfuscate_host_addresses": false,
+      "media.peerconnection.ice.loopback": onLoopback,
+      "media.peerconnection.ice.obfuscate_host_addresses": !onLoopback,
       "media.peerconnection.ice.tcp": false,
       // Without the permission, Firefox gathers candidates only on the default route.
-      "permissions.default.microphone": 1,
+      "permissions.default.microphone": Number(onLoopback),
       "dom.ipc.processPrelaunch.enabled": false,
     },
   },
-};
+});
 
 const launch = (name) =>
-  puppeteer.launch({ ...SETTINGS[name], acceptInsecureCerts: true, timeout: 3 * DEADLINE_MS });
+  puppeteer.launch({
+    ...settings(isOnLoopback())[name],
+    acceptInsecureCerts: true,
+    timeout: 3 * DEADLINE_MS,
+  });
 
 const shared = {};
 after(() => Promise.all(Object.values(shared).map(async (it) => (await it).close())));
@@ -71,7 +79,8 @@ async function openInNewContext(t, url, { viewport, preload }) {
   const context = await (await shared[t.browser]).createBrowserContext();
   t.after(() => context.browser().connected && context.close());
   // Without the permission, Chromium gathers no candidates on loopback.
-  if (t.browser === "chromium") await context.overridePermissions(url, ["microphone"]);
+  if (t.browser === "chromium" && isOnLoopback())
+    await context.overridePermissions(url, ["microphone"]);
   const page = await context.newPage();
   page.setDefaultTimeout(DEADLINE_MS);
   if (viewport) await page.setViewport(viewport);

@@ -3,14 +3,16 @@
 import { numbers } from "./players.js";
 import { start, until } from "./system.js";
 
-export async function startNative(t, url, name, flags = [], game = "test") {
+export async function startNative(t, url, name, flags = [], game = "test", command = []) {
   const args = [url.replace("http", "ws"), game, name, ...flags];
-  const player = start(t, `${process.env.BINARIES}/player`, args);
+  const player = start(t, `${process.env.BINARIES}/player`, args, command);
   const events = (kind) =>
     player.lines.map((line) => JSON.parse(line)).filter((it) => it.event === kind);
   await player.line(/"joined"|"closed"/);
   const [{ code, me: id } = {}] = events("joined");
   const path = () => events("path").at(-1)?.path;
+  /** To the first peer, once there is one. */
+  const peerPath = () => events("peer_path").at(-1)?.path ?? (events("peer_joined")[0] && "relay");
   const heard = (id) =>
     events("message")
       .filter((it) => it.from === id)
@@ -21,7 +23,7 @@ export async function startNative(t, url, name, flags = [], game = "test") {
     player.tell(command);
     return until(() => events(kind)[index]);
   };
-  return { ...player, events, code, id, path, heard, answer };
+  return { ...player, events, code, id, path, peerPath, heard, answer };
 }
 
 /** As `countAloud` does for a page. */

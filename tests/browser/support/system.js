@@ -42,9 +42,10 @@ export function scratch(t) {
   return folder;
 }
 
-/** Starts a program, and collects the lines of its output. */
-export function start(t, program, args) {
-  const child = spawn(program, args);
+/** Starts a program, and collects the lines of its output. `command` runs it in another network. */
+export function start(t, program, args, command = []) {
+  const [first, ...rest] = [...command, program, ...args];
+  const child = spawn(first, rest);
   t.after(() => child.kill("SIGKILL"));
   const [lines, log] = [[], []];
   createInterface(child.stdout).on("line", (line) => lines.push(line));
@@ -110,6 +111,21 @@ async function serve(t, command, ports, flags) {
     url,
     startAgain: () => serve(t, command, [udp, port], flags),
   };
+}
+
+/** Starts coturn. `config` is the `turn` section of a server that mints its credentials. */
+export async function startTurn(t, ip, port, command) {
+  const [secret, folder] = ["known to both servers", scratch(t)];
+  const flags = [
+    ...`-n -v --listening-ip=${ip} --relay-ip=${ip} --listening-port=${port}`.split(" "),
+    ..."--no-tls --no-dtls --no-cli --allow-loopback-peers --realm=test".split(" "),
+    ...["--log-file=stdout", "--use-auth-secret", `--static-auth-secret=${secret}`],
+    ...[`--pidfile=${folder}/pid`, `--userdb=${folder}/users`],
+  ];
+  const coturn = start(t, "turnserver", flags, command);
+  await coturn.line(/UDP listener opened/);
+  const config = { enabled: true, static_auth_secret: secret, urls: [`turn:${ip}:${port}`] };
+  return { ...coturn, config };
 }
 
 let tables = 0;

@@ -1,14 +1,15 @@
 //! A native cross-play player that a script drives: commands on stdin, events as JSON on stdout.
 //!
 //! `player URL GAME NAME [--code CODE] [--app ID] [--pin SHA256] [--no-udp] [--version V]
-//! [--identity SECRET] [--match JSON] [--public] [--token T] [--resume CREDENTIALS]`
+//! [--identity SECRET] [--match JSON] [--public] [--token T] [--resume CREDENTIALS]
+//! [--direct private|always]`
 
 use std::error::Error;
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 use std::{env, io, thread};
 
-use lanternfish_core::crossplay::{ClientConfig, Event, RequestError, To};
+use lanternfish_core::crossplay::{ClientConfig, Direct, Event, RequestError, To};
 use lanternfish_mio::{Address, Player, Trust};
 use serde_json::{Value, json};
 
@@ -70,6 +71,11 @@ fn connect(args: &[String]) -> Outcome<Player> {
         config.rooms.app_id.clone_from(app);
     }
     config.udp = !flags.iter().any(|flag| flag == "--no-udp");
+    config.direct = match value("--direct").map(String::as_str) {
+        Some("always") => Direct::Always,
+        Some(_) => Direct::InPrivateRooms,
+        None => Direct::Never,
+    };
     let mut server: Address = url.parse()?;
     if let Some(pin) = value("--pin") {
         server = server.trusting(Trust::pin(pin.parse()?));
@@ -155,6 +161,9 @@ fn describe(player: &Player, event: Event) -> Option<Value> {
         Event::PeerLeft(id) => json!({"event": "peer_left", "player": id}),
         Event::PeerAway(id) => json!({"event": "away", "player": id}),
         Event::PeerBack(id) => json!({"event": "back", "player": id}),
+        Event::PeerPathChanged { peer, path } => {
+            json!({"event": "peer_path", "player": peer, "path": path.to_string()})
+        }
         Event::Started => json!({"event": "started"}),
         Event::Ended => json!({"event": "ended"}),
         Event::PropertiesChanged(changes) => json!({"event": "properties", "changes": changes}),

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod crossplay;
+mod direct;
 mod links;
 mod members;
 mod neon;

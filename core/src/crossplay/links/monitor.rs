@@ -30,8 +30,11 @@ pub struct RoundTrips(VecDeque<(Time, Duration)>);
 
 impl RoundTrips {
     pub fn add(&mut self, now: Time, sent: Time) {
-        self.0.retain(|&(at, _)| now.since(at) < ROUND_TRIP_MEMORY);
-        self.0.push_back((now, now.since(sent)));
+        // A longer one measures a process that was stopped.
+        if now.since(sent) < BROKEN_AFTER {
+            self.0.retain(|&(at, _)| now.since(at) < ROUND_TRIP_MEMORY);
+            self.0.push_back((now, now.since(sent)));
+        }
     }
 
     /// The least leaves out the time that either game took to poll.
@@ -130,7 +133,7 @@ impl Monitor {
         self.round_trips.add(now, sent);
         let (margin, caution) = MARGINS[usize::from(self.is_chosen)];
         let loss = self.loss * caution;
-        let own = cost(self.round_trips.least().unwrap_or_default(), loss);
+        let own = cost(self.round_trips.least().unwrap_or(BROKEN_AFTER), loss);
         self.is_chosen = relay.is_none_or(|(time, loss)| own <= cost(time, loss) + margin);
         self.is_overdue = false;
         true

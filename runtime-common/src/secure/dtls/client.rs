@@ -14,13 +14,15 @@ use crate::secure::Trust;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-/// A client's DTLS association with one server.
+/// A client's DTLS association with one server, or with a peer.
 ///
 /// After each call, send what [`DtlsClient::poll_transmit`] yields, even after an error: it may be
 /// an alert. An error is final.
 pub struct DtlsClient {
     state: State,
     transmits: VecDeque<Vec<u8>>,
+    /// What this end sent as the handshake ended. Only the side that plays the server has any.
+    last_flight: Vec<Vec<u8>>,
 }
 
 enum State {
@@ -36,15 +38,31 @@ enum State {
 impl DtlsClient {
     /// Starts a handshake with the server that was dialled as `host`.
     pub fn new(now: Time, trust: &Trust, host: &str) -> io::Result<Self> {
-        let mut handshake = Box::new(Handshake::connect(trust, host)?);
-        Ok(Self {
+        Ok(Self::start(now, Handshake::connect(trust, host)?))
+    }
+
+    /// Starts either side of a handshake with the peer that has this certificate.
+    #[cfg(feature = "webrtc")]
+    pub(crate) fn with_peer(
+        now: Time,
+        identity: &crate::secure::Identity,
+        peer: crate::secure::Fingerprint,
+        is_client: bool,
+    ) -> io::Result<Self> {
+        Handshake::with_peer(identity, peer, is_client).map(|it| Self::start(now, it))
+    }
+
+    fn start(now: Time, handshake: Handshake) -> Self {
+        let mut handshake = Box::new(handshake);
+        Self {
+            last_flight: Vec::new(),
             transmits: std::iter::from_fn(|| handshake.poll_transmit()).collect(),
             state: State::Handshaking {
                 handshake,
                 wait: FIRST_WAIT,
                 repeat_at: now + FIRST_WAIT,
             },
-        })
+        }
     }
 
     /// Whether the handshake has ended, and the association has not.
@@ -70,6 +88,7 @@ impl DtlsClient {
             };
             match session.open(record) {
                 Ok(Opened::Packet(packet)) => deliver(&record[packet]),
+                Ok(Opened::Finished) => self.transmits.extend(self.last_flight.iter().cloned()),
                 Ok(Opened::Closed) => {
                     self.close();
                     let cause = "the server closed the DTLS association";
@@ -143,6 +162,8 @@ impl DtlsClient {
         if outcome.is_err() {
             self.state = State::Closed;
         } else if let Some(session) = handshake.take_session() {
+            self.last_flight
+                .extend(self.transmits.range(queued..).cloned());
             self.state = State::Ready(Box::new(session));
         }
         outcome

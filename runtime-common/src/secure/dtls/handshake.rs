@@ -79,12 +79,39 @@ impl Handshake {
     /// A server's handshake, which waits for [`Handshake::accept`].
     pub fn listen(identity: &Identity) -> io::Result<Self> {
         let mut handshake = Self::new(Provider::new(true), CLIENT_BYTES);
-        let chain = identity.certified.cert.clone();
-        let certificate = Certificate::from_signing_key(chain, Arc::new(Signer::new(identity)));
-        let config = (handshake.config().with_certificates(vec![certificate]))
+        let config = (handshake.config_as(identity))
             .build(false, None)
             .map_err(failure)?;
         handshake.endpoint.set_server_config(Some(Arc::new(config)));
+        Ok(handshake)
+    }
+
+    /// Either side of a WebRTC connection. Each shows the certificate that its signals named.
+    #[cfg(feature = "webrtc")]
+    pub fn with_peer(identity: &Identity, peer: Fingerprint, is_client: bool) -> io::Result<Self> {
+        use rtc_dtls::config::ClientAuthType::RequireAnyClientCert;
+        use rtc_dtls::extension::extension_use_srtp::SrtpProtectionProfile as Srtp;
+
+        let mut handshake = Self::new(Provider::new(!is_client), SERVER_BYTES);
+        handshake.awaits_first_message = true;
+        // Browsers ask for SRTP even with no media, and the library must then agree to a profile.
+        let profiles = vec![
+            Srtp::Srtp_Aead_Aes_128_Gcm,
+            Srtp::Srtp_Aes128_Cm_Hmac_Sha1_80,
+        ];
+        let config = (handshake.config_as(identity))
+            .with_srtp_protection_profiles(profiles)
+            .with_client_auth(RequireAnyClientCert)
+            .with_verify_peer_certificate(Some(Arc::new(move |chain, _| match chain.first() {
+                Some(certificate) if Fingerprint::of(certificate) == peer => Ok(()),
+                _ => Err(Error::ErrInvalidCertificate),
+            })))
+            .build(is_client, None);
+        let (endpoint, config) = (&mut handshake.endpoint, Arc::new(config.map_err(failure)?));
+        match is_client {
+            true => (endpoint.connect(*NOW, OTHER_SIDE, config, None)).map_err(failure)?,
+            false => endpoint.set_server_config(Some(config)),
+        }
         Ok(handshake)
     }
 
@@ -111,6 +138,12 @@ impl Handshake {
             .with_maximum_retransmit_number(MAX_REPEATS)
             // Turns off only the library's own check of the chain: `Trust` makes that one.
             .with_insecure_skip_verify(true)
+    }
+
+    fn config_as(&self, identity: &Identity) -> ConfigBuilder {
+        let chain = identity.certified.cert.clone();
+        let certificate = Certificate::from_signing_key(chain, Arc::new(Signer::new(identity)));
+        self.config().with_certificates(vec![certificate])
     }
 
     /// Answers a hello whose cookie is good, and which came as message `sequence` in record
