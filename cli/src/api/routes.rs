@@ -12,6 +12,7 @@ use lanternfish_core::backend::{
 use lanternfish_runtime::http::{HeaderValue, Response, StatusCode, header};
 use lanternfish_runtime::server::Handle;
 use percent_encoding::percent_decode_str;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
@@ -52,7 +53,7 @@ async fn report(query: &str, has_api_token: bool, server: &Handle, status: &Stat
         .inspect(|it| it.config().security.api_token.is_some())
         .into();
     report["has_api_token"] = has_api_token.into();
-    Ok(view::json(StatusCode::OK, &report))
+    ok(report)
 }
 
 async fn route(request: Request<Incoming>, server: &Handle) -> Routed {
@@ -90,7 +91,6 @@ async fn route(request: Request<Incoming>, server: &Handle) -> Routed {
 }
 
 async fn act(server: &Handle, method: &str, path: &[&str], mut fields: Fields) -> Routed {
-    let ok = |body: Value| Ok(view::json(StatusCode::OK, &body));
     match (method, path) {
         ("POST", ["rooms"]) => {
             let room = server.create_room(new_room(fields)?).await?;
@@ -98,8 +98,7 @@ async fn act(server: &Handle, method: &str, path: &[&str], mut fields: Fields) -
         }
         ("GET", ["rooms"]) => {
             let page = server.list(query(GameKind::Room, fields)?).await?;
-            let rooms = Value::from_iter(page.rooms.iter().map(view::room));
-            return ok(json!({"rooms": rooms, "next": page.next.map(|it| it.to_string())}));
+            return ok(view::rooms(&page));
         }
         ("GET", ["rooms", game, code]) => {
             fields.finish()?;
@@ -150,6 +149,10 @@ async fn act(server: &Handle, method: &str, path: &[&str], mut fields: Fields) -
     let mut done = Response::default();
     *done.status_mut() = StatusCode::NO_CONTENT;
     Ok(done)
+}
+
+fn ok(body: impl Serialize) -> Routed {
+    Ok(view::json(StatusCode::OK, &body))
 }
 
 fn no_route() -> ApiError {

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::task::Poll;
+use std::time::Duration;
 
 use lanternfish_core::backend::{
     Answer, Ban, BanTarget, Call, CallError, NewRoom, Outcome, Page, Query, RoomCommand,
@@ -11,6 +12,9 @@ use lanternfish_core::rooms::RoomStatus;
 use lanternfish_core::rooms::wire::ErrorCode;
 
 use super::Handle;
+
+/// Between two slices of a list. It is about as long as one of them takes.
+const PAUSE: Duration = Duration::from_micros(50);
 
 /// Returns what is in the answer that the call must have.
 macro_rules! answer {
@@ -48,7 +52,8 @@ impl Handle {
         })
     }
 
-    /// One page of games, which is full unless it is the last. Traffic goes on during the search.
+    /// One page of games, which is full unless it is the last. Traffic goes on during the search,
+    /// which holds the calling thread for about 0.2 ms at each poll.
     pub async fn list(&self, mut query: Query) -> Result<Page, CallError> {
         let (size, mut page) = (query.page_size(), Page::default());
         loop {
@@ -114,9 +119,10 @@ fn unavailable(reason: &str) -> CallError {
     }
 }
 
-/// Lets other tasks run, and a worker that shares this processor.
+/// Lets the workers have the lock and this processor, and other tasks this thread. It must sleep: a
+/// worker that finds the lock taken yields too, and then loses to a thread that only yields.
 async fn give_way() {
-    std::thread::yield_now();
+    std::thread::sleep(PAUSE);
     let mut has_yielded = false;
     poll_fn(|cx| {
         if std::mem::replace(&mut has_yielded, true) {
