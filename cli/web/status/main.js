@@ -55,7 +55,7 @@ byId("members", HTMLElement).addEventListener("click", ({ target }) => {
 });
 addEventListener("hashchange", () => location.reload());
 if (location.hash.startsWith("#token=")) {
-  sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
+  sessionStorage.token = location.hash.slice("#token=".length);
   history.replaceState(null, "", location.pathname);
 }
 poll();
