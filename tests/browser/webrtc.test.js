@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { inEachBrowser } from "./support/browsers.js";
+import { startNative } from "./support/native.js";
 import {
   countAloud,
   eventsOf,
@@ -15,6 +16,7 @@ import {
   firewall,
   startServer,
   startTurn,
+  timed,
   until,
 } from "./support/system.js";
 
@@ -167,6 +169,32 @@ inEachBrowser("WebRTC links", 2, (test) => {
     await expectAllToHearAll([ann, bo, cy, di, ed]);
     const states = (page) => page.evaluate(() => connections.map((it) => it.signalingState));
     assert.deepEqual(await Promise.all([bo, cy, di].map(states)), [["closed"], [], []]);
+  });
+
+  test("a page and a native player send large messages over a link that loses packets", async (t) => {
+    const server = await startServer(t);
+    const ann = await openPlayer(t, server.url(), { name: "Ann" });
+    const bo = await startNative(t, server.url(), "Bo", [
+      "--direct",
+      "private",
+      "--code",
+      ann.code,
+    ]);
+    await expectPaths(ann, { Bo: "direct" });
+    await expectEventually(bo.peerPath, "direct");
+    const sdp = await ann.evaluate(() => connections[0].remoteDescription.sdp);
+    const [, port] = sdp.match(/ udp \d+ \S+ (\d+) typ/i);
+    firewall(
+      t,
+      ...["sport", "dport"].map((end) => `udp ${end} ${port} numgen random mod 100 < 2 drop`),
+      // The relay passes pings, and nothing long.
+      `udp dport ${server.udp} udp length > 1000 drop`,
+    );
+    const [text, began] = ["0123456789".repeat(30_000), performance.now()];
+    bo.tell(`send ${text}`);
+    await ann.evaluate((text) => room.broadcast(text), text);
+    await until(async () => (await heard(ann, "Bo"))[0] === text && bo.heard(ann.id)[0] === text);
+    timed(t, "300 kB had crossed each way", performance.now() - began, 3000);
   });
 
   test("a link that never opens delays nothing", async (t) => {

@@ -58,6 +58,11 @@ impl Client {
                 self.links.handle_signal(now, from, &signal);
                 self.update_links(now);
             }
+            // A signal that crossed its recipient's departure is nobody's fault.
+            Error {
+                error_code: ErrorCode::SignalTargetNotFound,
+                ..
+            } if self.links.has_signalled => {}
             RoomState { state } => self.host.handle_checkpoint(state),
             RoomJoined(_) | Reconnected(_) | Lobby(_) | MemberInfo(_) => {}
             RoomInfo(_) | PropertiesChanged { .. } => self.report_changes(),

@@ -1,5 +1,6 @@
 //! Which members the server pairs for direct links, and whose signals it passes on.
 
+use lanternfish_core::UdpEndpoint;
 use serde_json::{Value, json};
 
 use crate::crossplay::member;
@@ -32,7 +33,14 @@ fn is_signalled(world: &mut World, from: &Player, to: &Player) -> bool {
 
 #[test]
 fn members_that_agree_are_paired_in_the_lobby_and_under_a_relay_plan() {
-    let mut world = World::new(json!({"turn": {"stun_urls": ["stun:192.0.2.1"]}}));
+    let turn =
+        json!({"enabled": true, "static_auth_secret": "s".repeat(32), "urls": ["turns:t.test"]});
+    let mut world = World::new(json!({"turn": turn}));
+    world.server.set_udp_endpoint(UdpEndpoint {
+        host: Some("192.0.2.1".into()),
+        port: 7777,
+        ..UdpEndpoint::default()
+    });
     let mesh = || agreeing("mesh", false);
     let hellos = [mesh(), mesh(), member(webrtc("mesh")), webrtc("mesh"), v2()];
     let [a, b, unwilling, stock, old] = join(&mut world, hellos);
@@ -40,7 +48,8 @@ fn members_that_agree_are_paired_in_the_lobby_and_under_a_relay_plan() {
     assert_eq!(peers(&world, &a), [(b.id().clone(), a_offers)]);
     assert_eq!(peers(&world, &b), [(a.id().clone(), !a_offers)]);
     let servers = &world.latest(a.conn, "LinkPlan")["ice_servers"];
-    assert_eq!(servers[0]["urls"][0], "stun:192.0.2.1");
+    assert_eq!(servers[0]["urls"][0], "stun:192.0.2.1:7777");
+    assert!(servers[1]["credential"].is_string());
     assert!(is_signalled(&mut world, &a, &b));
 
     world.start(&[&a, &b, &unwilling, &stock, &old]);

@@ -27,6 +27,7 @@ pub(super) struct Links {
     /// The members' epochs in the latest roster.
     epochs: Vec<(Uuid, u32)>,
     pub relay_round_trips: RoundTrips,
+    pub has_signalled: bool,
     transmits: VecDeque<LinkTransmit<'static>>,
     /// Pings and pongs to send, and the one that the driver has borrowed.
     packets: VecDeque<(Uuid, Vec<u8>)>,
@@ -96,7 +97,7 @@ impl Client {
     pub fn send_link_signal(&mut self, peer: Uuid, signal: &Signal) {
         let json = serde_json::to_string(signal).ok();
         if let Some(json) = json.and_then(|it| it.parse().ok()) {
-            let _ = self.rooms.signal(peer, json);
+            self.links.has_signalled |= self.rooms.signal(peer, json).is_ok();
         }
     }
 

@@ -24,6 +24,11 @@ impl Connection {
             }
             ServerMessage::LinkPlan(plan) if !plan.peers.is_empty() => {
                 plan.ice_servers = self.ice_servers(cx);
+                // A link should not depend on a TURN server that is down, or is only on TCP.
+                let mut urls = plan.ice_servers.iter().flat_map(|it| &it.urls);
+                if !urls.any(|url| url.starts_with("stun:")) {
+                    plan.ice_servers.splice(..0, self.own_stun_server(cx));
+                }
             }
             ServerMessage::RoomJoined(snapshot) | ServerMessage::Reconnected(snapshot)
                 if pregathers_for(cx, snapshot).is_some_and(has_webrtc) =>
@@ -46,15 +51,11 @@ impl Connection {
 
     fn ice_servers(&self, cx: &Context<'_, '_>) -> Vec<IceServer> {
         let mut servers = cx.config.session.ice_servers.clone();
-        let stun = |urls| IceServer {
-            urls,
-            ..IceServer::default()
-        };
         let stun_urls = &cx.config.turn.stun_urls;
         servers.extend((!stun_urls.is_empty()).then(|| stun(stun_urls.clone())));
         servers.extend(self.turn_server(cx));
         if servers.is_empty() {
-            servers.extend(self.own_stun_url(cx).map(|url| stun(vec![url])));
+            servers.extend(self.own_stun_server(cx));
         }
         servers
     }
@@ -77,13 +78,21 @@ impl Connection {
         })
     }
 
-    fn own_stun_url(&self, cx: &Context<'_, '_>) -> Option<String> {
+    fn own_stun_server(&self, cx: &Context<'_, '_>) -> Option<IceServer> {
         let udp = cx.udp?;
         let host = udp.host.as_deref().unwrap_or(&self.dialled);
-        match host.parse() {
+        let url = match host.parse() {
             Ok(ip) => Some(format!("stun:{}", std::net::SocketAddr::new(ip, udp.port))),
             Err(_) => (!host.is_empty()).then(|| format!("stun:{host}:{}", udp.port)),
-        }
+        };
+        Some(stun(vec![url?]))
+    }
+}
+
+fn stun(urls: Vec<String>) -> IceServer {
+    IceServer {
+        urls,
+        ..IceServer::default()
     }
 }
 
