@@ -83,12 +83,15 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
     let (start, measured_from) = (Instant::now(), FRAME * WARM_UP_FRAMES);
     let (turns, mut turn) = ((WARM_UP_FRAMES + FRAMES) * count, 0);
     let (mut delays, mut sends, mut cpu_before) = (Vec::new(), Vec::new(), Duration::ZERO);
+    // While players join, the relay drops pings for those that have no path yet.
+    let drops = || server.inspect(|it| it.counters().neon.drops.total());
+    let mut drops_before = 0;
     let expected = (FRAMES * count * messages) as usize * (size - 1);
     let limit = FRAME * (WARM_UP_FRAMES + FRAMES) + Duration::from_secs(2);
     while delays.len() < expected && start.elapsed() < limit {
         while turn < turns && FRAME * turn / count <= start.elapsed() {
             if turn == WARM_UP_FRAMES * count {
-                cpu_before = cpu_time(&server_threads)?;
+                (cpu_before, drops_before) = (cpu_time(&server_threads)?, drops());
             }
             // Delay counts from when the message was due.
             let mut message = [0; 100];
@@ -113,7 +116,7 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
         thread::sleep(POLL_INTERVAL);
     }
     let cpu = (cpu_time(&server_threads)? - cpu_before).as_secs_f64() / delays.len() as f64;
-    let drops = server.inspect(|it| it.counters().neon.drops.total());
+    let drops = drops() - drops_before;
     delays.sort();
     sends.sort();
     println!(

@@ -1,13 +1,17 @@
 // A benchmark: 16 players in a browser all broadcast reliably at 60 Hz through the relay.
 //   tests/browser/run full_room.js
 
-import { inEachBrowser } from "./support/browsers.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { inEachBrowser, SETTINGS } from "./support/browsers.js";
 import { openPlayer } from "./support/players.js";
 import { startServer } from "./support/system.js";
 
 const PLAYERS = Number(process.env.PLAYERS ?? 16);
 const FRAMES = 300;
 const WARM_UP_FRAMES = 120;
+
+// Otherwise Chromium would report each WebSocket message to this process.
+SETTINGS.chromium.networkEnabled = false;
 
 /** Resolves to the delays of the messages that came. */
 async function play(players, frames, warmUp) {
@@ -29,6 +33,12 @@ async function play(players, frames, warmUp) {
   return { delays, rate };
 }
 
+async function countDrops(server) {
+  const metrics = await (await fetch(`${server.url()}metrics/prom`)).text();
+  const counts = [...metrics.matchAll(/^lanternfish_drops_total.* (\S+)$/gm)];
+  return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+}
+
 inEachBrowser("a full room", 1, (test) => {
   test(`${PLAYERS} players at 60 Hz`, async (t) => {
     const server = await startServer(t, { config: { security: { require_metrics_auth: false } } });
@@ -38,14 +48,16 @@ inEachBrowser("a full room", 1, (test) => {
         await openPlayer(t, server.url(), { name: `${pages.length}`, code: pages[0].code }),
       );
     }
+    // While players join, the relay drops pings for those that have no path yet.
+    await sleep(1000);
+    const dropsBefore = await countDrops(server);
     const run = (page) => page.evaluate(play, PLAYERS, FRAMES, WARM_UP_FRAMES);
     const results = await Promise.all(pages.map(run));
     const delays = results.flatMap((it) => it.delays).sort((a, b) => a - b);
     const at = (share) => delays[Math.floor(delays.length * share)].toFixed(1);
     const arrived = (100 * delays.length) / (FRAMES * PLAYERS * (PLAYERS - 1));
-    const metrics = await (await fetch(`${server.url()}metrics/prom`)).text();
-    const drops = metrics.match(/^\w*drops\w*\{.*\} [1-9].*/gm) ?? ["no drops"];
-    t.diagnostic(`${results[0].rate.toFixed(0)} Hz, ${arrived}% arrived, ${drops.join(", ")}`);
+    const drops = (await countDrops(server)) - dropsBefore;
+    t.diagnostic(`${results[0].rate.toFixed(0)} Hz, ${arrived}% arrived, ${drops} drops`);
     t.diagnostic(`median ${at(0.5)} ms, p99 ${at(0.99)} ms`);
   });
 });

@@ -110,7 +110,10 @@ fn a_transfer_on_a_long_path_soon_fills_the_link_and_not_its_buffer() {
 #[test]
 fn a_steady_load_needs_no_datagrams_for_acks() {
     let mut net = Network::new(8, 1);
-    net.delay = ms(1);
+    // A newcomer is in the roster before it has a path, which is no sign of loss.
+    (net.delay, net.members[0].is_cut) = (ms(1), true);
+    net.run(ms(50));
+    net.members[0].is_cut = false;
     let mut datagrams_in = |frames: usize| {
         let before = net.members[5].datagrams;
         for sender in (0..8).cycle().take(8 * frames) {

@@ -61,6 +61,9 @@ export class Sender {
     const end = runs[0][1];
     const after = this.#sent.findIndex((packet) => packet.number >= end);
     if (end > this.#nextNumber || after === 0) return;
+    // What a peer missed while it was silent, or before it was first heard, says nothing about the
+    // path as it is now.
+    const wasSilent = this.probes > 2 || path.roundTrip === null;
     const lost = [];
     for (const packet of this.#sent.splice(0, after < 0 ? Infinity : after)) {
       this.#inFlight -= packet.bytes;
@@ -70,8 +73,7 @@ export class Sender {
         path.acked();
       } else {
         lost.push(...packet.pieces);
-        // What a silent peer missed says nothing about the path as it is now.
-        if (this.probes <= 2) path.lost(now, packet.bytes);
+        if (!wasSilent) path.lost(now, packet.bytes);
       }
     }
     if (lost.length) this.queue.resend(lost);

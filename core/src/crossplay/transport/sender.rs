@@ -121,6 +121,9 @@ impl Sender {
         if end > self.next_number {
             return;
         }
+        // What a peer missed while it was silent, or before it was first heard, says nothing about
+        // the path as it is now.
+        let was_silent = self.probes > 2 || path.round_trip().is_none();
         let covered = self.sent.partition_point(|it| it.number < end);
         if let Some(newest) = covered.checked_sub(1).map(|at| &self.sent[at])
             && newest.number + 1 == end
@@ -129,8 +132,6 @@ impl Sender {
             let sample = now.since(newest.at).saturating_sub(delay);
             path.on_round_trip(now, (newest.at, newest.number), sample);
         }
-        // What a silent peer missed says nothing about the path as it is now.
-        let was_silent = self.probes > 2;
         let mut kept = 0;
         for at in 0..covered {
             let packet = &mut self.sent[at];
