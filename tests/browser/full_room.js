@@ -1,36 +1,51 @@
 // A benchmark: 16 players in a browser all broadcast reliably at 60 Hz through the relay.
 //   tests/browser/run full_room.js
+// They share one page, so its one thread does the work of 16 machines.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { inEachBrowser, SETTINGS } from "./support/browsers.js";
-import { openPlayer } from "./support/players.js";
+import { inEachBrowser, launchOptions } from "./support/browsers.js";
+import { openClient } from "./support/players.js";
 import { startServer } from "./support/system.js";
 
 const PLAYERS = Number(process.env.PLAYERS ?? 16);
 const FRAMES = 300;
-const WARM_UP_FRAMES = 120;
+const WARM_UP_FRAMES = 180;
 
 // Otherwise Chromium would report each WebSocket message to this process.
-SETTINGS.chromium.networkEnabled = false;
+launchOptions.networkEnabled = false;
 
-/** Resolves to the delays of the messages that came. */
-async function play(players, frames, warmUp) {
-  const [delays, now] = [[], () => performance.timeOrigin + performance.now()];
-  room.on("message", ({ data }) => {
-    const [sentAt, frame] = new Float64Array(data.buffer, 0, 2);
-    if (frame >= warmUp) delays.push(now() - sentAt);
-  });
-  const sleep = (time) => new Promise((resolve) => setTimeout(resolve, time));
-  const start = now() + 1000 + (Math.random() * 1000) / 60;
-  for (let frame = 0; frame < warmUp + frames; frame++) {
-    await sleep(start + (frame * 1000) / 60 - now());
-    const message = new Uint8Array(100);
-    new Float64Array(message.buffer, 0, 2).set([now(), frame]);
-    room.broadcast(message);
+async function seat(maxPlayers) {
+  const options = { ...entry, name: "player", direct: false };
+  window.rooms = [await lanternfish.createRoom({ ...options, maxPlayers })];
+  while (rooms.length < maxPlayers) {
+    rooms.push(await lanternfish.joinRoom({ ...options, code: rooms[0].code }));
   }
-  const rate = ((warmUp + frames) * 1000) / (now() - start);
-  for (let wait = 0; wait < 30 && delays.length < frames * (players - 1); wait++) await sleep(100);
-  return { delays, rate };
+}
+
+/** Resolves to the delays of the messages that came, from when each was due. */
+async function play(frames, warmUp) {
+  const [delays, start, interval] = [[], performance.now(), 1000 / 60 / rooms.length];
+  for (const room of rooms) {
+    room.on("message", ({ data }) => {
+      const turn = data[0] | (data[1] << 8);
+      if (turn >= warmUp * rooms.length) delays.push(performance.now() - start - turn * interval);
+    });
+  }
+  const sleep = (time) => new Promise((resolve) => setTimeout(resolve, time));
+  // The players' frames are spread evenly, as they would be on separate machines.
+  const playAs = async (room, index) => {
+    for (let turn = index; turn < (warmUp + frames) * rooms.length; turn += rooms.length) {
+      const wait = start + turn * interval - performance.now();
+      if (wait > 0) await sleep(Math.ceil(wait));
+      const message = new Uint8Array(100);
+      message.set([turn, turn >> 8]);
+      room.broadcast(message);
+    }
+  };
+  await Promise.all(rooms.map(playAs));
+  const expected = frames * rooms.length * (rooms.length - 1);
+  for (let wait = 0; wait < 30 && delays.length < expected; wait++) await sleep(100);
+  return { delays, expected };
 }
 
 async function countDrops(server) {
@@ -42,22 +57,16 @@ async function countDrops(server) {
 inEachBrowser("a full room", 1, (test) => {
   test(`${PLAYERS} players at 60 Hz`, async (t) => {
     const server = await startServer(t, { config: { security: { require_metrics_auth: false } } });
-    const pages = [await openPlayer(t, server.url(), { name: "0", maxPlayers: PLAYERS })];
-    while (pages.length < PLAYERS) {
-      pages.push(
-        await openPlayer(t, server.url(), { name: `${pages.length}`, code: pages[0].code }),
-      );
-    }
+    const page = await openClient(t, server.url(), { ownPage: true });
+    await page.evaluate(seat, PLAYERS);
     // While players join, the relay drops pings for those that have no path yet.
     await sleep(1000);
     const dropsBefore = await countDrops(server);
-    const run = (page) => page.evaluate(play, PLAYERS, FRAMES, WARM_UP_FRAMES);
-    const results = await Promise.all(pages.map(run));
-    const delays = results.flatMap((it) => it.delays).sort((a, b) => a - b);
-    const at = (share) => delays[Math.floor(delays.length * share)].toFixed(1);
-    const arrived = (100 * delays.length) / (FRAMES * PLAYERS * (PLAYERS - 1));
+    const { delays, expected } = await page.evaluate(play, FRAMES, WARM_UP_FRAMES);
     const drops = (await countDrops(server)) - dropsBefore;
-    t.diagnostic(`${results[0].rate.toFixed(0)} Hz, ${arrived}% arrived, ${drops} drops`);
+    delays.sort((a, b) => a - b);
+    const at = (share) => delays[Math.floor(delays.length * share)].toFixed(1);
+    t.diagnostic(`${(100 * delays.length) / expected}% arrived, ${drops} drops`);
     t.diagnostic(`median ${at(0.5)} ms, p99 ${at(0.99)} ms`);
   });
 });

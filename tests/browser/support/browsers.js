@@ -40,12 +40,9 @@ const settings = (onLoopback) => ({
   },
 });
 
-const launch = (name) =>
-  puppeteer.launch({
-    ...settings(isOnLoopback())[name],
-    acceptInsecureCerts: true,
-    timeout: 3 * DEADLINE_MS,
-  });
+/** A file may add to these before it opens a page. */
+export const launchOptions = { acceptInsecureCerts: true, timeout: 3 * DEADLINE_MS };
+const launch = (name) => puppeteer.launch({ ...settings(isOnLoopback())[name], ...launchOptions });
 
 const shared = {};
 after(() => Promise.all(Object.values(shared).map(async (it) => (await it).close())));
