@@ -263,6 +263,11 @@ impl Server {
         !matches!(self.phase, Phase::Serving)
     }
 
+    /// Whether the server is closing its connections, so that no player is left to keep waiting.
+    pub fn is_shutting_down(&self) -> bool {
+        matches!(self.phase, Phase::ShuttingDown { .. })
+    }
+
     /// Whether a drain or shutdown is complete, so that the driver may flush and stop.
     pub fn is_finished(&self) -> bool {
         let has_left = self.router.cluster.as_ref().is_none_or(|it| it.has_left());

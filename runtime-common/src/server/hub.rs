@@ -41,6 +41,10 @@ enum End {
     Aborted,
 }
 
+/// How many shares of the core's due work a turn does during a shutdown. With one, a busy server
+/// takes seconds to close its connections, while those closed first already dial again.
+const SHUTDOWN_SHARES: usize = 1024;
+
 /// What a worker learns from the core.
 pub(super) struct Status {
     pub deadline: Option<Time>,
@@ -98,7 +102,14 @@ impl Hub {
         } = &mut *state;
         inbox.feed(now, server, mailboxes, worker);
         let mut deadline = server.poll_timeout();
-        if deadline.is_some_and(|deadline| deadline <= now) {
+        let shares = match server.is_shutting_down() {
+            true => SHUTDOWN_SHARES,
+            false => 1,
+        };
+        for _ in 0..shares {
+            if deadline.is_none_or(|deadline| now < deadline) {
+                break;
+            }
             server.handle_timeout(now, &mut |action| mailboxes.take(worker, action));
             deadline = server.poll_timeout();
         }
