@@ -42,7 +42,7 @@ pub use neon::*;
 pub use neon_config::*;
 #[cfg(feature = "server")]
 pub use observe::{LfOnCounter, LfOnPacket, LfPacket};
-pub use output::{LfBuffer, LfTransmit};
+pub use output::{LF_MAX_BUFFER, LfBuffer, LfTransmit};
 pub use player::*;
 pub use reason::LfReason;
 pub use room::*;

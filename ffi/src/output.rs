@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 
 use lanternfish_core::Time;
+use lanternfish_core::crossplay::MAX_RELIABLE_LEN;
 use lanternfish_core::rooms::wire::Uuid;
 
 use crate::arguments::required;
@@ -20,6 +21,11 @@ pub struct LfBuffer {
     /// Set to the number of bytes without the NUL, even if they do not fit.
     pub length: usize,
 }
+
+/// The capacity of a buffer that any event fits in.
+pub const LF_MAX_BUFFER: u32 = 16_777_217;
+
+const _: () = assert!(LF_MAX_BUFFER as usize == MAX_RELIABLE_LEN + 1);
 
 /// What a client without sockets needs you to do.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -1,5 +1,6 @@
 using System;
 using System.Linq;
+using System.Runtime.InteropServices;
 using Lanternfish.Native;
 using static Lanternfish.Interop;
 
@@ -85,10 +86,12 @@ namespace Lanternfish
         public void Send(ReadOnlySpan<Member> to, ReadOnlySpan<byte> data, Reliability reliability = Reliability.Reliable, byte channel = 0)
         {
             var handles = to.Length <= 256 ? stackalloc uint[to.Length] : new uint[to.Length];
-            for (var index = 0; index < to.Length; index++) handles[index] = to[index].HandleIn(this);
+            // Some builds of Mono can neither index nor pin a read-only span.
+            var recipients = MemoryMarshal.CreateSpan(ref MemoryMarshal.GetReference(to), to.Length);
+            for (var index = 0; index < to.Length; index++) handles[index] = recipients[index].HandleIn(this);
             using var player = Borrow();
             fixed (uint* first = handles)
-            fixed (byte* bytes = data)
+            fixed (byte* bytes = &MemoryMarshal.GetReference(data))
                 Check(C.lf_player_send_to_members(player.Pointer, first, (nuint)to.Length, (uint)reliability, channel, bytes, (nuint)data.Length));
         }
 
@@ -126,7 +129,7 @@ namespace Lanternfish
         ResultCode SendTo(To to, ReadOnlySpan<byte> data, Reliability reliability, byte channel)
         {
             using var player = Borrow();
-            fixed (byte* bytes = data)
+            fixed (byte* bytes = &MemoryMarshal.GetReference(data))
                 return C.lf_player_send_to(player.Pointer, to.HandleIn(this), (uint)reliability, channel, bytes, (nuint)data.Length);
         }
 

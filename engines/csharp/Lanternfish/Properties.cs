@@ -40,8 +40,9 @@ namespace Lanternfish
         /// <summary>A flag.</summary>
         public static implicit operator Value(bool flag) => new Value(ValueKind.Bool, number: Flag(flag));
 
-        /// <inheritdoc cref="Text"/>
-        public override string ToString() => Text;
+        /// <summary>The value, for showing.</summary>
+        public override string ToString() =>
+            Kind == ValueKind.Number ? Number.ToString() : Kind == ValueKind.Bool ? IsTrue.ToString() : Text;
     }
 
     /// <summary>Properties by key, or a filter on them. In a change, null removes a key.</summary>
