@@ -24,6 +24,9 @@
 // The host's id.
 #define LF_HOST 1
 
+// The capacity of a buffer that any event fits in.
+#define LF_MAX_BUFFER 16777217
+
 // The version of this header, as 1,000,000 × major + 1,000 × minor + patch.
 #define LF_VERSION 1000
 
@@ -135,6 +138,8 @@ typedef enum {
   LF_EVENT_KIND_RESPONSE,
   // Rooms: a page has come for `lf_rooms_listed_room`. Data: the next page's `after`, or nothing.
   LF_EVENT_KIND_ROOM_LIST,
+  // Cross-play: messages to `member` now take `peer_path`.
+  LF_EVENT_KIND_PEER_PATH_CHANGED,
 } LfEventKind;
 
 // Why a client stopped or a request failed. From 100 on they are the server's error codes, under the
@@ -240,6 +245,16 @@ typedef enum {
   LF_PATH_ROOM,
 } LfPath;
 
+// What carries the messages to one peer.
+typedef enum {
+  // The server.
+  LF_PEER_PATH_RELAY,
+  // A link with nothing between the two players.
+  LF_PEER_PATH_DIRECT,
+  // A link through a TURN server.
+  LF_PEER_PATH_TURN,
+} LfPeerPath;
+
 // What a client without sockets needs you to do.
 typedef enum {
   // Send the data, as one datagram or one binary WebSocket message.
@@ -315,6 +330,16 @@ typedef enum {
   // It is about to be suspended, so a host gives up the role.
   LF_ACTIVITY_FROZEN,
 } LfActivity;
+
+// When a player opens WebRTC links to its peers. A link shows its IP address to the other end.
+typedef enum {
+  // Everything goes through the server.
+  LF_DIRECT_NEVER,
+  // Only in rooms that have never been public.
+  LF_DIRECT_IN_PRIVATE_ROOMS,
+  // In public rooms too, so with strangers.
+  LF_DIRECT_ALWAYS,
+} LfDirect;
 
 // What a property holds.
 typedef enum {
@@ -486,6 +511,8 @@ typedef struct {
   uint32_t request;
   // A path.
   LfPath path;
+  // A path to a peer.
+  LfPeerPath peer_path;
   // A time, in milliseconds since 1970.
   uint64_t deadline_ms;
   // Room for later fields.
@@ -567,6 +594,8 @@ typedef struct {
   const char *credentials;
   // For a new room: how long a host whose game is blocked keeps the role: 30,000.
   uint32_t host_timeout_ms;
+  // An `LfDirect`. Links need our sockets.
+  uint32_t direct;
   // Room for later fields.
   uint64_t reserved[8];
 } LfJoin;
@@ -660,6 +689,8 @@ typedef struct {
   bool is_away;
   // The share of recent packets to it that were lost, from 0 to 1.
   float loss;
+  // What carries the messages to it.
+  LfPeerPath path;
   // Bytes of reliable messages that it has yet to acknowledge.
   size_t unacknowledged;
   // The large message that is on its way to it.

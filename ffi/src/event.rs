@@ -8,6 +8,7 @@ use lanternfish_core::rooms::wire::Uuid;
 use crate::output::{Described, id_text};
 use crate::player::{LfMemberHandle, LfPath};
 use crate::reason::LfReason;
+use crate::room::LfPeerPath;
 
 /// What happened to a client. "Data" is what the buffer holds. Skip kinds that you do not know.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -95,6 +96,8 @@ pub enum LfEventKind {
     Response,
     /// Rooms: a page has come for `lf_rooms_listed_room`. Data: the next page's `after`, or nothing.
     RoomList,
+    /// Cross-play: messages to `member` now take `peer_path`.
+    PeerPathChanged,
 }
 
 /// An event. Fields that its kind does not name are zero.
@@ -123,6 +126,8 @@ pub struct LfEvent {
     pub request: u32,
     /// A path.
     pub path: LfPath,
+    /// A path to a peer.
+    pub peer_path: LfPeerPath,
     /// A time, in milliseconds since 1970.
     pub deadline_ms: u64,
     /// Room for later fields.
@@ -143,6 +148,7 @@ impl LfEventKind {
             reason: LfReason::None,
             request: 0,
             path: LfPath::None,
+            peer_path: LfPeerPath::Relay,
             deadline_ms: 0,
             reserved: [0; 4],
         }

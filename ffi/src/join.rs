@@ -2,11 +2,11 @@
 
 use std::ffi::c_char;
 
-use lanternfish_core::crossplay::ClientConfig;
+use lanternfish_core::crossplay::{ClientConfig, Direct};
 use lanternfish_core::rooms;
 use lanternfish_core::rooms::wire::JoinRoom;
 
-use crate::arguments::{check_reserved, optional_text, required, text};
+use crate::arguments::{check_reserved, choice, optional_text, required, text};
 use crate::driven::millis;
 use crate::status::{Outcome, invalid};
 
@@ -24,6 +24,17 @@ pub struct LfApp {
     pub resume_timeout_ms: u32,
     /// Room for later fields.
     pub reserved: [u64; 4],
+}
+
+/// When a player opens WebRTC links to its peers. A link shows its IP address to the other end.
+#[repr(C)]
+pub enum LfDirect {
+    /// Everything goes through the server.
+    Never,
+    /// Only in rooms that have never been public.
+    InPrivateRooms,
+    /// In public rooms too, so with strangers.
+    Always,
 }
 
 /// A request for a seat. Any text but `game` and `name` may be NULL. The fields after `or_create` are
@@ -69,6 +80,8 @@ pub struct LfJoin {
     pub credentials: *const c_char,
     /// For a new room: how long a host whose game is blocked keeps the role: 30,000.
     pub host_timeout_ms: u32,
+    /// An `LfDirect`. Links need our sockets.
+    pub direct: u32,
     /// Room for later fields.
     pub reserved: [u64; 8],
 }
@@ -92,7 +105,8 @@ pub(crate) unsafe fn apply_app(app: Option<&LfApp>, config: &mut rooms::ClientCo
 
 pub(crate) unsafe fn rooms_request(join: Option<&LfJoin>) -> Outcome<JoinRoom> {
     let config = player_config(None, join)?;
-    match config.join.member_options.is_none() && config.credentials.is_none() {
+    let is_plain = config.credentials.is_none() && config.direct == Direct::Never;
+    match is_plain && config.join.member_options.is_none() {
         true => Ok(config.join),
         false => Err(invalid("join has a field that is only for an LfPlayer")),
     }
@@ -137,6 +151,8 @@ pub(crate) unsafe fn player_config(
     }
     config.join.max_players = (join.max_players != 0).then_some(join.max_players);
     config.udp = !join.no_udp;
+    let choices = [Direct::Never, Direct::InPrivateRooms, Direct::Always];
+    config.direct = choice(join.direct, choices, "direct")?;
     apply_app(app, &mut config.rooms)?;
     Ok(config)
 }

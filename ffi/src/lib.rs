@@ -36,7 +36,7 @@ mod status;
 
 pub use driven::LfRemote;
 pub use event::*;
-pub use join::{LfApp, LfJoin};
+pub use join::{LfApp, LfDirect, LfJoin};
 pub use json::*;
 pub use neon::*;
 pub use neon_config::*;

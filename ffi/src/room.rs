@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use lanternfish_core::crossplay::PeerPath;
 use lanternfish_core::rooms::RoomView;
 use lanternfish_core::rooms::wire::{
     ClientMessage, Delivery, GameData, Payload, ServerMessage, Uuid,
@@ -52,6 +53,28 @@ pub struct LfRoom {
     pub reserved: [u64; 4],
 }
 
+/// What carries the messages to one peer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(C)]
+pub enum LfPeerPath {
+    /// The server.
+    Relay,
+    /// A link with nothing between the two players.
+    Direct,
+    /// A link through a TURN server.
+    Turn,
+}
+
+impl From<PeerPath> for LfPeerPath {
+    fn from(path: PeerPath) -> Self {
+        match path {
+            PeerPath::Direct => Self::Direct,
+            PeerPath::Turn => Self::Turn,
+            _ => Self::Relay,
+        }
+    }
+}
+
 /// How far a reliable message of more than 16 KiB has come. With no such message it is zero.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -83,6 +106,8 @@ pub struct LfMember {
     pub is_away: bool,
     /// The share of recent packets to it that were lost, from 0 to 1.
     pub loss: f32,
+    /// What carries the messages to it.
+    pub path: LfPeerPath,
     /// Bytes of reliable messages that it has yet to acknowledge.
     pub unacknowledged: usize,
     /// The large message that is on its way to it.
@@ -154,6 +179,7 @@ pub(crate) unsafe fn put_member<'a>(
             is_peer: false,
             is_away: room.is_away(id),
             loss: 0.0,
+            path: LfPeerPath::Relay,
             unacknowledged: 0,
             sending: LfProgress::default(),
             receiving: LfProgress::default(),

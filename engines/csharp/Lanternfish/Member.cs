@@ -45,6 +45,8 @@ namespace Lanternfish
         public bool IsAway => Info.is_away != 0;
         /// <summary>Whether it is the room's authority.</summary>
         public bool IsAuthority => Info.is_authority != 0;
+        /// <summary>What carries the messages to it.</summary>
+        public PeerPath Path => Info.path;
         /// <summary>The round trip to it, or zero if that is not known.</summary>
         public TimeSpan RoundTrip => TimeSpan.FromTicks((long)Info.round_trip / 100);
         /// <summary>The share of recent packets to it that were lost, from 0 to 1.</summary>

@@ -134,6 +134,17 @@ namespace Lanternfish
         Room,
     }
 
+    /// <summary>What carries the messages to one peer.</summary>
+    public enum PeerPath
+    {
+        /// <summary>The server.</summary>
+        Relay,
+        /// <summary>A link with nothing between the two players.</summary>
+        Direct,
+        /// <summary>A link through a TURN server.</summary>
+        Turn,
+    }
+
     /// <summary>What may happen to game data whose recipient has fallen behind.</summary>
     public enum Delivery
     {
@@ -165,6 +176,17 @@ namespace Lanternfish
         Paused,
         /// <summary>It is about to be suspended, so a host gives up the role.</summary>
         Frozen,
+    }
+
+    /// <summary>When a player opens WebRTC links to its peers. A link shows its IP address to the other end.</summary>
+    public enum Direct
+    {
+        /// <summary>Everything goes through the server.</summary>
+        Never,
+        /// <summary>Only in rooms that have never been public.</summary>
+        InPrivateRooms,
+        /// <summary>In public rooms too, so with strangers.</summary>
+        Always,
     }
 
     /// <summary>What a property holds.</summary>
@@ -231,6 +253,7 @@ namespace Lanternfish.Native
         AuthorityChanged,
         Response,
         RoomList,
+        PeerPathChanged,
     }
 
     public enum LfTransmit
@@ -351,6 +374,7 @@ namespace Lanternfish.Native
         public Reason reason;
         public uint request;
         public ServerPath path;
+        public PeerPath peer_path;
         public ulong deadline_ms;
         public fixed ulong reserved[4];
     }
@@ -396,6 +420,7 @@ namespace Lanternfish.Native
         public byte* player_properties;
         public byte* credentials;
         public uint host_timeout_ms;
+        public uint direct;
         public fixed ulong reserved[8];
     }
 
@@ -452,6 +477,7 @@ namespace Lanternfish.Native
         public byte is_peer;
         public byte is_away;
         public float loss;
+        public PeerPath path;
         public nuint unacknowledged;
         public LfProgress sending;
         public LfProgress receiving;
@@ -548,6 +574,7 @@ namespace Lanternfish.Native
 
         public const byte LF_EVERYONE = 0;
         public const byte LF_HOST = 1;
+        public const uint LF_MAX_BUFFER = 16777217;
         public const uint LF_TO_EVERYONE = 4294967295;
         public const uint LF_TO_HOST = 4294967294;
         public const uint LF_VERSION = 1000;

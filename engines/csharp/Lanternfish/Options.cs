@@ -68,6 +68,8 @@ namespace Lanternfish
         public string? Credentials { get; set; }
         /// <summary>Whether to keep to WebSockets, and never try UDP or DTLS.</summary>
         public bool NoUdp { get; set; }
+        /// <summary>When to open WebRTC links to peers. A link shows this player's IP address to the other end.</summary>
+        public Direct Direct { get; set; }
         /// <summary>For a new room: its seats. Zero means the server's default.</summary>
         public byte MaxPlayers { get; set; }
         /// <summary>For a new room: whether it is listed and matched.</summary>
@@ -99,6 +101,7 @@ namespace Lanternfish
             late_joins = Flag(LateJoins),
             party_size = PartySize,
             max_players = MaxPlayers,
+            direct = (uint)Direct,
             host_timeout_ms = Millis(HostTimeout),
         };
     }

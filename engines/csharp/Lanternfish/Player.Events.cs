@@ -42,6 +42,8 @@ namespace Lanternfish
         public event Action<DateTimeOffset>? ServerDraining;
         /// <summary>Messages now take this path.</summary>
         public event Action<ServerPath>? PathChanged;
+        /// <summary>Messages to a peer now take this path.</summary>
+        public event Action<Member, PeerPath>? PeerPathChanged;
         /// <summary>Another player with cross-play is in the room: already, or newly.</summary>
         public event Action<Member>? PeerJoined;
         /// <summary>A peer is not responding. It keeps its seat, and reliable messages wait for it.</summary>
@@ -112,6 +114,7 @@ namespace Lanternfish
                 case LfEventKind.ServerRestarting: ServerRestarting?.Invoke(); break;
                 case LfEventKind.ServerDraining: ServerDraining?.Invoke(DateTimeOffset.FromUnixTimeMilliseconds((long)it.deadline_ms)); break;
                 case LfEventKind.PathChanged: PathChanged?.Invoke(it.path); break;
+                case LfEventKind.PeerPathChanged: PeerPathChanged?.Invoke(member!, it.peer_path); break;
                 case LfEventKind.PeerJoined: PeerJoined?.Invoke(member!); break;
                 case LfEventKind.PeerAway: PeerAway?.Invoke(member!); break;
                 case LfEventKind.PeerBack: PeerBack?.Invoke(member!); break;

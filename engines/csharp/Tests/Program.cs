@@ -88,6 +88,13 @@ Equal(Reason.None, Outcome(grace.Ban(banned, "too good")));
 Until(() => resumed.CloseReason == Reason.Banned && !banned.IsPresent);
 Equal(("Ada 🐟", Reason.None), (banned.Name, Outcome(grace.Unban(banned))));
 
+// A direct link.
+var first = Enter(new() { Game = "tests", Name = "One", Direct = Direct.InPrivateRooms });
+var linked = PeerPath.Relay;
+first.PeerPathChanged += (_, path) => linked = path;
+Enter(new() { Game = "tests", Name = "Two", Code = first.Code, Direct = Direct.InPrivateRooms });
+Until(() => linked == PeerPath.Direct && first.Players[1].Path == linked);
+
 // Disposing in an event, and afterwards.
 grace.MessageReceived += _ => grace.Dispose();
 grace.Send(To.Host, large.AsSpan(0, 1));

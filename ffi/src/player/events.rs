@@ -56,6 +56,10 @@ pub(super) fn describe(event: Event, room: Option<&RoomView>, members: &mut Memb
             out.path = path.into();
             (Kind::PathChanged, None)
         }
+        Event::PeerPathChanged { peer, path } => {
+            out.peer_path = path.into();
+            (Kind::PeerPathChanged, Some(peer))
+        }
         Event::PeerJoined(id) => {
             put(name(id));
             (Kind::PeerJoined, Some(id))

@@ -14,7 +14,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use lanternfish_core::Time;
-use lanternfish_core::crossplay::{Client, Event, Reliability, RoomView, SendOptions, To};
+use lanternfish_core::crossplay::{Client, Direct, Event, Reliability, RoomView, SendOptions, To};
 use lanternfish_mio::Player;
 
 use self::members::Members;
@@ -29,7 +29,7 @@ use crate::handle::{Handle, create, enter, free};
 use crate::join::{LfApp, LfJoin, player_config};
 use crate::output::{LfBuffer, LfTransmit, Pending};
 use crate::room;
-use crate::status::{Lf, Outcome, call, find};
+use crate::status::{Lf, Outcome, call, find, invalid};
 
 /// A player in a room that browsers and native builds share. It finds and keeps the best path.
 pub struct LfPlayer {
@@ -156,8 +156,11 @@ pub unsafe extern "C" fn lf_player_new(
     player: Option<&mut MaybeUninit<*mut LfPlayer>>,
 ) -> Lf {
     create(player, || {
-        let now = Time::from_nanos(now);
-        let mut client = Client::new(player_config(app, join)?, arguments::seed(seed)?, now)?;
+        let (config, now) = (player_config(app, join)?, Time::from_nanos(now));
+        if config.direct != Direct::Never {
+            return Err(invalid("direct links need lf_player_connect"));
+        }
+        let mut client = Client::new(config, arguments::seed(seed)?, now)?;
         if is_encrypted {
             client.require_encryption();
         }

@@ -230,6 +230,7 @@ impl PlayerState {
                     total,
                 })
             };
+            out.path = peer.path.into();
             out.round_trip = peer.round_trip.unwrap_or_default().as_nanos() as u64;
             (out.is_peer, out.loss, out.unacknowledged) = (true, peer.loss, peer.unacknowledged);
             (out.sending, out.receiving) = (progress(peer.sending), progress(peer.receiving));

@@ -9,10 +9,12 @@ use lanternfish_ffi::*;
 const TOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// The enums that the idiomatic layer shows too, and their names there.
-const SHARED: [(&str, &str); 7] = [
+const SHARED: [(&str, &str); 9] = [
     ("Lf", "ResultCode"),
     ("LfActivity", "GameActivity"),
     ("LfDelivery", "Delivery"),
+    ("LfDirect", "Direct"),
+    ("LfPeerPath", "PeerPath"),
     ("LfPath", "ServerPath"),
     ("LfReason", "Reason"),
     ("LfReliability", "Reliability"),
@@ -70,7 +72,7 @@ fn structs_keep_their_sizes_and_enums_their_numbers() {
         };
     }
     sizes! {
-        LfApp 56 LfBuffer 24 LfEvent 104 LfJoin 168 LfListedRoom 40 LfMember 136 LfNeonConfig 160
+        LfApp 56 LfBuffer 24 LfEvent 112 LfJoin 168 LfListedRoom 40 LfMember 136 LfNeonConfig 160
         LfNeonInfo 72 LfPacketType 24 LfPeer 48 LfPlayerStatus 64 LfProperty 40 LfQuery 72 LfRemote 56
         LfRoom 104 LfRoomsConfig 96 LfServerConfig 112 LfTicket 104 LfUpgrade 72
     }
