@@ -27,8 +27,9 @@ const COUNTERS = {
   Windows: ["wine", installed("windows-examples/count.exe")],
 };
 
+const stopWine = () => spawnSync("sh", ["-c", "wineserver --kill; wineserver --wait"]);
 // Wine's server owns its programs' sockets, so it must not outlive this network namespace.
-after(() => spawnSync("wineserver", ["--kill"]));
+after(stopWine);
 
 async function succeeds(program) {
   await until(() => program.child.exitCode !== null);
@@ -191,6 +192,8 @@ describe("the packages", () => {
       server.child.kill("SIGKILL");
       await until(() => grace.events("interrupted").length);
       ada.tell("send e4");
+      // Wine's server sometimes keeps the sockets of a killed program.
+      stopWine();
       await server.startAgain();
       await expectEventually(() => [grace.heard(ada.id), grace.path()], [["e4"], "dtls"]);
     });
