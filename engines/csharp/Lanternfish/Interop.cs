@@ -24,8 +24,10 @@ namespace Lanternfish
         public delegate ResultCode Filler(LfBuffer* buffer);
 
         /// <summary>Returns whether the call found anything.</summary>
-        public static bool Check(ResultCode result) =>
-            result >= 0 ? result == ResultCode.Ok : throw new LanternfishException(result, Reason.None, Text(C.lf_last_error()));
+        public static bool Check(ResultCode result) => result == ResultCode.Ok || (result < 0 && Throw(result));
+
+        // Apart from Check, so that Check is inlined.
+        static bool Throw(ResultCode result) => throw new LanternfishException(result, Reason.None, Text(C.lf_last_error()));
 
         public static string Text(byte* text) => Marshal.PtrToStringUTF8((IntPtr)text);
 

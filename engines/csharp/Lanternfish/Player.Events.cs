@@ -100,11 +100,6 @@ namespace Lanternfish
         void Raise(in LfEvent it, ReadOnlySpan<byte> data)
         {
             var member = MemberOf(it);
-            if (it.kind == LfEventKind.Message)
-            {
-                MessageReceived?.Invoke(new Message(member!, data, it.channel, it.reliable != 0));
-                return;
-            }
             DropCopies(member);
             switch (it.kind)
             {

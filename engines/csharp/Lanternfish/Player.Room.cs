@@ -116,7 +116,8 @@ namespace Lanternfish
         Member? MemberOf(in LfEvent it)
         {
             if (it.member == 0) return null;
-            fixed (byte* id = it.player) return members.GetValueOrDefault(it.member) ?? Meet(it.member, Interop.Text(id));
+            if (members.TryGetValue(it.member, out var known)) return known;
+            fixed (byte* id = it.player) return Meet(it.member, Interop.Text(id));
         }
 
         Member Meet(uint handle, string? id)

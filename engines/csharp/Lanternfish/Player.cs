@@ -51,16 +51,20 @@ namespace Lanternfish
             new Version((int)C.lf_version() / 1_000_000, (int)C.lf_version() / 1000 % 1000, (int)C.lf_version() % 1000);
 
         /// <summary>Does the I/O, and raises the events that have come.</summary>
-        public void Poll() => Poll(TimeSpan.Zero);
+        public void Poll() => PollFor(0);
 
         /// <summary>The same, after waiting up to this long for the first event.</summary>
-        public void Poll(TimeSpan timeout)
+        public void Poll(TimeSpan timeout) => PollFor(Millis(timeout));
+
+        void PollFor(uint wait)
         {
             if (isPolling) throw new InvalidOperationException("Poll was called from one of its own events.");
+            if (hasEnded) return;
             isPolling = true;
             try
             {
-                for (var wait = Millis(timeout); !hasEnded && RaiseNext(wait); wait = 0) { }
+                using var player = Borrow();
+                while (!RaiseAll(player.Pointer, wait)) wait = 0;
             }
             finally
             {
@@ -133,27 +137,27 @@ namespace Lanternfish
                 return C.lf_player_send_to(player.Pointer, to.HandleIn(this), (uint)reliability, channel, bytes, (nuint)data.Length);
         }
 
-        bool RaiseNext(uint wait)
+        /// <summary>Returns false if the buffer had to grow. Messages stay in this one loop, for speed.</summary>
+        bool RaiseAll(LfPlayer* player, uint wait)
         {
-            LfEvent next;
-            var buffer = new LfBuffer { capacity = (nuint)received.Length };
-            ResultCode result;
-            using (var player = Borrow())
+            fixed (byte* data = received)
             {
-                fixed (byte* data = received)
+                var buffer = new LfBuffer { data = data, capacity = (nuint)received.Length };
+                for (LfEvent next; !hasEnded; wait = 0)
                 {
-                    buffer.data = data;
-                    result = C.lf_player_poll_event(player.Pointer, wait, &next, &buffer);
+                    var result = C.lf_player_poll_event(player, wait, &next, &buffer);
+                    if (result == ResultCode.ErrorBuffer)
+                    {
+                        received = new byte[Math.Max((int)buffer.length + 1, 2 * received.Length)];
+                        return false;
+                    }
+                    if (!Check(result)) break;
+                    hasEnded = next.kind == LfEventKind.Closed;
+                    var bytes = new ReadOnlySpan<byte>(data, (int)buffer.length);
+                    if (next.kind != LfEventKind.Message) Raise(next, bytes);
+                    else MessageReceived?.Invoke(new Message(MemberOf(next)!, bytes, next.channel, next.reliable != 0));
                 }
             }
-            if (result == ResultCode.ErrorBuffer)
-            {
-                received = new byte[Math.Max((int)buffer.length + 1, 2 * received.Length)];
-                return true;
-            }
-            if (!Check(result)) return false;
-            hasEnded |= next.kind == LfEventKind.Closed;
-            Raise(next, received.AsSpan(0, (int)buffer.length));
             return true;
         }
     }
