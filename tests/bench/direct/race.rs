@@ -1,6 +1,5 @@
 //! The race's loads in real time. Each row's bad link is the sender's own, so both paths cross it.
 
-use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -57,7 +56,8 @@ pub fn run(world: (&Network, &Address), filter: &str) -> Result<()> {
     Ok(())
 }
 
-/// The 99th percentile of the delay beyond the path's least, and the transfer's seconds.
+/// The 99th percentile of the delay beyond the path's least, and the transfer's seconds. What never
+/// came of the reliable messages is infinitely late.
 fn run_pair(
     world: (&Network, &Address),
     pair: u8,
@@ -70,9 +70,11 @@ fn run_pair(
         uplink,
         ..load.conditions
     });
-    let both_ready = Barrier::new(2);
     let [host, guest] = pair::run(world, pair, direct, |side, player, _| {
-        both_ready.wait();
+        // The other side reaches its path meanwhile.
+        pair::receive_until(player, Instant::now() + Duration::from_secs(1), |_, _| {
+            Ok(())
+        })?;
         if side == 0 {
             let links =
                 [0, 1].map(|way| Link::new(access[way], u64::from(pair / 2) * 2 + way as u64));
@@ -87,7 +89,15 @@ fn run_pair(
         TO_PEER
     };
     let least = (path.as_millis() as u64 + delay_ms) as f64;
-    let late = percentile(&mut [host.0, guest.0].concat(), 0.99) - least;
+    let (mut delays, messages) = ([host.0, guest.0].concat(), load.messages);
+    if messages.kind == Reliability::Reliable {
+        let frames = (PLAY.as_millis() as usize).div_ceil(messages.interval_ms as usize);
+        delays.resize(
+            frames * messages.count * (1 + usize::from(load.both_ways)),
+            f64::INFINITY,
+        );
+    }
+    let late = percentile(&mut delays, 0.99) - least;
     Ok((late, guest.1.unwrap_or(f64::INFINITY)))
 }
 
