@@ -19,6 +19,11 @@ const MARGINS = [
   [5, 1.5],
   [15, 1],
 ];
+/**
+ * How long a link in use may measure worse. A delay on a player's own line slows both paths, but
+ * the two figures do not show it at the same moment.
+ */
+const WORSE_FOR_MS = 2000;
 const LOSS_WEIGHT = 1 / 32;
 /** A run of lost pings counts as at most this many. */
 const MAX_LOSS_RUN = 3;
@@ -68,6 +73,8 @@ export class Monitor {
   #pingedAt = -Infinity;
   #roundTrips = new RoundTrips();
   #loss = 0;
+  /** When the link last measured better than the relay. */
+  #betterAt = 0;
 
   /** Whether messages take the link now. */
   get carries() {
@@ -115,7 +122,8 @@ export class Monitor {
     this.#roundTrips.add(now, now - sentAt);
     const [margin, caution] = MARGINS[Number(this.isChosen)];
     const own = { roundTrip: this.#roundTrips.least, loss: this.#loss * caution };
-    this.isChosen = cost(own) <= cost(relay) + margin;
+    if (cost(own) <= cost(relay) + margin) [this.isChosen, this.#betterAt] = [true, now];
+    this.isChosen &&= now - this.#betterAt < WORSE_FOR_MS;
     this.#isOverdue = this.isBroken = false;
     return true;
   }

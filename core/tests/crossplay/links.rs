@@ -127,6 +127,16 @@ fn the_pair_follows_the_better_path_back_and_forth() {
 }
 
 #[test]
+fn a_link_that_measures_worse_for_a_moment_is_kept() {
+    let mut world = pair();
+    for delay in [0.060, 0.005] {
+        world.direct.delay = secs(delay);
+        play(&mut world, 4.0);
+    }
+    assert_eq!(paths(&world, 0), [Linked]);
+}
+
+#[test]
 fn a_link_carries_the_game_while_the_server_is_out_of_reach() {
     let mut world = pair();
     (world.players.iter_mut()).for_each(|player| player.faults.cut = true);

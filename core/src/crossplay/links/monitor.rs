@@ -17,6 +17,9 @@ const ROUND_TRIP_MEMORY: Duration = Duration::from_secs(3);
 /// To be chosen and to stay so: by how many seconds a link may be worse, since it costs the server
 /// nothing, and by what its loss is multiplied, since that is a noisy figure.
 const MARGINS: [(f32, f32); 2] = [(0.005, 1.5), (0.015, 1.0)];
+/// How long a link in use may measure worse. A delay on a player's own line slows both paths, but
+/// the two figures do not show it at the same moment.
+const WORSE_FOR: Duration = Duration::from_secs(2);
 const LOSS_WEIGHT: f32 = 1.0 / 32.0;
 /// A run of lost pings counts as at most this many.
 const MAX_LOSS_RUN: usize = 3;
@@ -65,6 +68,8 @@ pub struct Monitor {
     /// Whether the link is the pair's path, as the game is told.
     pub is_chosen: bool,
     is_overdue: bool,
+    /// When the link last measured better than the relay.
+    better_at: Time,
 }
 
 impl Monitor {
@@ -134,7 +139,10 @@ impl Monitor {
         let (margin, caution) = MARGINS[usize::from(self.is_chosen)];
         let loss = self.loss * caution;
         let own = cost(self.round_trips.least().unwrap_or(BROKEN_AFTER), loss);
-        self.is_chosen = relay.is_none_or(|(time, loss)| own <= cost(time, loss) + margin);
+        if relay.is_none_or(|(time, loss)| own <= cost(time, loss) + margin) {
+            (self.is_chosen, self.better_at) = (true, now);
+        }
+        self.is_chosen &= now.since(self.better_at) < WORSE_FOR;
         self.is_overdue = false;
         true
     }
