@@ -10,6 +10,7 @@
 //! | Reliably | [`OPEN`], from the host; or [`CLOSE`] and a reason, from either end |
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::time::Instant;
 
 use aeronet_io::Session;
@@ -18,6 +19,7 @@ use aeronet_io::connection::{DROP_DISCONNECT_REASON, DisconnectReason, Disconnec
 use aeronet_io::packet::{IP_MTU, RecvPacket};
 use aeronet_io::server::{Close, Server};
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemState;
 use bevy_ecs::world::DeferredWorld;
 
 use crate::crossplay::{Event, SendOptions, To};
@@ -41,28 +43,32 @@ pub struct Sessions {
     is_resetting: bool,
 }
 
-pub fn poll(world: &mut World) {
+type Receiving<'w, 's> = (
+    ResMut<'w, LocalPlayer>,
+    Res<'w, Sessions>,
+    Query<'w, 's, &'static mut Session>,
+);
+
+pub fn poll(world: &mut World, receiving: &mut SystemState<Receiving<'static, 'static>>) {
     let now = Instant::now();
-    world.resource_mut::<Sessions>().is_resetting = false;
     let player = world.get_resource_mut::<LocalPlayer>();
     if player.is_none_or(|mut player| std::mem::take(&mut player.is_new)) {
         return end(world);
     }
-    follow_host(world, now);
-    while !world.resource::<Sessions>().is_resetting
-        && let Some(mut player) = world.get_resource_mut::<LocalPlayer>()
+    if std::mem::take(&mut world.resource_mut::<Sessions>().is_resetting) {
+        follow_host(world, now);
+    }
+    while let Ok(receiving) = receiving.get_mut(world)
+        && !receiving.1.is_resetting
     {
-        match player.poll() {
+        match receive(receiving, now) {
             Ok(None) => break,
             Ok(Some(Event::Message {
                 from,
                 channel: CHANNEL,
-                reliable,
                 payload,
-            })) => match reliable {
-                true => handle_control(world, now, from, &payload),
-                false => handle_packet(world, now, from, payload.into()),
-            },
+                ..
+            })) => handle_control(world, now, from, &payload),
             Ok(Some(event)) => {
                 handle_event(world, now, &event);
                 world.write_message(RoomEvent(event));
@@ -76,14 +82,27 @@ pub fn poll(world: &mut World) {
     }
 }
 
-fn handle_packet(world: &mut World, recv_at: Instant, from: Uuid, mut payload: Bytes) {
-    if let Some(&(number, entity)) = world.resource::<Sessions>().open.get(&from)
-        && payload.try_get_u8() == Ok(number)
-        && let Some(mut session) = world.get_mut::<Session>(entity)
-    {
-        session.stats.packets_recv += 1;
-        session.stats.bytes_recv += payload.len();
-        session.recv.push(RecvPacket { recv_at, payload });
+/// Gives packets to their sessions, up to the next event that is not one.
+fn receive(receiving: Receiving<'_, '_>, recv_at: Instant) -> io::Result<Option<Event>> {
+    let (mut player, sessions, mut entities) = receiving;
+    loop {
+        let (from, mut payload) = match player.poll()? {
+            Some(Event::Message {
+                from,
+                channel: CHANNEL,
+                reliable: false,
+                payload,
+            }) => (from, Bytes::from(payload)),
+            event => return Ok(event),
+        };
+        if let Some(&(number, entity)) = sessions.open.get(&from)
+            && payload.try_get_u8() == Ok(number)
+            && let Ok(session) = entities.get_mut(entity).map(Mut::into_inner)
+        {
+            session.stats.packets_recv += 1;
+            session.stats.bytes_recv += payload.len();
+            session.recv.push(RecvPacket { recv_at, payload });
+        }
     }
 }
 

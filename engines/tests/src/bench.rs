@@ -1,5 +1,6 @@
 //! What a game pays in each adapter, beside `Player` with the same bytes, as a Markdown table.
 
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use aeronet_io::Session;
@@ -13,14 +14,13 @@ use lanternfish_ggrs::{Socket, Uuid};
 use lanternfish_mio::Player;
 use lanternfish_mio::crossplay::{ClientConfig, Event, Path, To};
 
-/// A frame's worth of messages is sent, given time to arrive, and then received.
-const BURST: usize = 16;
+/// In each, a frame's worth of messages is sent, given time to arrive, and then received.
 const BURSTS: usize = 601;
 
 /// Two players, each of which polls once a frame and reads all that has come.
 trait Pair {
     fn poll_sender(&mut self);
-    fn send_burst(&mut self);
+    fn send_burst(&mut self, count: usize);
     /// How many messages have come.
     fn receive(&mut self) -> usize;
 }
@@ -32,25 +32,39 @@ fn main() {
     ]);
     println!("| Library | Bytes | Send, µs | Times `Player` | Receive, µs | Times `Player` |");
     println!("|---|---:|---:|---:|---:|---:|");
-    for size in [100, 1000, 16_000] {
-        let mut player = Players(players(&server), vec![7; size]);
-        let (mut ggrs, mut bevy) = (Ggrs::new(&server, size), Bevy::new(&server, size));
-        compare(size, [&mut player, &mut ggrs, &mut bevy]);
+    for (count, size) in [(16, 100), (16, 1000), (1, 16_000)] {
+        let bytes = vec![7; size];
+        // Its fields are private, so this is the encoding of an `Input` message of that size.
+        let input = postcard::to_allocvec(&(1_u16, 2_u8, [0_u8; 4], &bytes[8..])).unwrap();
+        let message = postcard::from_bytes::<ggrs::Message>(&input).unwrap();
+        let pairs: [(_, &mut dyn Pair); _] = [
+            (
+                "`Player`",
+                &mut Players(players(&server), bytes.clone(), false),
+            ),
+            ("Bevy", &mut Bevy::new(&server, bytes)),
+            ("ggrs", &mut Ggrs::new(&server, message)),
+            (
+                "`Player`, decoding ggrs's message",
+                &mut Players(players(&server), input, true),
+            ),
+        ];
+        compare(count, size, pairs);
     }
 }
 
 /// The pairs take turns, so that the machine's drift is the same for all.
-fn compare(size: usize, mut pairs: [&mut dyn Pair; 3]) {
-    let mut times = [(); 3].map(|()| [Vec::new(), Vec::new()]);
+fn compare<const N: usize>(count: usize, size: usize, mut pairs: [(&str, &mut dyn Pair); N]) {
+    let mut times = [(); N].map(|()| [Vec::new(), Vec::new()]);
     for _ in 0..BURSTS {
-        for (pair, [sends, receives]) in pairs.iter_mut().zip(&mut times) {
+        for ((_, pair), [sends, receives]) in pairs.iter_mut().zip(&mut times) {
             pair.poll_sender();
             let start = Instant::now();
-            pair.send_burst();
+            pair.send_burst(count);
             sends.push(start.elapsed());
             std::thread::sleep(Duration::from_millis(1));
             let (start, mut received) = (Instant::now(), 0);
-            while received < BURST {
+            while received < count {
                 received += pair.receive();
                 assert!(start.elapsed().as_secs() < 5, "a message was lost");
             }
@@ -58,9 +72,9 @@ fn compare(size: usize, mut pairs: [&mut dyn Pair; 3]) {
         }
     }
     let medians = times.map(|times| {
-        times.map(|mut it| it.select_nth_unstable(BURSTS / 2).1.as_secs_f64() * 1e6 / BURST as f64)
+        times.map(|mut it| it.select_nth_unstable(BURSTS / 2).1.as_secs_f64() * 1e6 / count as f64)
     });
-    for (name, [send, receive]) in ["`Player`", "ggrs", "Bevy"].iter().zip(medians) {
+    for ((name, _), [send, receive]) in pairs.iter().zip(medians) {
         let (a, b) = (send / medians[0][0], receive / medians[0][1]);
         println!("| {name} | {size} | {send:.2} | {a:.2} | {receive:.2} | {b:.2} |");
     }
@@ -87,16 +101,17 @@ fn players(server: &Server) -> [Player; 2] {
     [one, other]
 }
 
-struct Players([Player; 2], Vec<u8>);
+/// The flag says whether to decode what comes, as any socket for ggrs must.
+struct Players([Player; 2], Vec<u8>, bool);
 
 impl Pair for Players {
     fn poll_sender(&mut self) {
         while self.0[0].poll().unwrap().is_some() {}
     }
 
-    fn send_burst(&mut self) {
+    fn send_burst(&mut self, count: usize) {
         let to = To::Player(self.0[1].me().unwrap());
-        for _ in 0..BURST {
+        for _ in 0..count {
             self.0[0].send_unreliable(to, &self.1).unwrap();
         }
         self.0[0].flush();
@@ -104,17 +119,18 @@ impl Pair for Players {
 
     fn receive(&mut self) -> usize {
         let events = std::iter::from_fn(|| self.0[1].poll().unwrap());
-        (events.filter(|it| matches!(it, Event::Message { .. }))).count()
+        let is_good = |bytes: &[u8]| {
+            !self.2 || black_box(postcard::from_bytes::<ggrs::Message>(bytes)).is_ok()
+        };
+        (events.filter(|it| matches!(it, Event::Message { payload, .. } if is_good(payload))))
+            .count()
     }
 }
 
 struct Ggrs([Socket; 2], Uuid, ggrs::Message);
 
 impl Ggrs {
-    fn new(server: &Server, size: usize) -> Self {
-        // Its fields are private, so this is the encoding of an `Input` message with these bytes.
-        let input = (1_u16, 2_u8, [0_u8; 4], vec![7_u8; size - 8]);
-        let message = postcard::from_bytes(&postcard::to_allocvec(&input).unwrap()).unwrap();
+    fn new(server: &Server, message: ggrs::Message) -> Self {
         let players = players(server);
         let to = players[1].me().unwrap();
         Self(players.map(Socket::new), to, message)
@@ -126,8 +142,8 @@ impl Pair for Ggrs {
         while self.0[0].poll().unwrap().is_some() {}
     }
 
-    fn send_burst(&mut self) {
-        for _ in 0..BURST {
+    fn send_burst(&mut self, count: usize) {
+        for _ in 0..count {
             self.0[0].send_to(&self.2, &self.1);
         }
         self.0[0].with_player(Player::flush);
@@ -142,9 +158,9 @@ impl Pair for Ggrs {
 struct Bevy([(App, Entity); 2], Bytes);
 
 impl Bevy {
-    fn new(server: &Server, size: usize) -> Self {
+    fn new(server: &Server, bytes: Vec<u8>) -> Self {
         let mut apps = [(); 2].map(|()| {
-            let config = ClientConfig::join_or_create("bench", &size.to_string(), "Ada");
+            let config = ClientConfig::join_or_create("bench", &bytes.len().to_string(), "Ada");
             let mut app = App::new();
             (app.add_plugins(LanternfishPlugin))
                 .insert_resource(LocalPlayer::new(server.player(config)));
@@ -157,7 +173,7 @@ impl Bevy {
                 is_open & sessions.single(app.world()).map(|it| *entity = it).is_ok()
             })
         });
-        Self(apps, vec![7; size].into())
+        Self(apps, bytes.into())
     }
 }
 
@@ -166,10 +182,10 @@ impl Pair for Bevy {
         self.0[0].0.world_mut().run_schedule(PreUpdate);
     }
 
-    fn send_burst(&mut self) {
+    fn send_burst(&mut self, count: usize) {
         let (app, entity) = &mut self.0[0];
         let mut session = app.world_mut().get_mut::<Session>(*entity).unwrap();
-        (session.send).extend(std::iter::repeat_n(self.1.clone(), BURST));
+        (session.send).extend(std::iter::repeat_n(self.1.clone(), count));
         app.world_mut().run_schedule(PostUpdate);
     }
 
