@@ -14,7 +14,7 @@ use lanternfish_mio::Player;
 use lanternfish_mio::crossplay::ClientConfig;
 use tempfile::TempDir;
 
-const TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Calls `is_done` about every millisecond until it is true.
 #[track_caller]

@@ -83,7 +83,7 @@ fn agree(apps: &mut [App], first: u32, count: u32) {
 
 /// A host with this many cells, and two clients that have them.
 fn room(server: &Server, cells: u32) -> [App; 3] {
-    let config = ClientConfig::quick_match("cells", "Ada");
+    let config = ClientConfig::join_or_create("cells", "ROOM", "Ada");
     let mut host = [app(server, config.clone())];
     run(&mut host, "it hosts", |app| player(app).is_host());
     let [mut host] = host;
@@ -165,7 +165,7 @@ fn the_other_end_hears_of_a_disconnect_a_despawn_and_a_leave() {
     assert_eq!(apps[1].world().resource::<Reasons>().0, ["too slow"]);
     assert_eq!(apps[2].world().resource::<Reasons>().0, ["(dropped)"]);
 
-    let again = server.player(ClientConfig::quick_match("cells", "Grace"));
+    let again = server.player(ClientConfig::join_or_create("cells", "ROOM", "Grace"));
     let [host, _, _] = apps;
     let mut apps = [host, app(&server, ClientConfig::create("other", "Grace"))];
     run(&mut apps, "both host", |app| player(app).is_host());

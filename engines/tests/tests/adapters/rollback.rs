@@ -25,7 +25,9 @@ impl Config for Game {
 impl Game {
     fn new(server: &Server) -> Self {
         Self {
-            socket: Socket::new(server.player(ClientConfig::quick_match("rollback", "Ada"))),
+            socket: Socket::new(
+                server.player(ClientConfig::join_or_create("rollback", "ROOM", "Ada")),
+            ),
             session: None,
             checksums: Vec::new(),
             rollbacks: 0,

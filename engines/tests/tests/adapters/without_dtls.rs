@@ -20,7 +20,7 @@ fn an_encrypted_game_is_played_over_websockets() {
     ]);
     let address = server.url.parse::<Address>().unwrap();
     let address = address.trusting(Trust::ca_file(pem).unwrap());
-    let config = ClientConfig::quick_match("chess", "Ada");
+    let config = ClientConfig::join_or_create("chess", "ROOM", "Ada");
     let mut players = [(); 2].map(|()| Player::connect(&address, config.clone()).unwrap());
     let mut heard = 0;
     run_until("each has heard the other", || {
