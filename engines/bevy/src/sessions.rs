@@ -2,7 +2,7 @@
 //!
 //! The layer above numbers its packets from a session's start, so both ends must start together, and
 //! no packet may cross from one session into the next. The host therefore gives each session a number.
-//! A message on [`CHANNEL`] is that number, and then:
+//! A message on [`CHANNEL`] is that number, with [`FROM_HOST`] if the host sends it, and then:
 //!
 //! | Sent | Rest |
 //! |---|---|
@@ -25,6 +25,8 @@ use bevy_ecs::world::DeferredWorld;
 use crate::crossplay::{Event, SendOptions, To};
 use crate::{CHANNEL, HostSession, LocalPlayer, PeerId, RoomError, RoomEvent, RoomServer, Uuid};
 
+/// When two players swap roles, each may give its session the same number. This bit tells them apart.
+const FROM_HOST: u8 = 0x80;
 const OPEN: u8 = 0;
 const CLOSE: u8 = 1;
 
@@ -34,6 +36,7 @@ pub struct Sessions {
     host: Option<Uuid>,
     peers: BTreeSet<Uuid>,
     server: Option<Entity>,
+    /// With the first byte of what this end sends in each.
     open: BTreeMap<Uuid, (u8, Entity)>,
     /// Sessions that a peer has opened. One may come ahead of the news that the peer is the host.
     offers: BTreeMap<Uuid, u8>,
@@ -96,7 +99,7 @@ fn receive(receiving: Receiving<'_, '_>, recv_at: Instant) -> io::Result<Option<
             event => return Ok(event),
         };
         if let Some(&(number, entity)) = sessions.open.get(&from)
-            && payload.try_get_u8() == Ok(number)
+            && payload.try_get_u8() == Ok(number ^ FROM_HOST)
             && let Ok(session) = entities.get_mut(entity).map(Mut::into_inner)
         {
             session.stats.packets_recv += 1;
@@ -120,7 +123,11 @@ fn handle_control(world: &mut World, now: Instant, from: Uuid, message: &[u8]) {
             sessions
                 .offers
                 .retain(|&id, &mut it| (id, it) != (from, number));
-            if sessions.open.get(&from).is_some_and(|it| it.0 == number) {
+            if sessions
+                .open
+                .get(&from)
+                .is_some_and(|it| it.0 == number ^ FROM_HOST)
+            {
                 // Another player wrote it, and it may go to a log.
                 let reason = String::from_utf8_lossy(reason).replace(char::is_control, " ");
                 disconnect(world, from, &reason);
@@ -169,7 +176,7 @@ fn follow_host(world: &mut World, now: Instant) {
     };
     if let Some(number) = sessions.offers.remove(&host) {
         let entity = world.spawn(HostSession).id();
-        open(world, now, host, number, entity);
+        open(world, now, host, number ^ FROM_HOST, entity);
     } else if sessions.me == Some(host) && sessions.server.is_none() {
         let peers = sessions.peers.clone();
         let server = world.spawn((RoomServer, Server::new(now))).id();
@@ -186,7 +193,7 @@ fn open_as_host(world: &mut World, now: Instant, peer: Uuid) {
     if let Some(server) = sessions.server.filter(|&it| world.get_entity(it).is_ok())
         && !sessions.open.contains_key(&peer)
     {
-        let number = sessions.last_number.wrapping_add(1);
+        let number = sessions.last_number.wrapping_add(1) | FROM_HOST;
         world.resource_mut::<Sessions>().last_number = number;
         send_control(&mut world.into(), peer, &[number, OPEN]);
         let entity = world.spawn(ChildOf(server)).id();

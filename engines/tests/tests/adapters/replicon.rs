@@ -139,6 +139,20 @@ fn the_world_follows_the_host() {
 }
 
 #[test]
+fn a_late_close_from_the_last_host_spares_the_session_with_the_next() {
+    let (server, _) = Server::losing(0);
+    let [mut old, mut heir, _] = room(&server, 1);
+    let id = player(&mut heir).me().unwrap();
+    player(&mut old).transfer_host(id).unwrap();
+    // The old host reads the news, and so closes its sessions, only after the heir has opened its own.
+    run(std::slice::from_mut(&mut heir), "it hosts", |app| {
+        player(app).is_host() && !sessions(app).is_empty()
+    });
+    heir.world_mut().client_trigger(Add(1));
+    agree(&mut [old, heir], 1, 1);
+}
+
+#[test]
 fn a_client_that_resumes_in_a_new_app_gets_the_world_again() {
     let (server, _) = Server::losing(0);
     let [host, mut old, other] = room(&server, 20);
