@@ -34,7 +34,9 @@ const addAddresses = (device, addresses) =>
 /** The switch, which has these addresses for servers. It routes nothing. */
 export async function internet(t, addresses) {
   const net = await namespace(t);
-  shell(net, `ip link add name switch up type bridge; ${addAddresses("switch", addresses)}`);
+  // A bridge with no address of its own takes a port's, which changes as other tests come and go.
+  shell(net, "ip link add name switch address 02:00:00:00:00:02 up type bridge");
+  shell(net, addAddresses("switch", addresses));
   // coturn ends an allocation whose peer it has no route to, so other networks lead to nobody.
   shell(net, "ip neighbour add 198.19.0.1 lladdr 02:00:00:00:00:01 dev switch");
   shell(net, "ip route add default via 198.19.0.1 dev switch onlink");
