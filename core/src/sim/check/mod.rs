@@ -163,7 +163,6 @@ impl Checks {
 
     pub fn games_moved(&mut self, now: Time) {
         self.neon.iter_mut().for_each(|it| it.keep_seats(now));
-        self.rooms.tickets.forget_hosts();
     }
 
     /// The scenario makes a store fail in a way that may set games back in time.

@@ -393,6 +393,9 @@ impl RoomsChecks {
     pub fn end_membership(&mut self, conn: ConnId) -> Option<Membership> {
         let membership = self.connections.get_mut(&conn)?.membership.take()?;
         self.changed.insert(membership.room);
+        if let Some((session, _)) = membership.ticket {
+            self.tickets.forget_host(session);
+        }
         self.gone.extend(self.is_immediate.then_some(membership.me));
         Some(membership)
     }

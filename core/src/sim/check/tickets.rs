@@ -34,9 +34,9 @@ impl Tickets {
         self.hosts.insert(session, roster.host);
     }
 
-    /// No member is connected, so none shows who the host is.
-    pub fn forget_hosts(&mut self) {
-        self.hosts.clear();
+    /// Until the next roster: once no member is connected, none shows who the host is.
+    pub fn forget_host(&mut self, session: i32) {
+        self.hosts.remove(&session);
     }
 
     pub fn admits(&self, seat: Seat, token: u64) -> bool {
