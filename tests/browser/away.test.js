@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { inEachBrowser } from "./support/browsers.js";
+import { closePage, inEachBrowser } from "./support/browsers.js";
 import { startNative } from "./support/native.js";
 import {
   block,
@@ -103,7 +103,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
   test("a closed page is away at once, and leaves after 10 s", async (t) => {
     const { ann, bo } = await annAndBo(t, { ownPage: true });
     const began = Date.now();
-    await ann.close();
+    await closePage(ann);
     timed(t, "a closed page's role moved", (await timeOf(bo, "host")) - began, 1500);
     assert((await timeOf(bo, "leave")) - began > 9900);
     await expectStory(bo, [...INHERITED, "leave Ann"]);

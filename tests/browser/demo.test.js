@@ -1,7 +1,7 @@
 // The demo's flows, as a player goes through them. SCREENSHOTS=FOLDER saves pictures of them.
 
 import assert from "node:assert/strict";
-import { fill, inEachBrowser, openPage, textOf } from "./support/browsers.js";
+import { closePage, fill, inEachBrowser, openPage, textOf } from "./support/browsers.js";
 import { startProxy } from "./support/proxy.js";
 import { expectEventually, start, startServer, until } from "./support/system.js";
 
@@ -162,7 +162,7 @@ inEachBrowser("the demo", 2, (test) => {
     await bo.reload();
     await until(async () => (await players(bo)).Bo?.score >= score);
 
-    await ann.close();
+    await closePage(ann);
     await until(async () => (await players(bo)).Bo.isHost);
     assert((await players(bo)).Bo.score >= score);
     await eat(bo, "Bo", bo, (await players(bo)).Bo.score);
@@ -213,8 +213,11 @@ inEachBrowser("the demo", 2, (test) => {
     assert.match(await bo.$eval("#say", (it) => it.validationMessage), /200 characters/);
 
     await lookInside(bo);
-    await bo.keyboard.down("ArrowUp");
-    await until(() => bo.evaluate(() => game.mine.y < 20));
+    // The key repeats as a held one does, since another test's new window releases it.
+    await until(async () => {
+      await bo.keyboard.down("ArrowUp");
+      return bo.evaluate(() => game.mine.y < 20);
+    });
   });
 
   test("a drain is shown, and after a restart a new game can be started", async (t) => {

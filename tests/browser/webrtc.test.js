@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { inEachBrowser } from "./support/browsers.js";
+import { closePage, inEachBrowser } from "./support/browsers.js";
 import { startNative } from "./support/native.js";
 import {
   countAloud,
@@ -75,7 +75,7 @@ inEachBrowser("WebRTC links", 2, (test) => {
       await expectAllToHearAll(pages);
       assert.deepEqual(await offersOf(pages), [0, 1, 1]);
 
-      await ann.close();
+      await closePage(ann);
       await expectPaths(bo, { Cy: "direct" });
       assert.deepEqual(await eventsOf(cy, "host"), ["Bo"]);
     });

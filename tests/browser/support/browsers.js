@@ -61,20 +61,27 @@ export function inEachBrowser(title, concurrency, define) {
   );
 }
 
-let opening = Promise.resolve();
+let lastChange = Promise.resolve();
+
+/**
+ * Opens and closes pages one at a time. Many that open at once would starve the players of the
+ * tests beside them, and Firefox fails to open a page if the one that had the focus closes meanwhile.
+ */
+function inTurn(change) {
+  const result = lastChange.then(change);
+  lastChange = result.catch(() => {});
+  return result;
+}
 
 /** A page of its own browser context. A script error or a breach of its policy fails the test. */
-export function openPage(t, url, options = {}) {
-  // Many that open at once would starve the players of the tests beside them.
-  const page = opening.then(() => openInNewContext(t, url, options));
-  opening = page.catch(() => {});
-  return page;
-}
+export const openPage = (t, url, options = {}) => inTurn(() => openInNewContext(t, url, options));
+
+export const closePage = (page) => inTurn(() => page.close());
 
 async function openInNewContext(t, url, { viewport, preload }) {
   shared[t.browser] ??= launch(t.browser);
   const context = await (await shared[t.browser]).createBrowserContext();
-  t.after(() => context.browser().connected && context.close());
+  t.after(() => inTurn(() => context.browser().connected && context.close()));
   // Without the permission, Chromium gathers no candidates on loopback.
   if (t.browser === "chromium" && isOnLoopback())
     await context.overridePermissions(url, ["microphone"]);
