@@ -34,6 +34,7 @@ mod websocket;
 pub use config::Config;
 pub use config_error::ConfigError;
 pub use counter_set::{CounterSet, Label};
+pub use limits::Network;
 pub use peer::{Peer, Transport};
 pub use random::Seed;
 #[cfg(feature = "server")]

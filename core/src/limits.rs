@@ -9,7 +9,7 @@ use crate::Time;
 #[derive(
     Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, serde::Deserialize, serde::Serialize,
 )]
-pub(crate) struct Network(pub IpAddr);
+pub struct Network(pub(crate) IpAddr);
 
 impl From<IpAddr> for Network {
     fn from(ip: IpAddr) -> Self {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use lanternfish_core::Network;
 use serde::{Deserialize, Serialize};
 use tracing::callsite::Identifier;
 use tracing::{Event, Level, Metadata};
@@ -15,7 +16,7 @@ use tracing_subscriber::layer::{Context, Filter, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::stderr::Stderr;
-use crate::status::{Problems, REPORTED, client_of, network};
+use crate::status::{Problems, REPORTED, client_of};
 
 /// In this long, each warning is logged at most so many times.
 pub const PERIOD: Duration = Duration::from_secs(60);
@@ -102,7 +103,7 @@ struct Warnings(Arc<Mutex<Counts>>);
 #[derive(Default)]
 struct Counts {
     logged: HashMap<Identifier, u64>,
-    logged_by_client: HashMap<(Identifier, Option<IpAddr>), u64>,
+    logged_by_client: HashMap<(Identifier, Option<Network>), u64>,
     left_out: u64,
 }
 
@@ -116,6 +117,7 @@ impl Counts {
     fn admit(&mut self, warning: Identifier, client: Option<IpAddr>) -> bool {
         let logged = self.logged.entry(warning.clone()).or_default();
         if *logged < FOR_ALL_CLIENTS {
+            let client = client.map(Network::from);
             let by_client = self.logged_by_client.entry((warning, client)).or_default();
             if *by_client < FOR_EACH_CLIENT {
                 (*logged, *by_client) = (*logged + 1, *by_client + 1);
@@ -134,7 +136,7 @@ impl<S> Filter<S> for Warnings {
 
     fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
         *event.metadata().level() != Level::WARN || {
-            let client = client_of(event).map(network);
+            let client = client_of(event);
             self.counts().admit(event.metadata().callsite(), client)
         }
     }

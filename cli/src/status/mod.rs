@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::web::metrics;
 use history::History;
-pub use problems::{Problems, REPORTED, client_of, network};
+pub use problems::{Problems, REPORTED, client_of};
 
 /// How many games the page shows at a time.
 const PAGE: usize = 20;

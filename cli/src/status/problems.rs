@@ -4,12 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::fmt::{Debug, Write};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use lanternfish_core::neon::{Departure, RelayEvent};
 use lanternfish_core::rooms::{ServerCloseReason, ServerEvent};
-use lanternfish_core::{Event, Label, Transport};
+use lanternfish_core::{Event, Label, Network, Transport};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::field::Field;
@@ -65,7 +65,7 @@ struct Entry {
 
 /// The entries of one IPv4 address or IPv6 /64, or those that have none. The latest comes first.
 struct Share {
-    network: Option<IpAddr>,
+    network: Option<Network>,
     entries: VecDeque<Arc<Entry>>,
 }
 
@@ -138,7 +138,7 @@ impl Problems {
             text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         }
         problem.address = problem.address.map(|it| it.to_canonical());
-        let (network, now) = (problem.address.map(network), unix_millis());
+        let (network, now) = (problem.address.map(Network::from), unix_millis());
         let shares = &mut lock(&self.0)[group as usize];
         let mut entries =
             take(shares, |it| it.network == network).map_or_else(VecDeque::new, |it| it.entries);
@@ -177,7 +177,7 @@ impl Problem {
     fn mentions(&self, wanted: &str) -> bool {
         let texts = [&self.place, &self.name].into_iter().flatten();
         match wanted.parse::<IpAddr>() {
-            Ok(address) => self.address.map(network) == Some(network(address)),
+            Ok(address) => self.address.map(Network::from) == Some(address.into()),
             Err(_) => {
                 wanted.is_empty() || texts.into_iter().any(|it| simplify(it).contains(wanted))
             }
@@ -234,13 +234,6 @@ fn is_loss(reason: ServerCloseReason) -> bool {
             | InboundTooLarge
             | OutboundTooLarge
     )
-}
-
-pub fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
-    }
 }
 
 /// People type codes in any case, and with dashes or spaces.

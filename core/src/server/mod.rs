@@ -216,7 +216,7 @@ impl Server {
             self.shut_down(now, actions);
         }
         self.end_overdue_flush(now, actions);
-        let shutting_down = matches!(self.phase, Phase::ShuttingDown { .. });
+        let shutting_down = self.is_shutting_down();
         let (router, cx) = &mut self.split(now, actions);
         router.handle_timeout(cx, shutting_down);
     }
@@ -251,7 +251,7 @@ impl Server {
     /// Tells everyone that the server is going, and closes every connection, over as many calls to
     /// [`Server::handle_timeout`] as that takes.
     pub fn shut_down(&mut self, now: Time, actions: &mut Actions<'_>) {
-        if !matches!(self.phase, Phase::ShuttingDown { .. }) {
+        if !self.is_shutting_down() {
             self.phase = Phase::ShuttingDown { since: now };
             let (router, cx) = &mut self.split(now, actions);
             router.shut_down(cx);
@@ -323,7 +323,7 @@ impl Server {
     fn is_deserted(&self) -> bool {
         let router = &self.router;
         let forwards = router.cluster.as_ref().is_some_and(|it| it.is_forwarding())
-            && !matches!(self.phase, Phase::ShuttingDown { .. });
+            && !self.is_shutting_down();
         router.games.is_at_rest() && router.connections.len() == 0 && !forwards
     }
 

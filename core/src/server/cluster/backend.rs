@@ -11,8 +11,7 @@ use crate::backend::{Answer, Call, Cursor, Outcome, Page};
 use crate::server::backend::{carry_out, is_read, unavailable};
 use crate::server::delivery::RemoteOutput;
 use crate::server::game::code_in_use;
-use crate::server::messages::Asker;
-use crate::server::messages::Refusal;
+use crate::server::messages::{Asker, Refusal};
 
 /// How often a code may turn out to be taken, or a game to have moved.
 const MAX_ATTEMPTS: u8 = 16;

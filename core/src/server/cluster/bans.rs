@@ -13,8 +13,7 @@ use crate::Time;
 use crate::backend::{Answer, Call, Outcome};
 use crate::cluster::{Bucket, StoreResponse};
 use crate::server::game::ServerBans;
-use crate::server::messages::Asker;
-use crate::server::messages::Refusal;
+use crate::server::messages::{Asker, Refusal};
 
 const READ_INTERVAL: Duration = Duration::from_secs(10);
 /// How long an answer waits for the other nodes to confirm.

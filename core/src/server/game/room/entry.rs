@@ -236,7 +236,6 @@ pub(crate) fn reconnect(
         ),
         false => no_seat(),
     };
-    // A known player with a wrong room id is told that, and not that it has no seat.
     let has_player = |&key: &Key| {
         (cx.games.table.room(key)).is_some_and(|room| room.record_of(request.player_id).is_some())
     };
@@ -244,6 +243,7 @@ pub(crate) fn reconnect(
         .games
         .key_of(GameId::of(request.room_id))
         .filter(has_player);
+    // A known player with a wrong room id is told that, and not that it has no seat.
     let key = key.or_else(|| directory.players.get(&request.player_id).copied());
     let outcome = key.and_then(|key| {
         cx.visit_room(key, |room, cx| {
