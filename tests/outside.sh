@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs outside software if it is missing. The scripts that need some source this file.
+# What the test scripts share: installing outside software if it is missing, and building meanwhile.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/lanternfish
 
@@ -56,4 +56,18 @@ conda_packages() {
 # npm_packages FOLDER
 npm_packages() {
     [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] || npm ci --prefix "$1"
+}
+
+# in_background COMMAND... gives it only the processor time that the tests leave, until
+# wait_for_background. It is ended if the script fails before that.
+in_background() {
+    # Linux may share time out between process sessions first, and each browser starts its own.
+    setsid sh -c 'echo 19 2>/dev/null >/proc/self/autogroup; exec nice -n 19 "$@"' sh "$@" &
+    background=$!
+    trap 'kill -- "-$background" 2>/dev/null || true' EXIT
+}
+
+wait_for_background() {
+    wait "$background"
+    trap - EXIT
 }

@@ -161,7 +161,7 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
   });
 
   test("a host whose sockets are cut for a moment keeps its role, links and game", async (t) => {
-    // A busy machine can make the moment a long one, and the rule is then not put to the test.
+    // A busy machine can make the moment long or add another, and the rule is then not put to the test.
     for (let attempt = 0; attempt < 4; attempt++) {
       const { way, ann, bo } = await annAndBo(t);
       await ann.evaluate(() => room.start({ force: true }));
@@ -173,17 +173,17 @@ inEachBrowser("a member outlives its sockets", 24, (test) => {
       );
       const began = Date.now();
       way.cut();
-      await expectEventually(() => eventsOf(ann, "connection"), [false, true]);
+      await until(async () => (await eventsOf(ann, "connection")).at(-1));
       const isBrief = Date.now() - began < 1800;
       await sleep(4000);
       await expectEventually(() => heard(bo, "Ann"), await stop());
-      if (!isBrief) continue;
+      if (!isBrief || (await eventsOf(ann, "connection")).length > 2) continue;
       assert.deepEqual([await story(bo), await story(ann)], [[], ["join Bo"]]);
       assert.deepEqual(await offers(), before);
       await ann.evaluate(() => room.leave());
       return expectStory(bo, ["checkpoint 2", "leave Ann", "host Bo"]);
     }
-    assert.fail("it was never back within 2 s");
+    assert.fail("it was never back for good within 2 s");
   });
 
   test("a page that is being frozen hands the role on", async (t) => {
