@@ -44,7 +44,12 @@ pub struct Fixtures {
     folder: TempDir,
     /// Each run has a new one, as the last may linger.
     port: u16,
+    /// The Lanternfish binary that is started next.
+    pub binary: String,
 }
+
+/// The binary of this checkout, which `tests/bench/run` puts on the path.
+pub const BINARY: &str = "lanternfish";
 
 impl Fixtures {
     pub fn new() -> Result<Self> {
@@ -52,6 +57,7 @@ impl Fixtures {
         let fixtures = Self {
             folder: TempDir::new()?,
             port: 10_000,
+            binary: BINARY.into(),
         };
         let identity =
             rcgen::generate_simple_self_signed(["127.0.0.1", "198.18.0.1"].map(String::from))?;
@@ -180,8 +186,9 @@ impl Contender {
                     ""
                 };
                 format!(
-                    "lanternfish --udp {address} --http {port} --config lanternfish.json \
-                     --runtime {runtime} --workers {workers} {identity}"
+                    "{} --udp {address} --http {port} --config lanternfish.json \
+                     --runtime {runtime} --workers {workers} {identity}",
+                    fixtures.binary
                 )
             }
             Self::Bare { segment } => {

@@ -18,14 +18,16 @@ mod veth;
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use contender::Fixtures;
+use contender::{BINARY, Contender, Fixtures};
+use measure::Sample;
 use report::Samples;
-use tables::{Row, Table};
+use tables::{Column, Row, Table};
 
 /// Runs Lanternfish and other servers in turn under the same loads.
 #[derive(Parser)]
@@ -42,6 +44,9 @@ struct Args {
     /// Only the columns whose titles contain one of these; the results are not kept
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
+    /// Run Lanternfish's columns in turns with this other build, and print the ratios to it
+    #[arg(long, value_name = "BINARY")]
+    against: Option<PathBuf>,
     /// Print each run's figures
     #[arg(long, short)]
     verbose: bool,
@@ -110,6 +115,10 @@ fn main() -> Result<()> {
             eprintln!("{} is NOT RUN: it needs root", table.path(row));
             continue;
         }
+        if let Some(other) = &args.against {
+            compare_builds(&args, table, row, other, &mut fixtures)?;
+            continue;
+        }
         let samples = compare(&args, table, row, &mut fixtures)?;
         report::print(table, row, &samples);
         if args.only.is_empty() {
@@ -121,23 +130,63 @@ fn main() -> Result<()> {
 
 /// The servers take turns, so that a slow spell of the machine falls on all of them.
 fn compare(args: &Args, table: &Table, row: &Row, fixtures: &mut Fixtures) -> Result<Samples> {
-    let is_wanted =
-        |title: &str| args.only.is_empty() || args.only.iter().any(|it| title.contains(it));
-    // In a short run, one pause of the machine's own is the 99th percentile.
-    let length = Duration::from_millis(args.millis) * if row.is_saturated() { 1 } else { 4 };
     let mut samples = Samples::new();
     for _ in 0..args.runs {
-        for &(title, contender) in &table.columns {
-            if is_wanted(title) && contender.can_serve(row) {
-                let sample = contender
-                    .measure(row, length, fixtures)
-                    .with_context(|| format!("{}, {title}", table.path(row)))?;
-                if args.verbose {
-                    eprintln!("{title}: {sample:.2?}");
-                }
-                samples.entry(title.into()).or_default().push(sample);
-            }
+        for column in args.columns(table, row) {
+            let sample = args.measure(table, row, column, fixtures)?;
+            samples.entry(column.0.into()).or_default().push(sample);
         }
     }
     Ok(samples)
+}
+
+fn compare_builds(
+    args: &Args,
+    table: &Table,
+    row: &Row,
+    other: &Path,
+    fixtures: &mut Fixtures,
+) -> Result<()> {
+    let binaries = [other.canonicalize()?.display().to_string(), BINARY.into()];
+    let is_ours = |it: &Column| matches!(it.1, Contender::Lanternfish(_) | Contender::Cluster(_));
+    for column in args.columns(table, row).filter(is_ours) {
+        let mut samples = [Vec::new(), Vec::new()];
+        // Each goes first in every other round.
+        for build in [0, 1, 1, 0]
+            .into_iter()
+            .cycle()
+            .take(2 * usize::from(args.runs))
+        {
+            fixtures.binary.clone_from(&binaries[build]);
+            samples[build].push(args.measure(table, row, column, fixtures)?);
+        }
+        report::print_builds(table, row, column.0, &samples);
+    }
+    Ok(())
+}
+
+impl Args {
+    fn columns(&self, table: &Table, row: &Row) -> impl Iterator<Item = Column> {
+        let is_wanted =
+            |title: &str| self.only.is_empty() || self.only.iter().any(|it| title.contains(it));
+        (table.columns.iter().copied()).filter(move |it| is_wanted(it.0) && it.1.can_serve(row))
+    }
+
+    fn measure(
+        &self,
+        table: &Table,
+        row: &Row,
+        (title, contender): Column,
+        fixtures: &mut Fixtures,
+    ) -> Result<Sample> {
+        // In a short run, one pause of the machine's own is the 99th percentile.
+        let length = Duration::from_millis(self.millis) * if row.is_saturated() { 1 } else { 4 };
+        let sample = contender
+            .measure(row, length, fixtures)
+            .with_context(|| format!("{}, {title}", table.path(row)))?;
+        if self.verbose {
+            eprintln!("{title}: {sample:.2?}");
+        }
+        Ok(sample)
+    }
 }

@@ -50,6 +50,18 @@ pub fn print(table: &Table, row: &Row, samples: &Samples) {
     }
 }
 
+pub fn print_builds(table: &Table, row: &Row, column: &str, [other, this]: &[Vec<Sample>; 2]) {
+    for &metric in row.metrics {
+        println!(
+            "{}, {column}, {}: the other {}; this {}",
+            table.path(row),
+            metric.label().0,
+            Figure::new(metric, other, None),
+            Figure::new(metric, this, Some(other)),
+        );
+    }
+}
+
 /// Replaces what stands between `<!-- NAME -->` and `<!-- end -->` for each table that has been
 /// measured in full, and redraws the chart once all of its rows have been.
 pub fn publish(tables: &[Table]) -> Result<()> {
@@ -145,19 +157,25 @@ pub struct Figure {
     loss: f64,
 }
 
-fn figures(table: &Table, samples: &Samples, metric: Metric) -> Vec<Option<Figure>> {
-    let mut first: Option<&Vec<Sample>> = None;
-    let mut figure = |title: &str| {
-        let runs = samples.get(title)?;
+impl Figure {
+    fn new(metric: Metric, runs: &[Sample], first: Option<&Vec<Sample>>) -> Self {
         let ratio = |(run, first)| metric.of(run) / metric.of(first);
-        let ratio = first.map(|first| median(runs.iter().zip(first).map(ratio)));
-        first.get_or_insert(runs);
-        Some(Figure {
+        Self {
             value: median(runs.iter().map(|it| metric.of(it))),
             unit: metric.label().1,
-            ratio,
+            ratio: first.map(|first| median(runs.iter().zip(first).map(ratio))),
             loss: median(runs.iter().map(|it| it.outcome.loss())),
-        })
+        }
+    }
+}
+
+fn figures(table: &Table, samples: &Samples, metric: Metric) -> Vec<Option<Figure>> {
+    let mut first = None;
+    let mut figure = |title: &str| {
+        let runs = samples.get(title)?;
+        let figure = Figure::new(metric, runs, first);
+        first.get_or_insert(runs);
+        Some(figure)
     };
     table
         .columns

@@ -7,10 +7,13 @@ use crate::contender::{Contender, Setup};
 use crate::measure::Metric::{self, *};
 use crate::veth::Wire;
 
+/// A title, and the server under it.
+pub type Column = (&'static str, Contender);
+
 pub struct Table {
     pub name: &'static str,
     /// Ratios are to the first.
-    pub columns: Vec<(&'static str, Contender)>,
+    pub columns: Vec<Column>,
     pub rows: Vec<Row>,
 }
 
