@@ -61,9 +61,14 @@ export class Reader {
   }
 
   /** @param {number} length */
-  take(length) {
+  skip(length) {
     if (this.at + length > this.bytes.length) throw new Malformed();
     this.at += length;
+  }
+
+  /** @param {number} length */
+  take(length) {
+    this.skip(length);
     return this.bytes.subarray(this.at - length, this.at);
   }
 }
@@ -99,8 +104,8 @@ export function readDatagram(datagram, me, handle) {
     while (datagram[reader.at] <= MAX_ENTRIES) {
       let mine;
       for (let count = reader.u8(); count > 0; count--) {
-        const [recipient, entry] = [reader.u8(), reader.take(reader.u8())];
-        if (recipient === me) mine ??= entry;
+        if (reader.u8() === me && !mine) mine = reader.take(reader.u8());
+        else reader.skip(reader.u8());
       }
       const body = reader.take(reader.varint());
       if (body.length > MAX_DATAGRAM) return;
