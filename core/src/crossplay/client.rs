@@ -158,6 +158,11 @@ impl Client {
 
     /// Takes a frame from the room's socket.
     pub fn handle_room_frame(&mut self, now: Time, frame: Frame<'_>) {
+        if let (Frame::Text(_), true, Some(paths)) =
+            (frame, self.rooms.is_connected(), &mut self.paths)
+        {
+            paths.handle_room_heard(now);
+        }
         let data = self.rooms.handle_frame(now, frame);
         (self.events).extend(data.map(|data| Event::Data(data.into_owned())));
         self.update(now);

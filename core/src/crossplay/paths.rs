@@ -17,6 +17,8 @@ use crate::rooms::wire::{HEARTBEAT_INTERVAL, RelayTicket};
 
 /// How long datagrams are tried alone, beyond the time that a dial takes.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// While a path is silent, a room's socket that works brings an answer to a heartbeat this often.
+const ROOM_SILENCE: Duration = HEARTBEAT_INTERVAL.saturating_mul(3);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(64);
 const TIMING: Timing = Timing {
@@ -57,6 +59,10 @@ pub(super) struct Paths {
     probe_due: bool,
     ping_answered_at: Time,
     room_lost_at: Time,
+    /// When the room last sent something, unless its socket has been lost since.
+    room_heard_at: Option<Time>,
+    /// Whether the path that last had the seat was the datagram one.
+    had_datagrams: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +106,8 @@ impl Paths {
             probe_due: false,
             ping_answered_at: now,
             room_lost_at: now,
+            room_heard_at: Some(now),
+            had_datagrams: false,
         };
         paths.start_over(now);
         paths
@@ -108,6 +116,7 @@ impl Paths {
     /// Takes the ticket that follows a reconnection to the room.
     pub fn renew(&mut self, now: Time, ticket: &RelayTicket) {
         (self.session, self.credentials) = (ticket.session_id, (credentials(ticket), false));
+        self.handle_room_heard(now);
         // Plain UDP outlives a restart, and a server that has just started may be slow to answer
         // thousands of requests. So a path that still works keeps the ticket for when it is needed.
         let still_works = self.is_accepted()
@@ -120,7 +129,11 @@ impl Paths {
     }
 
     pub fn handle_room_lost(&mut self, now: Time) {
-        self.room_lost_at = now;
+        (self.room_lost_at, self.room_heard_at) = (now, None);
+    }
+
+    pub fn handle_room_heard(&mut self, now: Time) {
+        self.room_heard_at = Some(now);
     }
 
     /// The relay forgets a path that is silent, and says nothing when it is used again.
@@ -282,6 +295,13 @@ impl Paths {
         if self.websocket_open && asked.is_none() {
             return self.ask(now, Path::WebSocket);
         }
+        // If the room is silent too, datagrams are not to blame, and a dial from every player would
+        // only slow a server that is recovering.
+        let is_room_silent = (self.room_heard_at).is_none_or(|at| at + ROOM_SILENCE < now);
+        if self.had_datagrams && is_room_silent && !self.websocket_open {
+            self.websocket_at = now + HEAD_START;
+            return;
+        }
         self.websocket_open = false;
         self.dial(Path::WebSocket);
         self.websocket_at = now + self.dial_timeout(now);
@@ -313,7 +333,8 @@ impl Paths {
             match (event, endpoint.credentials()) {
                 (neon::Event::Connected { .. }, Some(credentials)) => {
                     (self.status, self.credentials) = (Status::Accepted, (credentials, true));
-                    if *path != Path::WebSocket {
+                    self.had_datagrams = *path != Path::WebSocket;
+                    if self.had_datagrams {
                         self.probe_interval = PROBE_INTERVAL;
                         self.drop_websocket();
                     }

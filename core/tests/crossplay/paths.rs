@@ -112,6 +112,18 @@ fn udp_that_dies_is_replaced_without_leaving_the_room() {
 }
 
 #[test]
+fn a_player_on_datagrams_dials_no_websocket_to_the_relay_while_its_room_is_silent_too() {
+    let mut world = World::room_of(1);
+    world.players[0].faults.cut = true;
+    world.run(secs(10.0));
+    assert_eq!(world.neon_dials(), 0);
+    world.players[0].faults = NO_UDP;
+    world.until(secs(2.5), |world| {
+        world.players[0].client.path() == Some(Path::WebSocket)
+    });
+}
+
+#[test]
 fn play_resumes_within_two_seconds_of_a_long_cut_ending() {
     for (faults, tenths) in [Faults::default(), NO_UDP]
         .into_iter()

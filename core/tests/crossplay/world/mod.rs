@@ -92,6 +92,14 @@ pub struct World {
 }
 
 impl World {
+    /// How many WebSockets to the relay have been dialled.
+    pub fn neon_dials(&self) -> usize {
+        self.links
+            .iter()
+            .filter(|it| it.socket == Socket::Neon)
+            .count()
+    }
+
     pub fn new() -> Self {
         Self::with(Config::default(), false, 1)
     }
