@@ -3,6 +3,7 @@
 //!
 //! The arguments `ROOMS PLAYERS MESSAGES` give one other load.
 
+use std::net::UdpSocket;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -19,9 +20,9 @@ const POLL_INTERVAL: Duration = Duration::from_micros(500);
 
 fn main() -> Result<()> {
     println!(
-        "| Load | Arrived | Relay's drops | p99 delay | Server CPU a message | A send, with its share of `flush` |"
+        "| Load | Arrived | Relay's drops | p99 delay | Server CPU a message | A send, with its share of `flush` | The share of a bare `send` |"
     );
-    println!("|---|---:|---:|---:|---:|---:|");
+    println!("|---|---:|---:|---:|---:|---:|---:|");
     let numbers = std::env::args().skip(1).map(|it| it.parse::<u32>());
     let loads = match *numbers.collect::<Result<Vec<_>, _>>()? {
         [] => vec![(1, 32, 1), (4, 8, 1), (4, 8, 6)],
@@ -66,6 +67,27 @@ fn seat(server: &Address, rooms: usize, size: usize) -> Result<Vec<Player>> {
         }
     }
     Ok(players)
+}
+
+/// The median time of the system call alone, at the players' pace, to a thread that sleeps as the relay does.
+fn bare_send(len: usize, interval: Duration) -> Result<Duration> {
+    let (sender, receiver) = (
+        UdpSocket::bind("127.0.0.1:0")?,
+        UdpSocket::bind("127.0.0.1:0")?,
+    );
+    sender.connect(receiver.local_addr()?)?;
+    receiver.set_read_timeout(Some(10 * FRAME))?;
+    let reader = thread::spawn(move || while receiver.recv(&mut [0; 2048]).is_ok() {});
+    let (datagram, mut times) = (vec![0; len], Vec::new());
+    for _ in 0..FRAMES {
+        thread::sleep(interval);
+        let began = Instant::now();
+        sender.send(&datagram)?;
+        times.push(began.elapsed());
+    }
+    let _ = reader.join();
+    times.sort();
+    Ok(times[times.len() / 2])
 }
 
 fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
@@ -117,16 +139,18 @@ fn run(rooms: usize, size: usize, messages: u32) -> Result<()> {
     }
     let cpu = (cpu_time(&server_threads)? - cpu_before).as_secs_f64() / delays.len() as f64;
     let drops = drops() - drops_before;
+    drop(players);
+    server.shut_down();
+    let bare = bare_send(100 * messages as usize, FRAME / count)? / messages;
     delays.sort();
     sends.sort();
     println!(
-        "| {rooms} × {size} players, {messages} a frame | {:.1}% | {drops} | {:.1} ms | {:.2} µs | {:.2} µs |",
+        "| {rooms} × {size} players, {messages} a frame | {:.1}% | {drops} | {:.1} ms | {:.2} µs | {:.2} µs | {:.2} µs |",
         100.0 * delays.len() as f64 / expected as f64,
         delays[delays.len() * 99 / 100].as_secs_f64() * 1e3,
         cpu * 1e6,
         sends[sends.len() / 2].as_secs_f64() * 1e6,
+        bare.as_secs_f64() * 1e6,
     );
-    drop(players);
-    server.shut_down();
     Ok(())
 }
