@@ -209,6 +209,8 @@ impl Counters {
             Metric::gauge("cluster_names", "Games that it owns").with(&[], number!(cluster.names)),
             Metric::gauge("cluster_neighbours", "Other nodes that are alive")
                 .with(&[], number!(cluster.neighbours)),
+            Metric::gauge("cluster_witnesses", "Those that it has reached directly")
+                .with(&[], number!(cluster.witnesses)),
             Metric::counter("cluster_messages", "Messages through the broker")
                 .with(&[IN], number!(cluster.messages_in))
                 .with(&[OUT], number!(cluster.messages_out)),

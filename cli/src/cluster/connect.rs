@@ -1,7 +1,7 @@
 //! The `cluster` section, and the connections that it describes.
 
 use std::error::Error;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -30,6 +30,8 @@ pub struct Settings {
     nats: Option<Secret>,
     pub(super) name: String,
     pub(super) replicas: usize,
+    /// Where the other nodes reach this one's UDP port.
+    pub(super) address: Option<SocketAddr>,
     allow_plaintext: bool,
     credentials_path: Option<PathBuf>,
     ca_path: Option<PathBuf>,
@@ -43,6 +45,7 @@ impl Default for Settings {
             nats: None,
             name: "lanternfish".into(),
             replicas: 1,
+            address: None,
             allow_plaintext: false,
             credentials_path: None,
             ca_path: None,

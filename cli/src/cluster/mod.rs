@@ -3,6 +3,7 @@
 mod connect;
 mod store;
 
+use std::net::SocketAddr;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ use store::Store;
 const BATCH: usize = 16;
 /// How long a node that is stopping tries to say so.
 const GOODBYE: Duration = Duration::from_secs(1);
+/// How often a node that started before its broker looks for its own address.
+const ADDRESS_RETRY: Duration = Duration::from_millis(200);
 
 /// Two connections, so that no burst of forwarded traffic can hold up the lease.
 pub struct Nats {
@@ -47,12 +50,12 @@ pub fn connect(settings: &Settings) -> Result<Option<Nats>> {
 
 impl Nats {
     /// Serves on a thread of its own, which ends soon after the server does.
-    pub fn serve(self, broker: Broker) -> Result<JoinHandle<()>> {
+    pub fn serve(self, broker: Broker, udp: SocketAddr) -> Result<JoinHandle<()>> {
         let thread = thread::Builder::new().name("nats".into());
-        Ok(thread.spawn(move || self.runtime.block_on(self.run(&broker)))?)
+        Ok(thread.spawn(move || self.runtime.block_on(self.run(&broker, udp)))?)
     }
 
-    async fn run(&self, broker: &Broker) {
+    async fn run(&self, broker: &Broker, udp: SocketAddr) {
         let subscribe = |node| self.messages.subscribe(self.subject(node));
         let Ok((own, all)) = tokio::try_join!(subscribe(broker.node()), subscribe(NodeId::ALL))
         else {
@@ -60,6 +63,10 @@ impl Nats {
         };
         let outward = async { tokio::join!(self.publish(broker), self.ask(broker)) };
         let ended = async {
+            tokio::select! {
+                address = self.own_address(udp) => broker.set_address(address),
+                () = broker.stopped() => {}
+            }
             broker.stopped().await;
             tokio::time::sleep(GOODBYE).await;
         };
@@ -67,6 +74,23 @@ impl Nats {
             _ = outward => {}
             () = ended => {}
             () = receive(own, all, broker) => {}
+        }
+    }
+
+    /// For a port on every interface, the address that the broker sees is the likeliest to be reached.
+    async fn own_address(&self, udp: SocketAddr) -> SocketAddr {
+        let bound = Some(udp).filter(|it| !it.ip().is_unspecified());
+        loop {
+            let seen = self.messages.server_info().client_ip.parse().ok();
+            match self
+                .settings
+                .address
+                .or(bound)
+                .or(seen.map(|ip| SocketAddr::new(ip, udp.port())))
+            {
+                Some(address) => return address,
+                None => tokio::time::sleep(ADDRESS_RETRY).await,
+            }
         }
     }
 

@@ -119,7 +119,7 @@ pub fn run(args: &Args) -> Result<()> {
         let nats = nats
             .take()
             .zip(server.broker())
-            .map(|(it, broker)| it.serve(broker));
+            .map(|(it, broker)| it.serve(broker, server.udp_addr()));
         let nats = nats.transpose()?;
         supervisor::supervise(&server, args, signals, events, &mut log, &status).await?;
         let _ = nats.map(JoinHandle::join);

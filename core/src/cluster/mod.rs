@@ -9,7 +9,8 @@
 //!   [`NodeId::ALL`]. Messages should keep their order, and may be lost;
 //! - put each [`Action::Ask`](crate::Action::Ask) to the store, and give the [`StoreResponse`] to
 //!   [`Server::handle_store_response`](crate::Server::handle_store_response). [`MemoryStore`] shows
-//!   what the store must do.
+//!   what the store must do;
+//! - tell it [its own address](crate::Server::set_node_address).
 
 mod report;
 mod store;

@@ -1,6 +1,7 @@
 //! What an operator can see of a node.
 
 use std::fmt;
+use std::net::SocketAddr;
 
 use super::NodeId;
 use crate::counter_set::{CounterSet, labels};
@@ -34,6 +35,15 @@ pub enum ClusterEvent {
     },
     /// This node serves only the players that it has.
     LeaseLost,
+    /// Another node may still have the broker, so this one has stopped its games.
+    CutOff,
+    /// A node does not answer at its address, so this one cannot ask it whether the broker is down.
+    NodeUnreachable {
+        /// The node that does not answer.
+        node: NodeId,
+        /// The address that it gave.
+        address: SocketAddr,
+    },
     /// Another node has stopped, died or been silent for too long.
     NodeLost {
         /// The node that is gone.
@@ -60,6 +70,13 @@ impl fmt::Display for ClusterEvent {
         match self {
             Self::LeaseGained { node } => write!(f, "in the cluster as node {node}"),
             Self::LeaseLost => f.write_str("lost the lease: admitting nobody, keeping no games"),
+            Self::CutOff => f.write_str(
+                "cut off from the cluster: stopping the games here, for other nodes to take",
+            ),
+            Self::NodeUnreachable { node, address } => write!(
+                f,
+                "node {node} does not answer at udp://{address}: open that port to this node, or set its cluster.address"
+            ),
             Self::NodeLost { node } => write!(f, "node {node} is gone"),
             Self::ChannelReset { node } => write!(f, "the channel to node {node} was reset"),
             Self::NameLost { node } => write!(f, "node {node} has taken the code of a room here"),
@@ -81,6 +98,8 @@ pub struct ClusterCounters {
     pub names: usize,
     /// Other nodes that are alive.
     pub neighbours: usize,
+    /// Those of them that have answered at their UDP ports.
+    pub witnesses: usize,
     /// What it holds for other nodes that they have not acknowledged.
     pub queued_bytes: usize,
     /// Broker messages from other nodes, apart from heartbeats. One may hold many forwarded messages.

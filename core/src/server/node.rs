@@ -1,5 +1,7 @@
 //! The calls that make the server a node of a cluster.
 
+use std::net::SocketAddr;
+
 use super::Server;
 use super::cluster::Cluster;
 use crate::cluster::{NodeId, StoreResponse};
@@ -17,6 +19,14 @@ impl Server {
         self.keep_games();
         self.router.games.relay.unproved_writes = None;
         Ok(self.router.cluster.insert(cluster).id())
+    }
+
+    /// Says where the other nodes reach this one's UDP port. They ask there whether the broker is down
+    /// for it too, before they go on with their games without it.
+    pub fn set_node_address(&mut self, address: SocketAddr) {
+        if let Some(cluster) = &mut self.router.cluster {
+            cluster.set_address(address);
+        }
     }
 
     /// Whether new players should be sent here: it is not draining, and in a cluster has its lease.

@@ -26,6 +26,8 @@ pub(super) struct BrokerLink {
     pub id: Option<NodeId>,
     /// Until then all that is sent either way is lost.
     pub down_until: Time,
+    /// Until then the same goes for datagrams to and from other nodes.
+    pub isolated_until: Time,
     last_up: Time,
     last_down: Time,
 }
@@ -51,6 +53,18 @@ impl Broker {
         if link.down_until <= net.now {
             link.last_up = link.last_up.max(at);
             net.schedule(link.last_up, Arrival::Broker(message));
+        }
+    }
+
+    /// Carries a datagram that one node sends straight to another.
+    pub fn send_probe(&mut self, net: &mut Network, from: usize, to: usize, bytes: &[u8]) {
+        if [from, to]
+            .iter()
+            .all(|&it| self.links[it].isolated_until <= net.now)
+            && !self.rng.one_in(16)
+        {
+            let arrival = Arrival::Node(to, ToServer::Probe(from, bytes.into()));
+            net.schedule(net.now + self.delay(), arrival);
         }
     }
 

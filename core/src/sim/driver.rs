@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::broker::{FromBroker, ToBroker};
 use super::check::Verdict;
 use super::network::{Network, Segment, ToServer};
-use super::service::{Service, unix_time};
+use super::service::{Service, node_address, node_at, unix_time};
 use super::trace::{describe_frame, describe_packet};
 use crate::{Action, Actions, ConnId, Event, Route, Server, Time, Upgrade};
 
@@ -32,6 +32,9 @@ impl Service {
                     server.handle_datagram(now, from, &bytes, out);
                 })
             }
+            ToServer::Probe(from, bytes) => self.call(net, node, |server, now, out| {
+                server.handle_datagram(now, node_address(from).into(), &bytes, out);
+            }),
             ToServer::Segment(conn, Segment::Open) => self.open(net, conn),
             ToServer::Segment(conn, segment) => {
                 net.socket(conn).unread.push_back(segment);
@@ -148,6 +151,9 @@ impl Service {
                 Action::Publish { to, message } => {
                     self.broker
                         .send(net, index, ToBroker::Publish(to, message.into()));
+                }
+                Action::Datagram { to: [to], bytes } if let Some(to) = node_at(to.remote()) => {
+                    return self.broker.send_probe(net, index, to, bytes);
                 }
                 Action::Save { id, game } => self.disk.start_write(net, id, game),
                 Action::Ask(request) => {

@@ -60,7 +60,17 @@ pub(super) enum NodeFault {
     /// Its process is paused for this long. What arrives meanwhile waits for it.
     Pause(Duration),
     /// Its disk fails, or it cannot reach the broker, for this long. Its players still reach it.
-    LoseStore(Duration),
+    LoseStore(Duration, Outage),
     /// Every game moves to a new server through its stored form, and the old one exits.
     Move,
+}
+
+/// What else fails when a node loses the broker.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Outage {
+    Alone,
+    /// It cannot reach the other nodes either.
+    Isolated,
+    /// They lose the broker too.
+    Everywhere,
 }

@@ -54,6 +54,8 @@ impl Segment {
 
 pub(super) enum ToServer {
     Datagram(Peer, Rc<[u8]>),
+    /// A datagram from another node.
+    Probe(usize, Rc<[u8]>),
     Segment(ConnId, Segment),
     /// The socket's reader may have stopped or started.
     Flow(ConnId),

@@ -1,12 +1,13 @@
 //! All that players dial: one server, or the nodes of a cluster and their broker.
 
 use std::hash::DefaultHasher;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::broker::Broker;
 use super::check::{Checks, Owners, Verdict, broken};
 use super::disk::Disk;
-use super::faults::NodeFault;
+use super::faults::{NodeFault, Outage};
 use super::network::{Network, Segment, ToServer};
 use super::random::Rng;
 use crate::{Clock, Closure, Config, ConfigError, ConnId, Game, Server, Time, UdpEndpoint};
@@ -149,10 +150,16 @@ impl Service {
         net.trace
             .note(now, || format!("{} suffers {fault:?}", node.name));
         match (fault, node.state) {
-            (NodeFault::LoseStore(time), _) => {
-                let until = &mut self.broker.links[index].down_until;
-                *until = (*until).max(now + time);
-                self.disk.failing_until = *until;
+            (NodeFault::LoseStore(time, outage), _) => {
+                for (at, link) in self.broker.links.iter_mut().enumerate() {
+                    if at == index || outage == Outage::Everywhere {
+                        link.down_until = link.down_until.max(now + time);
+                    }
+                    if at == index && outage == Outage::Isolated {
+                        link.isolated_until = link.down_until;
+                    }
+                }
+                self.disk.failing_until = self.broker.links[index].down_until;
             }
             (NodeFault::Kill(time), NodeState::Running | NodeState::PausedUntil(_)) => {
                 self.exit(net, index, time);
@@ -193,6 +200,7 @@ impl Service {
         let mut name = "server".into();
         if self.deployment.nodes > 1 {
             self.broker.links[index].id = Some(server.join_cluster(self.rng.seed(), Time::ZERO)?);
+            server.set_node_address(node_address(index));
             name = format!("node{index}");
         }
         net.running.push(index);
@@ -244,10 +252,11 @@ impl Service {
         if self.nodes.len() == 1 {
             return Ok(());
         }
-        let nodes = self.nodes.iter().zip(&self.broker.links);
-        let acting =
-            nodes.filter(|(node, link)| node.state == NodeState::Running && link.down_until <= now);
-        self.owners.check(now, acting.map(|(node, _)| &node.server))
+        let running = self
+            .nodes
+            .iter()
+            .filter(|it| it.state == NodeState::Running);
+        self.owners.check(now, running.map(|node| &node.server))
     }
 
     fn exit_if_finished(&mut self, net: &mut Network, index: usize) {
@@ -275,6 +284,15 @@ impl Service {
         self.disk.crash();
         net.end_dtls(index);
     }
+}
+
+/// The nodes share an address that no player has.
+pub(super) fn node_address(index: usize) -> SocketAddr {
+    ([192, 0, 0, 8], index as u16).into()
+}
+
+pub(super) fn node_at(address: SocketAddr) -> Option<usize> {
+    (address.ip() == node_address(0).ip()).then_some(address.port().into())
 }
 
 pub(super) fn unix_time(now: Time) -> Duration {

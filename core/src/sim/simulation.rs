@@ -32,7 +32,7 @@ impl<T> Copy for Handle<T> {}
 pub struct Simulation {
     pub(super) net: Network,
     pub(super) service: Service,
-    /// Whether a failing store may set a game back to its former host, or let it run on two nodes.
+    /// Whether a failing store may set a game back to its former host.
     pub(super) may_have_two_hosts: bool,
     seed: u64,
     rng: Rng,

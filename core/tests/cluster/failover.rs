@@ -6,12 +6,12 @@ use serde_json::json;
 
 use crate::neon::session;
 use crate::outages::CUT_OFF;
-use crate::peers::{Udp, game, udp};
+use crate::peers::{Udp, connect_request, game, udp};
 use crate::players::{credentials, seat};
 use crate::world::World;
 
 #[test]
-fn a_dead_owners_room_goes_on_within_eight_seconds() {
+fn a_dead_owners_room_goes_on_within_seven_seconds() {
     for (owner, offset) in (0..3).flat_map(|at| [(at, 0), (at, 400), (at, 900)]) {
         let mut world = World::new(json!({}));
         let [next, last] = [1, 2].map(|step| (owner + step) % 3);
@@ -23,7 +23,7 @@ fn a_dead_owners_room_goes_on_within_eight_seconds() {
         // The host's socket has ended, so it asks at once, and is answered when that is safe.
         let early = world.connect_member(last);
         world.send(early, "Resume", credentials(&host));
-        world.wait(5);
+        world.wait(4);
         assert_eq!(world.owners("ROOM01"), [0; 0]);
         world.wait(3);
         assert_eq!(world.kinds(remote), CUT_OFF);
@@ -57,6 +57,16 @@ fn plain_players_reconnect_to_a_dead_owners_room_or_join_it_again() {
         socket
     });
     world.all_hear_each_other(&[newcomer, back[0], back[1]]);
+}
+
+#[test]
+fn requests_for_a_silent_owners_game_read_the_store_once() {
+    let (mut world, _) = session();
+    world.nodes[0].is_alive = false;
+    world.wait(2);
+    let before = world.requests;
+    (4..20).for_each(|host| world.emit(udp(1, host), connect_request(7)));
+    assert_eq!(world.requests - before, 1);
 }
 
 #[test]

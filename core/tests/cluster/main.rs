@@ -8,6 +8,7 @@ mod matching;
 mod moves;
 mod neon;
 mod outages;
+mod partitions;
 mod peers;
 mod players;
 mod rooms;

@@ -168,7 +168,7 @@ fn the_first_join_after_an_outage_succeeds_however_long_each_node_was_away() {
         world.set_broker(false);
         world.wait(outage);
         world.nodes[1 - late].reaches_broker = true;
-        world.wait(4);
+        world.wait(2);
         world.set_broker(true);
         world.wait(2);
         let (newcomer, _) = world.join(1, "ROOM01");
@@ -231,7 +231,7 @@ fn a_room_whose_code_was_taken_finishes_without_it() {
     let old = [0, 0].map(|at| world.join(at, "ROOM01").0);
     world.nodes[0].reaches_broker = false;
     world.store.clear();
-    world.wait(20);
+    world.wait(3);
     let (usurper, _) = world.join(1, "ROOM01");
     world.nodes[0].reaches_broker = true;
     world.wait(2);

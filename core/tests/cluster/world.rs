@@ -14,6 +14,7 @@ pub struct Node {
     pub id: NodeId,
     pub is_alive: bool,
     pub reaches_broker: bool,
+    pub reaches_nodes: bool,
     /// While it is frozen: what the broker holds for it, and since when.
     unread: Option<(Vec<Vec<u8>>, Time)>,
     absence: Duration,
@@ -52,6 +53,12 @@ pub struct World {
     pub unread_sockets: BTreeSet<ConnId>,
     /// What clients answer by themselves: a pong, or with no payload a heartbeat.
     pings: Vec<(Socket, Option<Vec<u8>>)>,
+    /// Datagrams from one node to another.
+    probes: Vec<(usize, usize, Vec<u8>)>,
+}
+
+pub fn node_address(at: usize) -> std::net::SocketAddr {
+    ([192, 0, 0, 8], at as u16).into()
 }
 
 impl World {
@@ -100,6 +107,9 @@ impl World {
                 let close = json!({"type": format!("close {}", code.unwrap_or(1005))});
                 self.inboxes.get_mut(&conn).unwrap().push(close);
             }
+            Action::Datagram { to: [to], bytes } if to.remote().ip() == node_address(0).ip() => {
+                (self.probes).push((at, to.remote().port().into(), bytes.into()));
+            }
             Action::Datagram { to, bytes } => {
                 (self.datagrams).extend(to.iter().map(|&peer| (at, peer, bytes.into())));
             }
@@ -125,6 +135,13 @@ impl World {
                 let heartbeat = Frame::Text(r#"{"type":"Heartbeat","data":{"id":0}}"#);
                 let answer = ping.as_deref().map_or(heartbeat, Frame::Pong);
                 self.step(at, |it, now, out| it.handle_frame(now, conn, answer, out));
+            } else if let Some((from, to, bytes)) = self.probes.pop() {
+                if self.nodes[from].reaches_nodes && self.nodes[to].reaches_nodes {
+                    let from = node_address(from).into();
+                    self.step(to, |it, now, out| {
+                        _ = it.handle_datagram(now, from, &bytes, out)
+                    });
+                }
             } else if let Some(errand) = self.errands.pop_front_if(|_| !self.is_paused) {
                 self.run(errand);
             } else if let Some(due) = Time::earliest(self.nodes.iter().map(Node::deadline))
@@ -173,9 +190,11 @@ impl World {
             server,
             is_alive: true,
             reaches_broker: true,
+            reaches_nodes: true,
             unread: None,
             absence: Duration::ZERO,
         });
+        self.nodes[at].server.set_node_address(node_address(at));
         self.settle();
         at
     }

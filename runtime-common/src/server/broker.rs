@@ -1,5 +1,6 @@
 //! A node's way to the broker of its cluster. The application supplies the broker's client.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -80,6 +81,11 @@ impl Broker {
     /// What other nodes' messages for this one are addressed to.
     pub fn node(&self) -> NodeId {
         self.queues.node
+    }
+
+    /// Says where the other nodes reach this one's UDP port. See [`Server::set_node_address`].
+    pub fn set_address(&self, address: SocketAddr) {
+        (self.handle.shared.hub).command(|server, _, _| server.set_node_address(address));
     }
 
     /// The next message and its recipient, which may be [`NodeId::ALL`], or `None` once the server has ended.

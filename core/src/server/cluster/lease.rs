@@ -19,9 +19,11 @@ const UNTIL_FORGOTTEN: Duration = Duration::from_secs(14);
 /// From when a renewal or an echoed heartbeat was sent. Shorter than [`REVOKE_AFTER`].
 const UNTIL_REVOKED: Duration = Duration::from_secs(5);
 /// How long a node must have been silent, and its lease unchanged.
-pub(super) const REVOKE_AFTER: Duration = Duration::from_secs(6);
+pub(super) const REVOKE_AFTER: Duration = Duration::from_millis(5500);
 /// After an outage, how long the others may need to get their own leases back.
 const GRACE: Duration = Duration::from_millis(2500);
+/// How long a node takes no game after it has told another that it cannot reach the store.
+pub(super) const PROMISE: Duration = Duration::from_secs(4);
 
 /// The key's value. An empty one is a lease that has ended.
 #[derive(Deserialize, Serialize)]
@@ -52,6 +54,7 @@ pub(super) struct Lease {
     revision: Option<u64>,
     /// Since when the store has answered every request.
     reachable_since: Option<Time>,
+    promised_until: Time,
     /// The open request: when it was sent, and the watcher that it writes.
     request: Option<(Time, Option<NodeId>)>,
     next_renewal: Time,
@@ -72,6 +75,7 @@ impl Lease {
             watcher: None,
             revision: Some(0),
             reachable_since: None,
+            promised_until: Time::ZERO,
             request: None,
             next_renewal: Time::ZERO,
             is_resigning: false,
@@ -98,6 +102,10 @@ impl Lease {
         self.watcher
     }
 
+    pub fn revision(&self) -> Option<u64> {
+        self.revision
+    }
+
     pub fn is_valid(&self, now: Time) -> bool {
         self.renewed.is_some_and(|renewed| {
             let heard = self.watcher.map_or(renewed, |_| renewed.max(self.echoed));
@@ -112,7 +120,21 @@ impl Lease {
 
     /// Whether a node that has no lease is dead, rather than cut off as this one just was.
     pub fn may_judge_others(&self, now: Time) -> bool {
-        self.is_valid(now) && (self.reachable_since).is_some_and(|since| since + GRACE <= now)
+        let from = |since: Time| self.promised_until.max(since + GRACE);
+        self.is_valid(now) && self.reachable_since.is_some_and(|since| from(since) <= now)
+    }
+
+    /// Promises to judge no other node for a while, unless the store can be reached.
+    pub fn promise(&mut self, now: Time) -> bool {
+        if !self.reaches_store() {
+            self.promised_until = now + PROMISE;
+        }
+        !self.reaches_store()
+    }
+
+    /// Whether a renewal has been missed, so that the lease may soon run out.
+    pub fn is_overdue(&self, now: Time) -> bool {
+        (self.renewed).is_none_or(|at| at + 2 * RENEWAL_INTERVAL < self.clock(now))
     }
 
     pub fn handle_echo(&mut self, now: Time, from: NodeId, sent: Time) {

@@ -6,7 +6,7 @@
 //! A room code or a peer's address is an *alias*: a key that names a game. It is never deleted. One
 //! whose game has ended, or no longer goes by it, is free.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
 use base64::Engine;
@@ -14,7 +14,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use sha2::{Digest, Sha256};
 
 use super::lease::{self, Lease};
-use super::nodes::Nodes;
+use super::nodes::{ChannelId, Nodes};
 use super::store::{Purpose, StoreClient};
 use super::wire::{self, GameHeader};
 use crate::GameId;
@@ -132,11 +132,23 @@ pub(super) struct LookupContext<'a> {
     pub is_draining: bool,
 }
 
+impl LookupContext<'_> {
+    /// Whether this node is waiting to see a silent node's lease end, and will notice when it does.
+    fn is_watching(&self, owner: ChannelId) -> bool {
+        self.nodes.is_open(owner)
+            && !self.nodes.is_heard(self.now, owner.node)
+            && self.lease.may_judge_others(self.now)
+    }
+}
+
 /// At most one lookup runs for a name, however many wait for it.
 pub(super) struct Lookups<W> {
     lookups: Slab<Lookup<W>>,
     keys: Table<Name, Key>,
     to_repeat: Vec<Key>,
+    /// Owners that are silent and still have their lease. Their games' players ask again and again,
+    /// and the store has nothing new to say.
+    silent_owners: BTreeMap<GameId, ChannelId>,
     pub waiters: usize,
     pub progress: VecDeque<Progress<W>>,
 }
@@ -147,13 +159,14 @@ impl<W> Lookups<W> {
             lookups: Slab::default(),
             keys: Table::new(random),
             to_repeat: Vec::new(),
+            silent_owners: BTreeMap::new(),
             waiters: 0,
             progress: VecDeque::new(),
         }
     }
 
     pub fn len(&self) -> usize {
-        self.lookups.len() + self.keys.len() + self.progress.len()
+        self.lookups.len() + self.keys.len() + self.progress.len() + self.silent_owners.len()
     }
 
     pub fn name(&self, key: Key) -> Option<&Name> {
@@ -169,6 +182,17 @@ impl<W> Lookups<W> {
         is_drawn: bool,
         waiter: W,
     ) {
+        if let Name::Game(game) = name
+            && let Some(&owner) = self.silent_owners.get(&game)
+            && cx.is_watching(owner)
+        {
+            let (found, waiters) = (Found::Elsewhere(game, owner.node), vec![waiter]);
+            return self.progress.push_back(Progress::Done {
+                name,
+                found,
+                waiters,
+            });
+        }
         self.waiters += 1;
         if let Some(lookup) = self
             .keys
@@ -194,6 +218,7 @@ impl<W> Lookups<W> {
     }
 
     pub fn tick(&mut self, cx: &mut LookupContext<'_>) {
+        self.silent_owners.retain(|_, owner| cx.is_watching(*owner));
         for key in std::mem::take(&mut self.to_repeat) {
             self.read(cx, key);
         }
@@ -218,6 +243,8 @@ impl<W> Lookups<W> {
             }
             (Step::Checking(owner, taken), StoreResponse::Value { value, revision }) => {
                 if !value.is_empty() {
+                    let channel = cx.nodes.living_channel(owner);
+                    self.silent_owners.extend(channel.map(|it| (game, it)));
                     self.finish(key, Found::Elsewhere(game, owner));
                 } else if revision != 0 || cx.lease.may_judge_others(cx.now) {
                     // An empty key was given up or revoked. A missing one may be due to an outage.

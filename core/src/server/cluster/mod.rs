@@ -3,6 +3,7 @@
 //! | File | Decides |
 //! |---|---|
 //! | `lease`, `nodes` | whether this node and the others are alive |
+//! | `witnesses` | whether its games go on while it has no lease |
 //! | `lookup`, `owned`, `ownership` | who owns a game, and what is stored of it |
 //! | `entry`, `packets` | where a request to enter a game goes |
 //! | `routes`, `dialled` | forwarding, on the node that a client dialled |
@@ -36,8 +37,10 @@ mod routes;
 mod store;
 mod tokens;
 mod wire;
+mod witnesses;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use calls::Caller;
@@ -50,6 +53,7 @@ pub(crate) use remote::Forwarder;
 use routes::Routes;
 use store::{Purpose, StoreClient};
 use wire::{Message, NodeState, Origin};
+use witnesses::Witnesses;
 
 use super::delivery::Edge;
 use super::game::{GameContext, Games};
@@ -63,6 +67,8 @@ use crate::{Config, Time};
 
 /// How often a node looks at its lease, its channels and whatever has to be tried again.
 const TICK: Duration = Duration::from_millis(250);
+/// How long after an absence a node may take to learn whether its games are still its own.
+const WAKING_TIME: Duration = Duration::from_secs(2);
 /// The pieces of work that one call to `handle_timeout` may do.
 const STEPS_PER_CALL: usize = 32;
 
@@ -75,6 +81,9 @@ pub(crate) struct Cluster {
     /// The term of the lease as last reported, if it was valid.
     term: Option<u64>,
     term_began: Time,
+    witnesses: Witnesses,
+    /// Whether other nodes may have taken games that have not been confirmed since.
+    may_have_lost_games: bool,
     lookups: Lookups<Waiter>,
     owned: Owned,
     /// Ids that were claimed for a new game, and when to see whether one was made.
@@ -138,6 +147,8 @@ impl Cluster {
             lease: Lease::new(me),
             term: None,
             term_began: now,
+            witnesses: Witnesses::new(random.u64()),
+            may_have_lost_games: false,
             lookups: Lookups::new(&mut random),
             owned: Owned::new(me),
             claims: VecDeque::new(),
@@ -162,6 +173,11 @@ impl Cluster {
 
     pub fn id(&self) -> NodeId {
         self.me
+    }
+
+    pub fn set_address(&mut self, address: SocketAddr) {
+        self.witnesses.address = Some(address);
+        self.forwarder.nodes.hasten_heartbeat();
     }
 
     pub fn has_lease(&self) -> bool {
@@ -204,6 +220,7 @@ impl Cluster {
             has_lease: self.has_lease(),
             names: self.owned.len(),
             neighbours: nodes.living().count(),
+            witnesses: self.witnesses.alive(),
             queued_bytes: nodes.queued_bytes(),
             ..nodes.counters.clone()
         }
@@ -262,9 +279,11 @@ impl Node<'_, '_, '_> {
         let (now, cluster) = (self.cx.now, &mut *self.cluster);
         match cluster.store.take(id) {
             Some(Purpose::Lease) => {
-                cluster
-                    .lease
-                    .handle_response(now, &mut cluster.store, response)
+                // The sooner the others know of a renewal, the sooner they can tell that it was the last.
+                if matches!(response, StoreResponse::Written { .. }) {
+                    cluster.forwarder.nodes.hasten_heartbeat();
+                }
+                (cluster.lease).handle_response(now, &mut cluster.store, response);
             }
             Some(Purpose::Watch(node)) => {
                 let own = (&mut cluster.store, &cluster.lease);
@@ -352,6 +371,8 @@ impl Node<'_, '_, '_> {
         cluster.moves.tick();
         self.with_lookups(Lookups::tick);
         self.check_lease();
+        self.probe_witnesses();
+        self.check_promises();
         self.repeat_waiters(|_| true);
         self.sync_bans();
         self.look_for_games_to_move();
@@ -362,7 +383,7 @@ impl Node<'_, '_, '_> {
         let (nodes, actions) = (&mut cluster.forwarder.nodes, &mut *self.cx.actions);
         nodes.transmit(|to, message| actions(Action::Publish { to, message }));
         if nodes.next_heartbeat() <= now {
-            let message = nodes.heartbeat(now, &cluster.lease, state);
+            let message = nodes.heartbeat(now, &cluster.lease, state, cluster.witnesses.address);
             actions(Action::Publish {
                 to: NodeId::ALL,
                 message,
@@ -388,6 +409,25 @@ impl Node<'_, '_, '_> {
                 node,
             }),
         );
+    }
+
+    /// Stops every game once another node may take it.
+    fn check_promises(&mut self) {
+        let (now, cluster) = (self.cx.now, &mut *self.cluster);
+        if cluster.has_lease() {
+            cluster.may_have_lost_games &= cluster.confirming.is_some();
+        }
+        if cluster.has_lease() || cluster.phase == Phase::Resigning {
+            return;
+        }
+        let may_go_on = match cluster.lease.ran_out_in_absence() {
+            true => now < cluster.term_began + WAKING_TIME,
+            false => (cluster.witnesses).have_all_promised(cluster.lease.clock(now)),
+        };
+        if !may_go_on && !std::mem::replace(&mut cluster.may_have_lost_games, true) {
+            cluster.confirming = Some(None);
+            self.report(ClusterEvent::CutOff);
+        }
     }
 
     fn enter_phase(&mut self, phase: Phase) {

@@ -31,7 +31,7 @@ use crate::{Game, GameError, GameId, Peer};
 /// How long a node that is stopping tries to leave its games in the store.
 pub(super) const LEAVING_TIME: Duration = Duration::from_secs(5);
 /// Games that are paused together.
-const BATCH: usize = 32;
+const BATCH: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Moves {
@@ -312,22 +312,23 @@ impl Node<'_, '_, '_> {
         }
     }
 
-    /// Without the lease, another node takes a game as soon as one of its players asks there. If
-    /// that is to be expected of a game that has a host, it must not go on here as well.
+    /// Without the lease, another node takes a game as soon as one of its players asks there, so it
+    /// must not go on here as well. One with members does not wait to be sure of that if some of them
+    /// are on other nodes, or if this process has been absent.
     pub(super) fn review_suspension(&mut self, game: GameId) {
         let cluster = &mut *self.cluster;
         let term = Some(cluster.lease.term).filter(|_| cluster.lease.is_valid(self.cx.now));
-        if term.is_some_and(|term| cluster.owned.is_confirmed(game, term))
-            || !self.games.has_members(game)
-        {
+        if term.is_some_and(|term| cluster.owned.is_confirmed(game, term)) {
             return;
         }
         let is_remote = |attachment: &Attachment| match *attachment {
-            Attachment::Conn(_, conn) => cluster.forwarder.get(conn).is_some(),
+            Attachment::Conn(_, conn) => cluster.forwarder.has(conn),
             Attachment::Peer(_, peer) => peer.proxy().is_some(),
         };
-        if cluster.lease.ran_out_in_absence() || self.games.attachments(game).iter().any(is_remote)
-        {
+        let is_in_doubt = || {
+            cluster.lease.ran_out_in_absence() || self.games.attachments(game).iter().any(is_remote)
+        };
+        if cluster.may_have_lost_games || self.games.has_members(game) && is_in_doubt() {
             self.put_away(game);
         }
     }

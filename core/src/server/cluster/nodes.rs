@@ -1,6 +1,7 @@
 //! The other nodes: which are alive, and the channel to each.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -31,11 +32,12 @@ pub(super) struct ChannelId {
 struct Node {
     heard: Time,
     state: NodeState,
+    address: Option<SocketAddr>,
     serial: u64,
     channel: Channel,
     /// Whether it is in `Nodes::to_transmit`.
     is_listed: bool,
-    /// While it is silent: its lease's revision, and since when that has been seen.
+    /// Its lease's revision, and since when that has been known and the node silent.
     lease: Option<(u64, Time)>,
     is_checking_lease: bool,
 }
@@ -98,6 +100,15 @@ impl Nodes {
         })
     }
 
+    pub fn knows(&self, node: NodeId) -> bool {
+        self.nodes.contains_key(&node)
+    }
+
+    /// Where each known node takes probes, if it has said so.
+    pub fn addresses(&self) -> impl Iterator<Item = (NodeId, SocketAddr)> {
+        (self.nodes.iter()).filter_map(|(&node, it)| Some((node, it.address?)))
+    }
+
     pub fn queued_bytes(&self) -> usize {
         self.nodes
             .values()
@@ -146,7 +157,8 @@ impl Nodes {
     pub fn channel_to(&mut self, now: Time, node: NodeId) -> Option<ChannelId> {
         let known = self.find_or_add(now, node)?;
         if known.state == NodeState::Gone {
-            (known.state, known.heard) = (NodeState::Unknown, now);
+            // The word may be older than its death, so its lease is read at the next tick.
+            (known.state, known.heard) = (NodeState::Unknown, now.before(SUSPECT_AFTER));
         }
         Some(ChannelId {
             node,
@@ -224,13 +236,21 @@ impl Nodes {
     }
 
     /// The message that tells every node of this one.
-    pub fn heartbeat(&mut self, now: Time, lease: &Lease, state: NodeState) -> &[u8] {
+    pub fn heartbeat(
+        &mut self,
+        now: Time,
+        lease: &Lease,
+        state: NodeState,
+        address: Option<SocketAddr>,
+    ) -> &[u8] {
         self.next_heartbeat = now + HEARTBEAT_INTERVAL;
         let heartbeat = Heartbeat {
             state,
             sent: lease.clock(now).as_nanos(),
             watcher: lease.watcher(),
             reads: wire::VERSION,
+            revision: lease.revision(),
+            address,
         };
         wire::write_header(&mut self.buffer, self.me, &Header::Heartbeat(heartbeat));
         &self.buffer
@@ -250,7 +270,8 @@ impl Nodes {
         let node = self
             .find_or_add(now, from)
             .ok_or(DropReason::TooManyNodes)?;
-        (node.heard, node.lease) = (now, None);
+        node.heard = now;
+        node.lease = node.lease.map(|(revision, _)| (revision, now));
         let segment = match header {
             Header::Segment(segment) => segment,
             Header::Echo(sent) => {
@@ -258,6 +279,8 @@ impl Nodes {
                 return Ok(None);
             }
             Header::Heartbeat(heartbeat) => {
+                node.address = heartbeat.address;
+                node.lease = heartbeat.revision.map(|revision| (revision, now));
                 self.set_state(from, heartbeat.state);
                 let echo = (from, Time::from_nanos(heartbeat.sent));
                 self.echoes
@@ -391,6 +414,7 @@ impl Nodes {
         Some(self.nodes.entry(id).or_insert_with(|| Node {
             heard: now,
             state: NodeState::Unknown,
+            address: None,
             serial: self.serials,
             channel: Channel::new(0),
             is_listed: false,

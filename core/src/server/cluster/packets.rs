@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::lookup::{Found, IfFree, Name};
 use super::ownership::Waiter;
 use super::routes::Client;
-use super::wire::Message;
+use super::wire::{Message, Probe};
 use super::{Cluster, Node, Phase};
 use crate::GameId;
 use crate::limits::{Bucket, Network, Rate};
@@ -74,7 +74,10 @@ impl Node<'_, '_, '_> {
     /// peer's.
     #[inline]
     pub fn handle_packet(&mut self, from: Peer, bytes: &[u8]) -> bool {
-        if self.handle_request_packet(from, bytes) {
+        if let Some(probe) = Probe::parse(bytes) {
+            self.take_probe(from, probe);
+            return false;
+        } else if self.handle_request_packet(from, bytes) {
             return false;
         }
         if let Some(route) = self.cluster.routes.of(&Client::Peer(from)) {

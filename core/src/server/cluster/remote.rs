@@ -100,6 +100,10 @@ impl Forwarder {
         self.conns.get_mut(conn.0.toggled())
     }
 
+    pub(super) fn has(&self, conn: ConnKey) -> bool {
+        self.conns.get(conn.0.toggled()).is_some()
+    }
+
     #[inline]
     pub(super) fn find(&self, channel: ChannelId, route: Key) -> Option<ConnKey> {
         self.keys.get(&(channel, route)).copied()

@@ -19,7 +19,7 @@ use crate::collections::Key;
 use crate::rooms::wire::{MAX_PAYLOAD_DEPTH, Payload, Uuid, validate_json};
 use crate::server::edge::Cost;
 use crate::server::messages::{Body, ConnKey, Notice, Request};
-use crate::{Peer, Transport};
+use crate::{Peer, Time, Transport};
 
 #[cfg(test)]
 mod tests;
@@ -45,6 +45,12 @@ pub(super) struct Heartbeat {
     pub watcher: Option<NodeId>,
     /// The latest version that the sender reads.
     pub reads: u8,
+    /// Of its lease's key. If that has not changed since, neither has the time of its last renewal.
+    #[serde(default)]
+    pub revision: Option<u64>,
+    /// Where the sender takes probes.
+    #[serde(default)]
+    pub address: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -66,7 +72,8 @@ pub(super) enum Origin {
     Peer(Key, SocketAddr, Transport),
 }
 
-/// A message on a channel. Some are followed by a body.
+/// A message on a channel. Some are followed by a body. The first two carry games' traffic, and
+/// are written without names.
 #[derive(Deserialize, Serialize)]
 pub(super) enum Message<'a> {
     /// To an owner. The body is a request or a Neon packet.
@@ -137,7 +144,10 @@ impl Message<'_> {
     pub fn write(&self, out: &mut Vec<u8>) {
         out.clear();
         // Writing to memory fails for none of these types.
-        let _ = rmp_serde::encode::write_named(out, self);
+        let _ = match self {
+            Self::Input(..) | Self::Output(..) => rmp_serde::encode::write(out, self),
+            _ => rmp_serde::encode::write_named(out, self),
+        };
     }
 
     /// Returns the message and its body.
@@ -215,6 +225,62 @@ impl GameHeader {
 
     pub fn read(mut value: &[u8]) -> Option<(Self, &[u8])> {
         Some((rmp_serde::from_read(&mut value).ok()?, value))
+    }
+}
+
+/// A datagram from one node straight to another's UDP port. An answer repeats its question's fields.
+#[derive(Clone, Copy)]
+pub(super) struct Probe {
+    pub kind: ProbeKind,
+    pub to: NodeId,
+    pub secret: u64,
+    /// On the clock of the node that asks.
+    pub sent: Time,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ProbeKind {
+    Question,
+    Answer {
+        /// Whether it is from the node that the question named.
+        is_named: bool,
+        promises: bool,
+    },
+}
+
+impl Probe {
+    /// No Neon, DTLS or STUN packet starts so.
+    const MAGIC: [u8; 7] = *b"LFprobe";
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let kind = match self.kind {
+            ProbeKind::Question => 0,
+            ProbeKind::Answer { is_named, promises } => {
+                1 | u8::from(is_named) << 1 | u8::from(promises) << 2
+            }
+        };
+        let words = [self.to.0, self.secret, self.sent.as_nanos()].map(u64::to_le_bytes);
+        [&Self::MAGIC[..], &[kind], words.as_flattened()].concat()
+    }
+
+    #[inline]
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let (&kind, words) = bytes.strip_prefix(&Self::MAGIC)?.split_first()?;
+        let (&[to, secret, sent], _) = words.as_chunks() else {
+            return None;
+        };
+        Some(Self {
+            kind: match kind {
+                0 => ProbeKind::Question,
+                _ => ProbeKind::Answer {
+                    is_named: kind & 2 != 0,
+                    promises: kind & 4 != 0,
+                },
+            },
+            to: NodeId(u64::from_le_bytes(to)),
+            secret: u64::from_le_bytes(secret),
+            sent: Time::from_nanos(u64::from_le_bytes(sent)),
+        })
     }
 }
 

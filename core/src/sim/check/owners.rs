@@ -19,16 +19,13 @@ pub(in crate::sim) struct Owners {
 }
 
 impl Owners {
-    /// Takes the nodes that are running, and can reach the broker.
+    /// Takes the nodes that are running.
     pub fn check<'a>(&mut self, now: Time, nodes: impl Iterator<Item = &'a Server>) -> Verdict {
         if now < self.next_at {
             return Ok(());
         }
         self.next_at = now + INTERVAL;
-        let mut games: Vec<_> = nodes
-            .filter(|it| it.is_ready())
-            .flat_map(Server::game_ids)
-            .collect();
+        let mut games: Vec<_> = nodes.flat_map(Server::game_ids).collect();
         games.sort_unstable();
         let doubled = games.windows(2).filter(|pair| pair[0] == pair[1]);
         let since = |game| self.doubled.get(&game).copied().unwrap_or(now);

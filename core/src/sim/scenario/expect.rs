@@ -59,14 +59,14 @@ impl Scenario {
 
     fn time_without_store(&self) -> Duration {
         let outages = self.node_faults().filter_map(|fault| match fault {
-            NodeFault::LoseStore(time) => Some(time),
+            NodeFault::LoseStore(time, _) => Some(time),
             _ => None,
         });
         outages.sum()
     }
 
-    /// Whether a node may go on with its games from memory while another takes them.
-    fn may_split(&self) -> bool {
+    /// Whether a node may lose its games, with what it could not store of them, to another.
+    fn may_be_cut_off(&self) -> bool {
         let pauses = || {
             self.node_faults()
                 .any(|it| matches!(it, NodeFault::Pause(_)))
@@ -82,7 +82,7 @@ impl Scenario {
             .any(|it| matches!(it, NodeFault::Kill(_) | NodeFault::Stop(_)));
         let has_healthy_store =
             self.server.deployment.has_store() && self.time_without_store().is_zero();
-        (has_healthy_store || !exits) && !self.may_split()
+        (has_healthy_store || !exits) && !self.may_be_cut_off()
     }
 
     /// Our Neon peers must win their seats back, whatever the network does, while their host is the

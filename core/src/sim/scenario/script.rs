@@ -6,7 +6,7 @@ use super::generate::{Generator, LATENCY_MS};
 use super::{ActorSpec, Limits, Step, StepKind};
 use crate::Time;
 use crate::sim::actors::{Command, Exit, Role};
-use crate::sim::faults::NodeFault;
+use crate::sim::faults::{NodeFault, Outage};
 use crate::sim::{Conditions, Fault};
 
 /// A relay cannot tell a stock host's answers apart if packets 100 ms apart swap places.
@@ -125,7 +125,11 @@ impl Generator {
             (0, _) => NodeFault::Kill(Duration::ZERO),
             (1, _) => NodeFault::Stop(time),
             (2, _) => NodeFault::Pause(time),
-            (3, true) => NodeFault::LoseStore(time),
+            (3, true) => NodeFault::LoseStore(
+                time,
+                self.rng
+                    .pick(&[Outage::Alone, Outage::Isolated, Outage::Everywhere]),
+            ),
             (_, true) => NodeFault::Kill(time),
             (_, false) => NodeFault::Move,
         };

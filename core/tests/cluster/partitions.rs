@@ -1,0 +1,106 @@
+//! A node without its lease goes on with its games only while no other node can take them.
+
+use lanternfish_core::Server;
+use serde_json::json;
+
+use crate::neon::session;
+use crate::peers::{game, udp};
+use crate::players::credentials;
+use crate::world::{World, node_address};
+
+fn assert_one_owner_for(world: &mut World, secs: u64) {
+    for _ in 0..secs * 20 {
+        world.wait_millis(50);
+        assert!(world.owners("ROOM01").len() <= 1);
+    }
+}
+
+#[test]
+fn a_node_that_alone_is_cut_off_stops_every_game_before_another_takes_it() {
+    for (reaches_nodes, has_members) in [(true, true), (true, false), (false, true), (false, false)]
+    {
+        let mut world = World::new(json!({}));
+        let [(near, _), (_, second)] = [0, 0].map(|at| match has_members {
+            true => world.join_member(at, "ROOM01"),
+            false => world.join(at, "ROOM01"),
+        });
+        world.wait(1);
+        (world.nodes[0].reaches_broker, world.nodes[0].reaches_nodes) = (false, reaches_nodes);
+        let (back, request) = match has_members {
+            true => (world.connect_member(1), "Resume"),
+            false => (world.connect(1), "Reconnect"),
+        };
+        world.send(back, request, credentials(&second));
+        assert_one_owner_for(&mut world, 9);
+        assert_eq!(world.owners("ROOM01"), [1]);
+        assert_eq!(world.kinds(near).last().unwrap(), "close 1012");
+    }
+}
+
+#[test]
+fn games_outlast_the_broker_until_it_is_back_for_the_other_nodes_only() {
+    let mut world = World::new(json!({}));
+    let [(first, _), (second, snapshot)] = [0, 0].map(|at| world.join_member(at, "ROOM01"));
+    world.set_broker(false);
+    world.wait(300);
+    world.all_hear_each_other(&[first, second]);
+
+    world.nodes[1].reaches_broker = true;
+    world.wait(2);
+    let back = world.connect_member(1);
+    world.send(back, "Resume", credentials(&snapshot));
+    assert_one_owner_for(&mut world, 6);
+    assert_eq!(world.owners("ROOM01"), [1]);
+}
+
+#[test]
+fn a_stopped_game_that_nobody_took_goes_on_when_its_node_is_back() {
+    let (mut world, [host, ..]) = session();
+    let near = udp(0, 4);
+    world.seat_client(host, near, 7, 4);
+    world.nodes[0].reaches_broker = false;
+    world.wait(6);
+    assert!(world.nodes[0].server.session(7).is_none());
+    world.nodes[0].reaches_broker = true;
+    world.wait(3);
+    world.datagrams.clear();
+    world.emit(near, game(4, 1, b""));
+    assert_eq!(world.heard(host), ["game 4"]);
+}
+
+#[test]
+fn a_node_that_has_left_or_never_answered_is_not_waited_for() {
+    let mut world = World::new(json!({}));
+    world.call(2, Server::shut_down);
+    world.nodes[2].is_alive = false;
+    let misled = world.add_node();
+    world.nodes[misled].server.set_node_address(node_address(0));
+    world.wait(7);
+    assert_eq!(
+        (world.counters(0).neighbours, world.counters(0).witnesses),
+        (2, 1)
+    );
+    let players = [0, 0].map(|at| world.join_member(at, "ROOM01").0);
+    world.set_broker(false);
+    world.wait(30);
+    world.all_hear_each_other(&players);
+}
+
+#[test]
+fn a_node_that_wakes_without_the_broker_trusts_no_promise() {
+    let mut world = World::new(json!({}));
+    let [_, (_, snapshot)] = [0, 0].map(|at| world.join(at, "ROOM01"));
+    world.wait(1);
+    world.freeze(0);
+    world.wait(9);
+    let back = world.connect(1);
+    assert_eq!(
+        world.ask(back, "Reconnect", credentials(&snapshot)),
+        "Reconnected"
+    );
+    world.set_broker(false);
+    world.wait(3);
+    world.thaw(0);
+    world.wait(3);
+    assert_eq!(world.owners("ROOM01"), [1]);
+}
