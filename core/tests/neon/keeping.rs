@@ -130,3 +130,16 @@ fn forged_registrations_cause_few_writes_and_a_real_host_is_still_kept() {
     assert!(saved.len() < 300, "{} writes", saved.len());
     assert!(saved.contains(&GameId(SESSION)));
 }
+
+#[test]
+fn such_a_host_that_registers_again_with_the_next_server_is_accepted_at_once() {
+    let (mut net, host) = (Net::new(), at(1, 1));
+    net.send(host, register(SESSION, 77));
+    net.prove(host, 1);
+    net.send(host, register(SESSION, 78));
+    net.run(secs(3));
+    move_game(&mut net);
+    let before = net.accepts(host).len();
+    net.send(host, register(SESSION, 78));
+    assert_eq!(net.accepts(host)[before..], [(1, 78)]);
+}

@@ -85,7 +85,7 @@ impl Games {
                 Challenger {
                     seat,
                     grant: Grant::new(HOST, token, None),
-                    since: cx.now,
+                    waits_until: cx.now + CHALLENGE,
                     accepted: false,
                 },
                 len,
@@ -109,7 +109,7 @@ impl Games {
                 earlier.seat.credit.earn(len);
                 challenger.seat = earlier.seat;
             }
-            challenger.since = earlier.since;
+            challenger.waits_until = earlier.waits_until;
         }
         if let Some(session) = self.table.session_mut(key) {
             session.challenger = Some(Box::new(challenger));
@@ -132,7 +132,7 @@ impl Games {
             return;
         };
         challenger.seat.proved |= shared_seat == Some(true);
-        if !challenger.accepted && cx.now < challenger.since + CHALLENGE {
+        if !challenger.accepted && cx.now < challenger.waits_until {
             if let Some(host) = session.seat_mut(HOST) {
                 self.relay.out.ping(cx, host);
             }
@@ -267,5 +267,5 @@ pub(crate) fn challenge_deadline(session: &Session) -> Option<Time> {
         return Some(challenger.seat.pinged_at + PROOF_PING_INTERVAL);
     }
     let ping_at = session.seat(HOST)?.pinged_at + CHALLENGE_PING_INTERVAL;
-    Some(ping_at.min(challenger.since + CHALLENGE))
+    Some(ping_at.min(challenger.waits_until))
 }

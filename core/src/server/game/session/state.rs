@@ -44,7 +44,8 @@ pub(crate) struct Grant {
 pub(crate) struct Challenger {
     pub seat: Seat,
     pub grant: Grant,
-    pub since: Time,
+    /// When it is accepted, unless the host has answered.
+    pub waits_until: Time,
     pub accepted: bool,
 }
 

@@ -190,7 +190,7 @@ impl Games {
                     id: HOST,
                     ..grant.into()
                 },
-                since: now,
+                waits_until: now,
                 accepted: true,
             }));
         }
