@@ -1,5 +1,8 @@
 //! A node is killed or stopped, or the broker is.
 
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::{io, thread};
+
 use lanternfish_tests::official::{Player, all_hear_each_other, v2, v3};
 use lanternfish_tests::{Program, Serving, find, wait_for, wait_until};
 use signal_fish_client::{ErrorCode, JoinRoomParams, SignalFishEvent as Event};
@@ -97,6 +100,40 @@ fn games_on_their_owner_outlast_the_broker_and_the_rest_recovers() {
         let mut d = Player::join(second, v3(), "D");
         all_hear_each_other(&mut [&mut a, &mut b, &mut c, &mut d]);
         exchange(&host, &client(third, 7, "far"));
+    });
+}
+
+/// Carries a node's two connections to the broker, and takes no more. Returns their sockets.
+fn carry_to_broker(listener: TcpListener, port: u16) -> [TcpStream; 2] {
+    [(); 2].map(|()| {
+        let (node, _) = listener.accept().unwrap();
+        let broker = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        for ends in [[&node, &broker], [&broker, &node]] {
+            let [mut from, mut to] = ends.map(|it| it.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+        }
+        node
+    })
+}
+
+#[test]
+fn a_node_that_alone_loses_the_broker_gives_its_games_up() {
+    on_both_drivers(|nats, nodes| {
+        let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), nats.port);
+        let url = format!("nats://{}", listener.local_addr().unwrap());
+        let sockets = thread::spawn(move || carry_to_broker(listener, port));
+        let owner = Serving::start(&mut lanternfish(&url));
+        wait_until("it has reached the others", || {
+            is_ready(&owner) && metric(&owner, "cluster_witnesses") == 3
+        });
+        let mut players = room([&owner, &owner]);
+        for socket in sockets.join().unwrap() {
+            socket.shutdown(Shutdown::Both).unwrap();
+        }
+
+        players.iter_mut().for_each(wait_until_cut_off);
+        let mut back = players.map(|old| Player::reconnect(&nodes[0], v3(), &old.seat));
+        all_hear_each_other(&mut back.each_mut());
     });
 }
 

@@ -3,7 +3,7 @@
 //! | File | Decides |
 //! |---|---|
 //! | `lease`, `nodes` | whether this node and the others are alive |
-//! | `witnesses` | whether its games go on while it has no lease |
+//! | `witnesses`, `probe` | whether its games go on while it has no lease |
 //! | `lookup`, `owned`, `ownership` | who owns a game, and what is stored of it |
 //! | `entry`, `packets` | where a request to enter a game goes |
 //! | `routes`, `dialled` | forwarding, on the node that a client dialled |
@@ -32,6 +32,7 @@ mod owned;
 mod owner;
 mod ownership;
 mod packets;
+mod probe;
 mod remote;
 mod routes;
 mod store;
@@ -67,8 +68,6 @@ use crate::{Config, Time};
 
 /// How often a node looks at its lease, its channels and whatever has to be tried again.
 const TICK: Duration = Duration::from_millis(250);
-/// How long after an absence a node may take to learn whether its games are still its own.
-const WAKING_TIME: Duration = Duration::from_secs(2);
 /// The pieces of work that one call to `handle_timeout` may do.
 const STEPS_PER_CALL: usize = 32;
 
@@ -409,25 +408,6 @@ impl Node<'_, '_, '_> {
                 node,
             }),
         );
-    }
-
-    /// Stops every game once another node may take it.
-    fn check_promises(&mut self) {
-        let (now, cluster) = (self.cx.now, &mut *self.cluster);
-        if cluster.has_lease() {
-            cluster.may_have_lost_games &= cluster.confirming.is_some();
-        }
-        if cluster.has_lease() || cluster.phase == Phase::Resigning {
-            return;
-        }
-        let may_go_on = match cluster.lease.ran_out_in_absence() {
-            true => now < cluster.term_began + WAKING_TIME,
-            false => (cluster.witnesses).have_all_promised(cluster.lease.clock(now)),
-        };
-        if !may_go_on && !std::mem::replace(&mut cluster.may_have_lost_games, true) {
-            cluster.confirming = Some(None);
-            self.report(ClusterEvent::CutOff);
-        }
     }
 
     fn enter_phase(&mut self, phase: Phase) {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::lookup::{Found, IfFree, Name};
 use super::ownership::Waiter;
+use super::probe::Probe;
 use super::routes::Client;
-use super::wire::{Message, Probe};
+use super::wire::Message;
 use super::{Cluster, Node, Phase};
 use crate::GameId;
 use crate::limits::{Bucket, Network, Rate};

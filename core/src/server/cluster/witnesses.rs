@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use super::lease::{Lease, PROMISE};
 use super::nodes::Nodes;
-use super::wire::{Probe, ProbeKind};
-use super::{Node, TICK};
+use super::probe::{Probe, ProbeKind};
+use super::{Node, Phase, TICK};
 use crate::cluster::{ClusterEvent, NodeId};
 use crate::{Peer, Time, Transport};
 
@@ -19,6 +19,8 @@ use crate::{Peer, Time, Transport};
 const TRUSTED_FOR: Duration = PROMISE.saturating_sub(TICK).saturating_sub(TICK);
 /// How long a node may leave probes unanswered before that is reported, and the wait between later ones.
 const REACH_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long after an absence a node may take to learn whether its games are still its own.
+const WAKING_TIME: Duration = Duration::from_secs(2);
 
 struct Witness {
     address: SocketAddr,
@@ -130,6 +132,25 @@ impl Node<'_, '_, '_> {
                 sent: cluster.lease.clock(now),
             };
             (self.edge).send_packet(self.cx, &[Peer::udp(address)], &probe.to_bytes());
+        }
+    }
+
+    /// Stops every game once another node may take it.
+    pub(super) fn check_promises(&mut self) {
+        let (now, cluster) = (self.cx.now, &mut *self.cluster);
+        if cluster.has_lease() {
+            cluster.may_have_lost_games &= cluster.confirming.is_some();
+        }
+        if cluster.has_lease() || cluster.phase == Phase::Resigning {
+            return;
+        }
+        let may_go_on = match cluster.lease.ran_out_in_absence() {
+            true => now < cluster.term_began + WAKING_TIME,
+            false => (cluster.witnesses).have_all_promised(cluster.lease.clock(now)),
+        };
+        if !may_go_on && !std::mem::replace(&mut cluster.may_have_lost_games, true) {
+            cluster.confirming = Some(None);
+            self.report(ClusterEvent::CutOff);
         }
     }
 
