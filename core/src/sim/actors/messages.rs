@@ -105,6 +105,14 @@ impl MessageLog {
         });
     }
 
+    /// The recipient was told of a gap, after which the sender starts its unacknowledged messages again.
+    pub(super) fn allow_repeats(&mut self, recipient: &Process, from: Address) {
+        let messages = self.messages.iter_mut().filter(|it| it.from == from);
+        for recipients in messages.filter_map(|it| it.recipients.as_mut()) {
+            recipients.retain(|&it| it != recipient.id());
+        }
+    }
+
     pub(super) fn read(
         &mut self,
         recipient: &Process,

@@ -256,8 +256,13 @@ impl PlayerGame {
                 data.payload.as_bytes(),
             )?,
             Event::PeerLeft(player) => log.give_up_all(&self.process, Address::Player(player)),
+            // A server that has lost writes may take a process for an earlier one.
+            Event::Gap { from } if !self.keeps_seat => {
+                log.allow_repeats(&self.process, Address::Player(from));
+                self.latest.retain(|&(sender, _), _| sender != from);
+            }
             // Only a new process excuses one: nobody is away for long enough.
-            Event::Gap { from } if log.players.contains_key(&from) && self.keeps_seat => {
+            Event::Gap { from } if log.players.contains_key(&from) => {
                 ensure!(
                     log.restarted
                         .iter()
