@@ -301,6 +301,25 @@ fn the_stored_checkpoint_is_never_a_second_old() {
     }
 }
 
+#[test]
+fn a_hosts_first_checkpoint_and_one_after_a_pause_outlive_a_crash_that_follows_at_once() {
+    for pause in [None, Some(2000)] {
+        let mut world = keeping();
+        let [a, b] = ["A", "B"].map(|name| world.join(member(v3()), "ROOM01", name));
+        request(&mut world, &a, 1, json!({"SaveCheckpoint": "level 1"}));
+        let transfer = json!({"TransferHost": {"player_id": b.id()}});
+        request(&mut world, &a, 2, transfer);
+        if let Some(millis) = pause {
+            request(&mut world, &b, 1, json!({"SaveCheckpoint": "level 2"}));
+            play(&mut world, millis, &[&a, &b]);
+        }
+        request(&mut world, &b, 2, json!({"SaveCheckpoint": "level 3"}));
+        crash(&mut world);
+        let b = resume(&mut world, &b);
+        assert_eq!(world.latest(b.conn, "RoomState")["state"], "level 3");
+    }
+}
+
 /// Crashes with the first room as it was `earlier`. The order of loading must not matter.
 fn crash_with_stale_room(world: &mut World, earlier: &(GameId, Vec<u8>), is_loaded_first: bool) {
     world.store.remove(&earlier.0);

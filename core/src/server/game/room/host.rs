@@ -1,10 +1,14 @@
 //! Which member is the host, and the checkpoint that it inherits.
 
+use std::time::Duration;
+
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
 use crate::Time;
 use crate::rooms::wire::{Json, ServerMessage, Uuid};
 use crate::server::messages::{Checked, ConnKey, ensure};
+
+const FREQUENT_CHECKPOINTS: Duration = Duration::from_secs(2);
 
 impl Room {
     pub fn is_host(&self, seated: &SeatedPlayer) -> bool {
@@ -26,7 +30,9 @@ impl Room {
         self.heir()?;
         let host = self.players.iter().find(|it| self.is_host(it));
         Some(match host.and_then(|it| it.presence.as_ref()) {
-            Some(presence) => presence.host_until(self.members.host_timeout),
+            Some(presence) => {
+                presence.host_until(Duration::from_millis(self.members.host_timeout_ms.into()))
+            }
             None => self.members.vacant_until,
         })
     }
@@ -63,7 +69,7 @@ impl Room {
     /// The checkpoint goes first, so that the new host has it by the time it must act.
     fn appoint_host(&mut self, cx: &mut RoomContext<'_>, id: Uuid) {
         let former = self.members.host.replace(id);
-        self.members.roster_changed = true;
+        (self.members.roster_changed, self.members.frequent_until) = (true, Time::ZERO);
         let conn = self
             .seat_with_id(id)
             .and_then(|seat| self.players[seat].conn);
@@ -117,6 +123,7 @@ impl Room {
         self.check_authority(seat)?;
         self.spend_bytes(cx, state.as_str().len())?;
         self.members.checkpoint = Some(state);
+        self.members.frequent_until = cx.now + FREQUENT_CHECKPOINTS;
         Ok(())
     }
 

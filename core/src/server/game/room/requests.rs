@@ -47,8 +47,9 @@ impl Room {
         id: u32,
         request: Request,
     ) {
-        // A checkpoint comes too often to wait for, and may be a second old.
-        let is_awaited = !matches!(request, Request::SaveCheckpoint(_));
+        // Frequent checkpoints do not wait for the store: the next replaces one that a crash loses.
+        let is_awaited = !(matches!(request, Request::SaveCheckpoint(_))
+            && cx.now < self.members.frequent_until);
         let seated = &self.players[seat];
         let (player, conn) = (seated.record.id, seated.conn);
         let outcome = seated

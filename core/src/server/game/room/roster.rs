@@ -1,7 +1,5 @@
 //! The room's members, which are its players with `crossplay`: their tickets and their roster.
 
-use std::time::Duration;
-
 use super::RoomContext;
 use super::state::{Room, SeatedPlayer};
 use crate::Time;
@@ -13,20 +11,22 @@ const FIRST_CLIENT_ID: u8 = 2;
 const LAST_CLIENT_ID: u8 = 254;
 /// What the roster names as the host while there is none.
 const NO_HOST: u8 = 0;
-const DEFAULT_HOST_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_HOST_TIMEOUT_MS: u32 = 30_000;
 
 /// What a room keeps for its members as a whole.
 #[derive(Default)]
 pub(super) struct Members {
     pub host: Option<Uuid>,
     /// How long a host whose game is blocked keeps the role.
-    pub host_timeout: Duration,
+    pub host_timeout_ms: u32,
     pub last_host: Option<Uuid>,
     /// Until then the last host may believe that it still has the role.
     pub vacant_until: Time,
     /// Whether the last host was also the authority.
     pub heir_gets_authority: bool,
     pub checkpoint: Option<Json>,
+    /// A checkpoint that this host saves before then closely follows its last.
+    pub frequent_until: Time,
     pub roster_changed: bool,
     pub rosters_sent: u32,
     /// Ids are given in turn, so that a newcomer is not taken for a player who has just left.
@@ -35,10 +35,8 @@ pub(super) struct Members {
 
 impl Members {
     pub fn new(host_timeout_ms: Option<u32>) -> Self {
-        let host_timeout =
-            host_timeout_ms.map_or(DEFAULT_HOST_TIMEOUT, |ms| Duration::from_millis(ms.into()));
         Self {
-            host_timeout,
+            host_timeout_ms: host_timeout_ms.unwrap_or(DEFAULT_HOST_TIMEOUT_MS),
             ..Self::default()
         }
     }
