@@ -14,6 +14,12 @@ const CASES = [
   { name: "no NAT", nats: ["none", "none"], path: "direct" },
   { name: "two cone NATs", nats: ["cone", "cone"], path: "direct" },
   { name: "cone NATs and an outage", nats: ["cone", "cone"], outage: true, path: "direct" },
+  {
+    name: "cone NATs and lost answers",
+    nats: ["cone", "cone"],
+    losesAnswers: true,
+    path: "direct",
+  },
   { name: "two cone NATs, with TURN on offer", nats: ["cone", "cone"], turn: true, path: "direct" },
   { name: "symmetric NATs and TURN", nats: ["symmetric", "symmetric"], turn: true, path: "turn" },
   { name: "symmetric NATs and no TURN", nats: ["symmetric", "symmetric"], path: "relay" },
@@ -50,23 +56,26 @@ async function serve({ at, turn }) {
 }
 const servers = new Map(await Promise.all(CASES.map(async (it) => [it, await serve(it)])));
 
+/** Drops what arrives from anywhere but the server and matches, until the result is called. */
+function drop(host, { at }, match = "") {
+  const rule = `ip saddr != ${at(1)} ${match} drop`;
+  shell(host, `nft 'table ip cut { chain in { type filter hook input priority 0; ${rule}; }; }'`);
+  return () => shell(host, "nft delete table ip cut");
+}
+
+/** The peer's checks then succeed before this player's, and its handshake comes early. */
+const FIRST_STUN_ANSWERS = "meta l4proto udp @th,64,16 0x0101 numgen inc mod 1000 lt 3";
+
 async function native(t, row, nat, game, code) {
   const host = await site(t, row, nat);
+  if (row.losesAnswers) drop(host, row, FIRST_STUN_ANSWERS);
   const flags = ["--direct", "private", ...(code ? ["--code", code] : [])];
   const player = await startNative(t, servers.get(row), "Native", flags, game, host.command);
   await expectEventually(player.path, nat === "blocked" ? "websocket" : "udp");
   return {
     ...player,
     path: player.peerPath,
-    /** Drops what arrives from anywhere but the server, until the result is called. */
-    cut() {
-      const rule = `ip saddr != ${row.at(1)} drop`;
-      shell(
-        host,
-        `nft 'table ip cut { chain in { type filter hook input priority 0; ${rule}; }; }'`,
-      );
-      return () => shell(host, "nft delete table ip cut");
-    },
+    cut: () => drop(host, row),
     count: () => countNatively(t, player),
     heard: (other) => player.heard(other.id),
   };

@@ -18,6 +18,8 @@ use crate::secure::{DtlsClient, Fingerprint, Identity};
 
 /// Of those that the peer names, and again of those that its checks come from.
 const MAX_ADDRESSES: usize = 16;
+/// Enough for a ClientHello with a post-quantum share, and its repeat.
+const MAX_EARLY_DATAGRAMS: usize = 4;
 /// Browsers refuse these too: other services listen there.
 const FIRST_USER_PORT: u16 = 1024;
 
@@ -30,9 +32,10 @@ pub struct Connection {
     remote: Option<(Fingerprint, bool)>,
     /// The addresses that the peer's checks or answers have come from.
     sources: Vec<SocketAddr>,
-    /// The route that ICE has nominated, and until then the one that DTLS last came by.
+    /// The route that ICE has nominated. The peer has answered a check on it.
     route: Option<Route>,
-    is_nominated: bool,
+    /// The start of the peer's handshake, if that came before there was a route to answer on.
+    early: Vec<Vec<u8>>,
     /// Whether the route leads through a TURN server.
     is_relayed: bool,
     dtls: Option<DtlsClient>,
@@ -76,7 +79,7 @@ impl Connection {
             remote: None,
             sources: Vec::new(),
             route: None,
-            is_nominated: false,
+            early: Vec::new(),
             is_relayed: false,
             dtls: None,
             channel: None,
@@ -155,15 +158,13 @@ impl Connection {
     pub fn handle_dtls<R>(
         &mut self,
         cx: &Context<R>,
-        by: Route,
         datagram: &mut [u8],
         mut deliver: impl FnMut(&[u8]),
     ) -> io::Result<()> {
-        if !self.is_nominated {
-            self.route = Some(by);
-        }
-        self.start_dtls(cx.now)?;
         let Some(dtls) = &mut self.dtls else {
+            if self.early.len() < MAX_EARLY_DATAGRAMS {
+                self.early.push(datagram.into());
+            }
             return Ok(());
         };
         let mut outcome = Ok(());
@@ -179,15 +180,18 @@ impl Connection {
 
     fn start_dtls(&mut self, now: Time) -> io::Result<()> {
         if let (None, Some(_), Some((peer, is_client))) = (&self.dtls, self.route, self.remote) {
-            self.dtls = Some(DtlsClient::with_peer(now, &self.identity, peer, is_client)?);
+            let mut dtls = DtlsClient::with_peer(now, &self.identity, peer, is_client)?;
+            for mut datagram in std::mem::take(&mut self.early) {
+                dtls.open(now, &mut datagram, |_| ())?;
+            }
+            self.dtls = Some(dtls);
         }
         Ok(())
     }
 
     /// The path, once packets can be sent.
     pub fn path(&self) -> Option<PeerPath> {
-        let is_open = self.is_nominated
-            && self.dtls.as_ref().is_some_and(DtlsClient::is_ready)
+        let is_open = self.dtls.as_ref().is_some_and(DtlsClient::is_ready)
             && self.channel.as_ref().is_none_or(Channel::is_open);
         is_open.then_some(match self.is_relayed {
             true => PeerPath::Turn,
@@ -248,7 +252,7 @@ impl Connection {
                 ..
             } = event
             {
-                (self.route, self.is_nominated) = (Some(Route::new(source, destination)), true);
+                self.route = Some(Route::new(source, destination));
             }
         }
         let candidates = self

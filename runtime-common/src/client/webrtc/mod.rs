@@ -253,7 +253,7 @@ impl<R: Reactor> WebRtc<R> {
                 }
             } else if connection.knows(by.remote) {
                 let deliver = |packet: &[u8]| client.handle_link_packet(now, peer.id, packet);
-                let outcome = connection.handle_dtls(cx, by, datagram, deliver);
+                let outcome = connection.handle_dtls(cx, datagram, deliver);
                 peer.due_at = Some(now);
                 return peer.check(outcome);
             }

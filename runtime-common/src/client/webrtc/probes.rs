@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use lanternfish_core::Time;
 
-/// An address that has not answered gets this many datagrams, and then one in each interval.
+use crate::secure::is_dtls;
+
+/// An address that has not answered gets this many STUN messages, and then one in each interval.
 const BURST: u32 = 8;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long an answer to a check lets anything be sent (RFC 7675 allows twice this).
@@ -42,7 +44,8 @@ impl Probes {
             return false;
         };
         if known.consent_until <= now {
-            if known.paid_at > now + (BURST - 1) * INTERVAL {
+            // Anything else would use up the checks, and only they can earn consent.
+            if is_dtls(datagram) || known.paid_at > now + (BURST - 1) * INTERVAL {
                 return false;
             }
             known.paid_at = known.paid_at.max(now) + INTERVAL;

@@ -22,6 +22,8 @@ fn allowed(probes: &mut Probes, seconds: u64, to: SocketAddr) -> usize {
 #[test]
 fn only_an_answer_to_our_own_check_lifts_the_limit_and_only_for_a_while() {
     let (mut probes, to) = (Probes::default(), "192.0.2.1:5000".parse().unwrap());
+    let record = [23, 0xFE, 0xFD, 0, 1, 0, 0, 0, 0, 0, 1, 0, 1, 0];
+    assert!(!probes.allow(Time::ZERO, to, &record));
     assert_eq!(allowed(&mut probes, 0, to), 8);
     assert_eq!(allowed(&mut probes, 10, to), 2);
     let now = Time::from(Duration::from_secs(10));
@@ -30,6 +32,7 @@ fn only_an_answer_to_our_own_check_lifts_the_limit_and_only_for_a_while() {
     probes.on_accepted(now, to, &binding(0, 8));
     assert_eq!(allowed(&mut probes, 10, to), 2);
     probes.on_accepted(now, to, &binding(1, 7));
+    assert!(probes.allow(now, to, &record));
     assert_eq!(allowed(&mut probes, 24, to), 100);
     assert_eq!(allowed(&mut probes, 25, to), 8);
 }
