@@ -33,7 +33,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let config = ClientConfig::quick_match("tug-of-war", "Ada").max_players(2);
     let socket = Socket::new(Player::connect(&server.parse()?, config)?);
     let (mut session, mut rope) = (None, Rope::default());
-    loop {
+    // In the last 30 frames, every input that counts is confirmed on both sides.
+    'game: while rope.frame < FRAMES + 30 {
         while let Some(event) = socket.poll()? {
             match event {
                 Event::PeerJoined(_) if socket.with_player(|player| player.is_host()) => {
@@ -43,13 +44,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                     let builder = socket.session_builder::<TugOfWar>()?;
                     session = Some(builder.start_p2p_session(socket.clone())?);
                 }
-                Event::PeerLeft(id) => {
-                    if let Some(session) = &mut session {
-                        for handle in session.handles_by_address(id) {
-                            _ = session.disconnect_player(handle);
-                        }
-                    }
-                }
+                Event::PeerLeft(_) if session.is_some() => break 'game,
                 Event::Closed(reason) => return Err(reason.into()),
                 _ => {}
             }
@@ -57,14 +52,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         if let Some(session) = &mut session {
             advance(session, &mut rope)?;
             socket.with_player(Player::flush);
-            // By then, no input that counts is a prediction on either side.
-            if session.current_frame() > FRAMES + 30 {
-                println!("the rope ends at {}", rope.position);
-                return Ok(());
-            }
         }
         std::thread::sleep(Duration::from_secs(1) / 60);
     }
+    println!("the rope ends at {}", rope.position);
+    Ok(())
 }
 
 fn advance(session: &mut P2PSession<TugOfWar>, rope: &mut Rope) -> Result<(), Box<dyn Error>> {

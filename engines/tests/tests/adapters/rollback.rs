@@ -37,7 +37,8 @@ impl Game {
 
     fn step(&mut self) {
         while let Some(event) = self.socket.poll().unwrap() {
-            if event == Event::Started {
+            if matches!(event, Event::Started | Event::PeerLeft(_)) {
+                self.checksums.clear();
                 let builder = self.socket.session_builder().unwrap();
                 // The frames run far faster than a game's, so more of them fit in a round trip.
                 let builder = builder.with_max_prediction_window(32);
@@ -140,6 +141,21 @@ fn four_players_agree_through_a_restart_and_keep_their_own_channels() {
     for game in &games {
         assert_eq!(game.checksums[..200], games[0].checksums[..200]);
     }
+}
+
+#[test]
+fn the_others_agree_in_a_new_session_when_one_leaves_at_20_percent_loss() {
+    let (server, loss) = Server::losing(0);
+    let mut games = start::<3>(&server);
+    loss.store(20, Relaxed);
+    play(&mut games, "frame 50", |it| it.confirmed() > 50);
+    let [leaver, mut games @ ..] = games;
+    drop(leaver);
+    play(&mut games, "frame 200 of the new session", |it| {
+        it.socket.players().len() == 2 && it.confirmed() > 210
+    });
+    let [one, other] = &games;
+    assert_eq!(one.checksums[..200], other.checksums[..200]);
 }
 
 #[test]
