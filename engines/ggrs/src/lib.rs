@@ -18,8 +18,9 @@ use parking_lot::Mutex;
 /// The channel of ggrs's messages. The game may use the others.
 pub const CHANNEL: u8 = 15;
 
-/// The 2 s that ggrs defaults to would end a match at a change of path, or a restart of the server.
-const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than a room keeps a seat, so that the room decides who has left. The 2 s that ggrs defaults
+/// to would end a match at a change of path, or a restart of the server.
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// Further messages for a session that is not reading are dropped.
 const MAX_MESSAGES: usize = 1024;
 /// Further events stay with the player, under its own limits, until the game polls.
@@ -88,7 +89,8 @@ impl Socket {
         players.into_iter().collect()
     }
 
-    /// A builder that has the [`players`](Self::players), and waits 30 s for one that is silent.
+    /// A builder that has the [`players`](Self::players), and waits for one that is silent. Start a new
+    /// session at [`Event::PeerLeft`].
     pub fn session_builder<T>(&self) -> Result<SessionBuilder<T>, GgrsError>
     where
         T: Config<Address = Uuid>,
