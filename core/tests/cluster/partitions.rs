@@ -38,6 +38,21 @@ fn a_node_that_alone_is_cut_off_stops_every_game_before_another_takes_it() {
 }
 
 #[test]
+fn a_node_that_is_cut_off_before_any_answer_stops_its_games_too() {
+    let mut world = World::new(json!({}));
+    let new = world.add_node();
+    world.nodes[new].reaches_nodes = false;
+    world.wait(1);
+    let [_, (_, second)] = [new, new].map(|at| world.join(at, "ROOM01"));
+    assert_eq!(world.owners("ROOM01"), [new]);
+    world.nodes[new].reaches_broker = false;
+    let back = world.connect(1);
+    world.send(back, "Reconnect", credentials(&second));
+    assert_one_owner_for(&mut world, 9);
+    assert_eq!(world.owners("ROOM01"), [1]);
+}
+
+#[test]
 fn games_outlast_the_broker_until_it_is_back_for_the_other_nodes_only() {
     let mut world = World::new(json!({}));
     let [(first, _), (second, snapshot)] = [0, 0].map(|at| world.join_member(at, "ROOM01"));

@@ -31,7 +31,8 @@ struct Witness {
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    /// It has had probes since this time, and has answered none.
+    /// It has answered no probe, and this node has had the broker since this time. Its promise is
+    /// needed, since the silence may be this node's own loss of the network.
     New(Time),
     /// It is probed again at this time. Its promise is not needed, or a firewall between two nodes
     /// would let an outage of the broker stop every game.
@@ -65,7 +66,10 @@ impl Witnesses {
     }
 
     pub fn have_all_promised(&self, clock: Time) -> bool {
-        (self.by_node.values()).all(|it| it.state != State::Alive || clock < it.promised_until)
+        self.by_node.values().all(|it| match it.state {
+            State::New(_) | State::Alive => clock < it.promised_until,
+            State::Unreachable(_) | State::Gone => true,
+        })
     }
 
     /// Follows the nodes that come and go. Only a node that has the broker can tell which those are.
@@ -114,6 +118,7 @@ impl Node<'_, '_, '_> {
         for (&node, witness) in &mut witnesses.by_node {
             let address = witness.address;
             match witness.state {
+                State::New(_) if needs_promises => witness.state = State::New(now),
                 State::New(since) if since + REACH_TIMEOUT <= now => {
                     (nodes.events).push(ClusterEvent::NodeUnreachable { node, address });
                     witness.state = State::Unreachable(now + REACH_TIMEOUT);
