@@ -38,7 +38,8 @@ enum State {
     /// would let an outage of the broker stop every game.
     Unreachable(Time),
     Alive,
-    /// Its promise is needed only if a new node answers at its address.
+    /// A new node may start at its address. Its promise is needed once one answers there, or if no
+    /// other node's answers show that this one still has a network.
     Gone,
 }
 
@@ -66,10 +67,13 @@ impl Witnesses {
     }
 
     pub fn have_all_promised(&self, clock: Time) -> bool {
-        self.by_node.values().all(|it| match it.state {
-            State::New(_) | State::Alive => clock < it.promised_until,
-            State::Unreachable(_) | State::Gone => true,
-        })
+        let is_alone = self.alive() == 0;
+        let is_needed = |it: &&Witness| match it.state {
+            State::New(_) | State::Alive => true,
+            State::Gone => is_alone,
+            State::Unreachable(_) => false,
+        };
+        (self.by_node.values().filter(is_needed)).all(|it| clock < it.promised_until)
     }
 
     /// Follows the nodes that come and go. Only a node that has the broker can tell which those are.
@@ -82,9 +86,8 @@ impl Witnesses {
                 promised_until: Time::ZERO,
             });
             witness.state = match (witness.state, nodes.living_channel(node).is_some()) {
-                (State::Alive | State::Gone, true) => State::Alive,
-                (State::Alive | State::Gone, false) => State::Gone,
-                (_, false) => State::Unreachable(now + REACH_TIMEOUT),
+                (_, false) => State::Gone,
+                (State::Gone, true) => State::New(now),
                 (state, true) => state,
             };
         }
