@@ -117,6 +117,23 @@ fn a_dead_nodes_rooms_leave_the_list_and_matching_goes_on() {
 }
 
 #[test]
+fn a_node_that_was_given_up_forgets_the_rooms_that_closed_meanwhile() {
+    for (owner, cut_off) in [(0, 1), (0, 2), (1, 0)] {
+        let mut world = world();
+        let (socket, _) = enter(&mut world, owner, request(4, json!({"match": {}})));
+        world.wait(1);
+        world.nodes[cut_off].reaches_broker = false;
+        world.send(socket, "LeaveRoom", Value::Null);
+        world.close(socket);
+        world.wait(12);
+        world.nodes[cut_off].reaches_broker = true;
+        world.wait(3);
+        assert_eq!(list(&mut world, cut_off), []);
+        world.assert_forgets_all();
+    }
+}
+
+#[test]
 fn a_match_that_is_repeated_on_any_node_gets_the_same_seat() {
     let mut world = world();
     let options = json!({"match": {}, "key": "6f1c2a84-57de-4c0b-9a53-0d8e7b1f42c9"});

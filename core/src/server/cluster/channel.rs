@@ -68,6 +68,8 @@ struct Flow {
 #[derive(Default)]
 pub(super) struct Channel {
     pub epoch: u64,
+    /// Until the other side is heard in this epoch, it may still keep what the last one carried.
+    is_unconfirmed: bool,
     stream: Flow,
     unacked: VecDeque<u8>,
     datagrams: Flow,
@@ -104,6 +106,7 @@ impl Channel {
     pub fn new(epoch: u64) -> Self {
         Self {
             epoch,
+            is_unconfirmed: epoch > 0,
             // So that the other side learns of the epoch.
             must_send: epoch > 0,
             ..Self::default()
@@ -154,9 +157,8 @@ impl Channel {
     /// Acknowledges what is due, and asks the other side to, which also shows it a loss at the end.
     pub fn tick(&mut self) {
         self.reported_gap = false;
-        self.wants_ack = [&self.stream, &self.datagrams]
-            .iter()
-            .any(|it| it.acked < it.sent);
+        let flows = [&self.stream, &self.datagrams];
+        self.wants_ack = self.is_unconfirmed || flows.iter().any(|it| it.acked < it.sent);
         self.must_send |= self.wants_ack || self.received != self.acknowledged;
         if self.queued_bytes() == 0 {
             self.unacked.shrink_to(IDLE_CAPACITY);
@@ -215,6 +217,7 @@ impl Channel {
         {
             return Err(Broken);
         }
+        self.is_unconfirmed = false;
         self.take_acks(segment);
         // A gap is reported once a tick, since all that follows it is on its way again.
         let seen = self.received.0.checked_sub(segment.offset);
