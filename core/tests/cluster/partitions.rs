@@ -142,3 +142,19 @@ fn a_node_that_wakes_without_the_broker_trusts_no_promise() {
     world.wait(3);
     assert_eq!(world.owners("ROOM01"), [1]);
 }
+
+#[test]
+fn a_lease_that_was_revoked_comes_back_only_through_the_store() {
+    let mut world = World::new(json!({}));
+    world.wait(2);
+    world.nodes[0].reaches_broker = false;
+    world.wait(8);
+    (world.nodes[0].reaches_broker, world.is_store_down) = (true, true);
+    for _ in 0..40 {
+        world.wait_millis(100);
+        assert!(!world.counters(0).has_lease);
+    }
+    world.is_store_down = false;
+    world.wait(2);
+    assert!(world.counters(0).has_lease);
+}

@@ -137,8 +137,9 @@ impl Lease {
         (self.renewed).is_none_or(|at| at + 2 * RENEWAL_INTERVAL < self.clock(now))
     }
 
+    /// An echo only extends the lease. One that has run out may have been revoked.
     pub fn handle_echo(&mut self, now: Time, from: NodeId, sent: Time) {
-        if self.watcher == Some(from) && sent <= self.clock(now) {
+        if self.watcher == Some(from) && sent <= self.clock(now) && self.is_valid(now) {
             self.echoed = self.echoed.max(sent);
         }
     }
