@@ -66,6 +66,23 @@ fn n1_another_token_is_refused_while_the_host_lives() {
 }
 
 #[test]
+fn n1_a_host_that_is_heard_again_is_asked_before_the_next_rival_is_believed() {
+    let mut net = hosted_with_client();
+    net.nodes[0].frozen = true;
+    net.send(at(1, 2), register(SESSION, 1234));
+    net.run(ms(2100));
+    assert_eq!(net.accepts(at(1, 2)), [(1, 1234)]);
+    net.nodes[0].frozen = false;
+    net.send(at(1, 1), game(1, 0, b"back"));
+    net.send(at(1, 3), register(SESSION, 5678));
+    net.run(secs(3));
+    assert_eq!(
+        (net.denials(at(1, 3)), net.accepts(at(1, 3))),
+        (vec!["Session id is in use"], vec![])
+    );
+}
+
+#[test]
 fn n1_a_restarted_host_takes_over_once_proved_on_a_new_port_or_the_old() {
     for restarted in [at(1, 2), at(1, 1)] {
         let mut net = hosted_with_client();

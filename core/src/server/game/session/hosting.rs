@@ -103,13 +103,20 @@ impl Games {
         mut challenger: Challenger,
         len: usize,
     ) {
-        // A repeat, or a second restart, does not start the wait again.
+        // A repeat does not start the wait again, nor does a second restart while the host is silent.
         if let Some(mut earlier) = self.take_challenger(key) {
-            if earlier.seat.peer == challenger.seat.peer {
+            let host = self.table.session(key).and_then(|it| it.seat(HOST));
+            let is_silent = host.is_none_or(|host| host.last_seen <= earlier.waits_until);
+            let has_same_token =
+                (challenger.grant.token()).is_some_and(|it| earlier.grant.is_current(it));
+            let has_same_address = earlier.seat.peer == challenger.seat.peer;
+            if has_same_token || has_same_address || is_silent {
+                challenger.waits_until = earlier.waits_until;
+            }
+            if has_same_address {
                 earlier.seat.credit.earn(len);
                 challenger.seat = earlier.seat;
             }
-            challenger.waits_until = earlier.waits_until;
         }
         if let Some(session) = self.table.session_mut(key) {
             session.challenger = Some(Box::new(challenger));
