@@ -76,6 +76,24 @@ fn a_node_that_was_left_alone_stops_its_games_in_case_another_has_come_back() {
 }
 
 #[test]
+fn a_node_that_died_before_any_answer_is_not_taken_to_be_behind_a_firewall() {
+    let mut world = World::new(json!({}));
+    let last = world.add_node();
+    world.nodes[last].reaches_nodes = false;
+    world.wait(1);
+    (0..last).for_each(|at| world.nodes[at].is_alive = false);
+    let [_, (_, second)] = [last, last].map(|at| world.join(at, "ROOM01"));
+    world.wait(4);
+    world.nodes[last].reaches_broker = false;
+    let new = world.add_node();
+    assert_one_owner_for(&mut world, 17);
+    let back = world.connect(new);
+    world.send(back, "Reconnect", credentials(&second));
+    assert_one_owner_for(&mut world, 3);
+    assert_eq!(world.owners("ROOM01"), [new]);
+}
+
+#[test]
 fn games_outlast_the_broker_until_it_is_back_for_the_other_nodes_only() {
     let mut world = World::new(json!({}));
     let [(first, _), (second, snapshot)] = [0, 0].map(|at| world.join_member(at, "ROOM01"));

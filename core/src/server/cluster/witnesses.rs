@@ -31,8 +31,8 @@ struct Witness {
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    /// It has answered no probe, and this node has had the broker since this time. Its promise is
-    /// needed, since the silence may be this node's own loss of the network.
+    /// It has answered no probe, and has been heard through the broker since this time. Its promise
+    /// is needed, since the silence may be this node's own loss of the network.
     New(Time),
     /// It is probed again at this time. Its promise is not needed, or a firewall between two nodes
     /// would let an outage of the broker stop every game.
@@ -121,7 +121,10 @@ impl Node<'_, '_, '_> {
         for (&node, witness) in &mut witnesses.by_node {
             let address = witness.address;
             match witness.state {
-                State::New(_) if needs_promises => witness.state = State::New(now),
+                // Only a node that is heard through the broker can be said to be behind a firewall.
+                State::New(_) if needs_promises || !nodes.is_heard(now, node) => {
+                    witness.state = State::New(now);
+                }
                 State::New(since) if since + REACH_TIMEOUT <= now => {
                     (nodes.events).push(ClusterEvent::NodeUnreachable { node, address });
                     witness.state = State::Unreachable(now + REACH_TIMEOUT);
