@@ -36,6 +36,11 @@ const settings = (onLoopback) => ({
       // Without the permission, Firefox gathers candidates only on the default route.
       "permissions.default.microphone": Number(onLoopback),
       "dom.ipc.processPrelaunch.enabled": false,
+      // Each tab stands for a player's front tab. Puppeteer does the same for Chromium by itself.
+      "dom.min_background_timeout_value": 0,
+      "dom.min_background_timeout_value_without_budget_throttling": 0,
+      "dom.timeout.enable_budget_timer_throttling": false,
+      "dom.ipc.processPriorityManager.enabled": false,
     },
   },
 });
@@ -78,14 +83,23 @@ export const openPage = (t, url, options = {}) => inTurn(() => openInNewContext(
 
 export const closePage = (page) => inTurn(() => page.close());
 
-async function openInNewContext(t, url, { viewport, preload }) {
+/** Firefox gives a new tab's process only 100 ms to attach, so on a busy machine this can fail. */
+async function openTab(t, url, attempts = 5) {
   shared[t.browser] ??= launch(t.browser);
   const context = await (await shared[t.browser]).createBrowserContext();
   t.after(() => inTurn(() => context.browser().connected && context.close()));
   // Without the permission, Chromium gathers no candidates on loopback.
   if (t.browser === "chromium" && isOnLoopback())
     await context.overridePermissions(url, ["microphone"]);
-  const page = await context.newPage();
+  return context.newPage().catch((error) => {
+    if (attempts === 1) throw error;
+    t.diagnostic(`a tab did not open, and is opened again: ${error.message.split("\n")[0]}`);
+    return openTab(t, url, attempts - 1);
+  });
+}
+
+async function openInNewContext(t, url, { viewport, preload }) {
+  const page = await openTab(t, url);
   page.setDefaultTimeout(DEADLINE_MS);
   if (viewport) await page.setViewport(viewport);
   if (preload) await page.evaluateOnNewDocument(preload);
