@@ -1,7 +1,7 @@
 //! A node without its lease goes on with its games only while no other node can take them.
 
 use lanternfish_core::Server;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::neon::session;
 use crate::peers::{game, udp};
@@ -13,6 +13,17 @@ fn assert_one_owner_for(world: &mut World, secs: u64) {
         world.wait_millis(50);
         assert!(world.owners("ROOM01").len() <= 1);
     }
+}
+
+/// Cuts `owner` off from the broker, and has the player of `snapshot` return through a new node.
+fn assert_new_node_takes_over(world: &mut World, owner: usize, snapshot: &Value) {
+    world.nodes[owner].reaches_broker = false;
+    let new = world.add_node();
+    assert_one_owner_for(world, 17);
+    let back = world.connect(new);
+    world.send(back, "Reconnect", credentials(snapshot));
+    assert_one_owner_for(world, 3);
+    assert_eq!(world.owners("ROOM01"), [new]);
 }
 
 #[test]
@@ -65,13 +76,7 @@ fn a_node_that_was_left_alone_stops_its_games_in_case_another_has_come_back() {
         }
         world.wait(7);
         let [_, (_, second)] = [last, last].map(|at| world.join(at, "ROOM01"));
-        world.nodes[last].reaches_broker = false;
-        let new = world.add_node();
-        assert_one_owner_for(&mut world, 17);
-        let back = world.connect(new);
-        world.send(back, "Reconnect", credentials(&second));
-        assert_one_owner_for(&mut world, 3);
-        assert_eq!(world.owners("ROOM01"), [new]);
+        assert_new_node_takes_over(&mut world, last, &second);
     }
 }
 
@@ -84,13 +89,7 @@ fn a_node_that_died_before_any_answer_is_not_taken_to_be_behind_a_firewall() {
     (0..last).for_each(|at| world.nodes[at].is_alive = false);
     let [_, (_, second)] = [last, last].map(|at| world.join(at, "ROOM01"));
     world.wait(4);
-    world.nodes[last].reaches_broker = false;
-    let new = world.add_node();
-    assert_one_owner_for(&mut world, 17);
-    let back = world.connect(new);
-    world.send(back, "Reconnect", credentials(&second));
-    assert_one_owner_for(&mut world, 3);
-    assert_eq!(world.owners("ROOM01"), [new]);
+    assert_new_node_takes_over(&mut world, last, &second);
 }
 
 #[test]
