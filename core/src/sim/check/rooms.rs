@@ -156,11 +156,14 @@ impl RoomsChecks {
     }
 
     fn save(&mut self, conn: ConnId, state: Json) {
-        let membership = self.connections[&conn].membership.as_ref();
+        let connection = &self.connections[&conn];
         if !self.tickets.is_current {
             // Whether it counts depends on news that its sender has not had.
             self.checkpoints.clear();
-        } else if let Some(membership) = membership.filter(|it| it.is_host()) {
+        } else if let Some(membership) = &connection.membership
+            && connection.negotiated.crossplay
+            && (membership.is_host() || membership.authority == Some(membership.me))
+        {
             self.checkpoints.insert(membership.room, state);
         }
     }
