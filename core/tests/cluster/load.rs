@@ -42,6 +42,30 @@ fn a_flood_towards_a_frozen_node_slows_its_sender_alone() {
 }
 
 #[test]
+fn what_waited_for_a_frozen_node_fits_its_readers_queues() {
+    for limit in [256 << 10, 4 << 20] {
+        let mut world = World::new(json!({"websocket": {"max_queue_bytes": limit}}));
+        let [flooder, reader] = [0, 1].map(|at| world.join(at, "ROOM01").0);
+        world.kinds(reader);
+        world.call(1, |it, now, out| it.handle_blocked(now, reader.1, out));
+        world.freeze(1);
+        let mut sent = 0;
+        for _ in 0..1000 {
+            while !world.unread_sockets.contains(&flooder.1) {
+                world.send(flooder, "GameData", json!({"data": 1}));
+                sent += 1;
+            }
+            world.wait_millis(1);
+        }
+        world.thaw(1);
+        world.resume();
+        world.call(1, |it, now, out| it.handle_writable(now, reader.1, out));
+        world.wait(2);
+        assert_eq!(world.game_data(reader).len(), sent);
+    }
+}
+
+#[test]
 fn a_sender_pays_the_same_wherever_it_and_its_readers_are() {
     let sent = [(0, 0), (0, 1), (1, 0), (1, 2)].map(|(sender, readers)| {
         let limits = json!({"max_work_bytes_per_second": 2 << 20});

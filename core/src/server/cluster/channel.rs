@@ -88,9 +88,9 @@ pub(super) struct Channel {
 
 impl Flow {
     /// Counts `len` bytes against a sender, and returns whether that is within its share.
-    fn charge(&mut self, window: u64, sender: u64, len: usize) -> bool {
+    fn charge(&mut self, busy_at: u64, sender: u64, len: usize) -> bool {
         self.shares.take_if(|(_, until)| *until <= self.acked);
-        if self.queued - self.acked < window / BUSY_PART {
+        if self.queued - self.acked < busy_at {
             return true;
         }
         let new = || (Box::new([0; _]), self.queued);
@@ -128,10 +128,12 @@ impl Channel {
     }
 
     /// Queues a reliable message. Returns whether `sender` is within its share; if not, it must be
-    /// slowed.
-    pub fn send(&mut self, sender: u64, head: &[u8], body: &[u8]) -> bool {
+    /// slowed. `max_burst` lowers the unacknowledged bytes from which shares apply.
+    pub fn send(&mut self, sender: u64, max_burst: u64, head: &[u8], body: &[u8]) -> bool {
         let len = head.len() + body.len();
-        let is_fair = self.stream.charge(STREAM_WINDOW, sender, len);
+        // With less under way, a slowed sender would wait for an acknowledgement that is not due.
+        let busy_at = max_burst.clamp(ACK_EVERY, STREAM_WINDOW / BUSY_PART);
+        let is_fair = self.stream.charge(busy_at, sender, len);
         for part in [&(len as u32).to_le_bytes(), head, body] {
             self.unacked.extend(part);
             self.stream.queued += part.len() as u64;
@@ -142,8 +144,8 @@ impl Channel {
     /// Queues an unreliable message, unless the window is full or `sender` has had its share.
     pub fn send_unreliable(&mut self, sender: u64, head: &[u8], body: &[u8]) -> bool {
         let (flow, len) = (&mut self.datagrams, head.len() + body.len());
-        let fits =
-            flow.queued - flow.acked < DATAGRAM_WINDOW && flow.charge(DATAGRAM_WINDOW, sender, len);
+        let fits = flow.queued - flow.acked < DATAGRAM_WINDOW
+            && flow.charge(DATAGRAM_WINDOW / BUSY_PART, sender, len);
         for part in [&(len as u32).to_le_bytes(), head, body]
             .iter()
             .filter(|_| fits)

@@ -153,7 +153,7 @@ impl Cluster {
             claims: VecDeque::new(),
             confirming: None,
             routes: Routes::new(&config.neon, &mut random),
-            forwarder: Forwarder::new(Nodes::new(me), &mut random),
+            forwarder: Forwarder::new(Nodes::new(me, config), &mut random),
             entries: Table::new(&mut random),
             leavers: Vec::new(),
             holds: Table::new(&mut random),

@@ -10,8 +10,9 @@ use super::channel::{Broken, Channel, Received};
 use super::lease::{self, Lease, LeaseRecord, REVOKE_AFTER};
 use super::store::{Purpose, StoreClient};
 use super::wire::{self, Header, Heartbeat, Message, NodeState};
-use crate::Time;
 use crate::cluster::{ClusterCounters, ClusterEvent, DropReason, NodeId, StoreResponse};
+use crate::server::edge::far_behind;
+use crate::{Config, Time};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// A node that has been silent for longer may be dead, so its lease is read.
@@ -44,6 +45,8 @@ struct Node {
 
 pub(super) struct Nodes {
     me: NodeId,
+    /// All that is under way to a node may arrive at once, and be for one reader's queue.
+    max_burst: u64,
     nodes: BTreeMap<NodeId, Node>,
     serials: u64,
     to_transmit: Vec<NodeId>,
@@ -60,9 +63,10 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(me: NodeId) -> Self {
+    pub fn new(me: NodeId, config: &Config) -> Self {
         Self {
             me,
+            max_burst: far_behind(config) as u64,
             nodes: BTreeMap::new(),
             serials: 0,
             to_transmit: Vec::new(),
@@ -179,10 +183,11 @@ impl Nodes {
         message: &Message<'_>,
         body: &[u8],
     ) -> bool {
+        let max_burst = self.max_burst;
         let Some((channel, head)) = self.prepare(to, message) else {
             return true;
         };
-        let is_fair = channel.send(sender, head, body);
+        let is_fair = channel.send(sender, max_burst, head, body);
         if channel.is_overrun() {
             self.reset(to.node);
         }

@@ -37,6 +37,7 @@ pub(crate) use lobby::{canonical_code, check_version, normalise_chosen_code};
 use losses::Losses;
 pub(crate) use member::{check_reason, longest_message};
 pub(crate) use neon_sockets::NeonSockets;
+pub(crate) use outbound::far_behind;
 use rate_limits::{Account, Buckets, RateLimiter, Rates};
 use smol_str::SmolStr;
 use socket_table::{Socket, SocketTable};

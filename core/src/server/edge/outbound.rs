@@ -9,16 +9,19 @@ use crate::rooms::wire::{ErrorCode, GapReason, Replay, ServerMessage, Uuid};
 use crate::rooms::{ServerCloseReason, ServerCounters};
 use crate::server::Context;
 use crate::server::messages::{ConnKey, ProtocolLevel, Refusal, ReplyKind};
-use crate::{Action, ConnId, Frame};
+use crate::{Action, Config, ConnId, Frame};
 
 /// How much of a backlog is released before its driver gets the chance to block again.
 const RELEASE_BYTES: usize = 32 << 10;
 /// How long a report of unreadable data waits for more to merge with.
 const REPORT_DELAY: Duration = Duration::from_millis(500);
-/// A reader is far behind once its queue is over this fraction of its limit.
-const FAR_BEHIND: usize = 16;
 /// A reader whose socket has been blocked for this long has stopped reading.
 const STOPPED_AFTER: Duration = Duration::from_secs(2);
+
+/// A reader is far behind once more bytes than this are queued for it.
+pub(crate) fn far_behind(config: &Config) -> usize {
+    config.websocket.max_queue_bytes / 16
+}
 
 /// The recipients of one form of a message.
 #[derive(Default)]
@@ -170,7 +173,7 @@ impl Connections {
         backlog.is_some_and(|backlog| {
             let has_stopped =
                 matches!(backlog.flow, Flow::BlockedSince(since) if since + STOPPED_AFTER < cx.now);
-            !has_stopped && backlog.bytes() > cx.config.websocket.max_queue_bytes / FAR_BEHIND
+            !has_stopped && backlog.bytes() > far_behind(cx.config)
         })
     }
 
