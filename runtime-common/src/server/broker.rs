@@ -1,11 +1,16 @@
 //! A node's way to the broker of its cluster. The application supplies the broker's client.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures_core::Stream;
 use lanternfish_core::cluster::{NodeId, StoreRequest, StoreResponse};
 use lanternfish_core::{Actions, Server, Time};
+use parking_lot::Mutex;
 
 use super::Handle;
 
@@ -16,9 +21,13 @@ const MESSAGE_OVERHEAD: usize = 64;
 /// More than the core has open at once.
 const MAX_REQUESTS: usize = 1 << 17;
 
+/// A message and its recipient.
+type Addressed = (NodeId, Box<[u8]>);
+
 /// The core's end of the queues.
 pub(super) struct Outbox {
-    messages: flume::Sender<(NodeId, Box<[u8]>)>,
+    /// Not flume, which wakes a task while it holds the lock that the task then needs.
+    messages: UnboundedSender<Addressed>,
     requests: flume::Sender<StoreRequest>,
     queued_bytes: Arc<AtomicUsize>,
 }
@@ -26,7 +35,7 @@ pub(super) struct Outbox {
 #[derive(Clone)]
 pub(super) struct Queues {
     node: NodeId,
-    messages: flume::Receiver<(NodeId, Box<[u8]>)>,
+    messages: Arc<Mutex<UnboundedReceiver<Addressed>>>,
     requests: flume::Receiver<StoreRequest>,
     queued_bytes: Arc<AtomicUsize>,
 }
@@ -38,7 +47,7 @@ pub struct Broker {
 }
 
 pub(super) fn queues(node: NodeId) -> (Outbox, Queues) {
-    let (messages, requests) = (flume::unbounded(), flume::bounded(MAX_REQUESTS));
+    let (messages, requests) = (unbounded(), flume::bounded(MAX_REQUESTS));
     let outbox = Outbox {
         messages: messages.0,
         requests: requests.0,
@@ -46,7 +55,7 @@ pub(super) fn queues(node: NodeId) -> (Outbox, Queues) {
     };
     let queues = Queues {
         node,
-        messages: messages.1,
+        messages: Arc::new(Mutex::new(messages.1)),
         requests: requests.1,
         queued_bytes: outbox.queued_bytes.clone(),
     };
@@ -57,7 +66,7 @@ impl Outbox {
     pub fn publish(&self, to: NodeId, message: &[u8]) {
         if self.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES {
             (self.queued_bytes).fetch_add(message.len() + MESSAGE_OVERHEAD, Relaxed);
-            let _ = self.messages.send((to, message.into()));
+            let _ = self.messages.unbounded_send((to, message.into()));
         }
     }
 
@@ -89,8 +98,10 @@ impl Broker {
     }
 
     /// The next message and its recipient, which may be [`NodeId::ALL`], or `None` once the server has ended.
+    /// Call it from one task, which keeps the messages in order.
     pub async fn next_message(&self) -> Option<(NodeId, Box<[u8]>)> {
-        let (to, message) = self.queues.messages.recv_async().await.ok()?;
+        let messages = &self.queues.messages;
+        let (to, message) = poll_fn(|cx| Pin::new(&mut *messages.lock()).poll_next(cx)).await?;
         (self.queues.queued_bytes).fetch_sub(message.len() + MESSAGE_OVERHEAD, Relaxed);
         Some((to, message))
     }
